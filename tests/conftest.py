@@ -1,0 +1,68 @@
+"""Every test runs in an empty folder, with a dummy key, no telemetry and no way out."""
+
+import os
+from pathlib import Path
+from shutil import which
+
+import pytest
+from hypothesis import settings
+
+REPOSITORY = Path(__file__).parent.parent
+CLOSED_PORT = "http://127.0.0.1:9"
+DUMMY_KEY = "sk-ant-dummy-key-for-tests"
+
+os.environ.update(
+    HF_HUB_DISABLE_TELEMETRY="1",
+    PHOENIX_TELEMETRY_ENABLED="false",
+    ANTHROPIC_OPEN_TELEMETRY="false",
+    DO_NOT_TRACK="1",
+    OPENBLAS_NUM_THREADS="1",
+)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def need(present, reason):
+    """Skip where something is absent, except in CI, where nothing may skip."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(autouse=True)
+def isolated(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if request.node.get_closest_marker("live"):
+        return
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "OPENAI_")) and name != "ANTHROPIC_OPEN_TELEMETRY":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("ANTHROPIC_CONFIG_DIR", str(tmp_path / "no-profiles"))
+    for provider in ("ANTHROPIC", "OPENAI"):
+        monkeypatch.setenv(f"{provider}_BASE_URL", CLOSED_PORT)
+        monkeypatch.setenv(f"{provider}_API_KEY", DUMMY_KEY)
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """Published results from other projects, which are kept outside this repository."""
+    folder = Path(os.environ.get("WORKBENCH_PUBLIC_DATA", REPOSITORY.parent / "shared" / "data"))
+    need(folder.is_dir(), "the public data is absent: set WORKBENCH_PUBLIC_DATA to its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    path = which("chromium") or which("chromium-browser") or which("google-chrome")
+    need(path, "there is no Chromium on PATH")
+    return path
+
+
+@pytest.fixture
+def page(chromium):
+    """A browser page, 1280 pixels wide. Each test has its own: Playwright holds an event loop."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield browser.new_page(viewport={"width": 1280, "height": 900})
+        browser.close()

@@ -1,0 +1,1 @@
+"""Turn trials into findings."""

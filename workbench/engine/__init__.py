@@ -1,0 +1,1 @@
+"""Run the trials and grades that are missing."""

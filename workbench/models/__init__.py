@@ -1,0 +1,1 @@
+"""Model calls with pacing, retries, batches, prices and a budget."""

@@ -1,0 +1,1 @@
+"""Frozen records and fingerprints. No I/O."""

@@ -1,0 +1,222 @@
+"""A case: one input, and what a right answer to it must and must not do."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    NonNegativeInt,
+    PrivateAttr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from workbench.records.errors import InputError, explain, refuse
+from workbench.records.hashing import digest
+from workbench.records.limits import size_problem
+
+ROLES = ("system", "user", "assistant")
+# Words that are close to a field's name and yet are not a slip for it.
+ORDINARY_COLUMNS = frozenset({"check_in", "checked", "checkin", "checks_run", "inputs_seen"})
+
+
+def _as_list(value: object) -> object:
+    if value is None:
+        return ()
+    return value if isinstance(value, (list, tuple, set, frozenset)) else (value,)
+
+
+def _as_text(value: object) -> object:
+    return str(value) if isinstance(value, (int, float)) and not isinstance(value, bool) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+
+
+class Selection(BaseModel, frozen=True, extra="forbid"):
+    """How a case came to be in a failing-case dataset.
+
+    `id` names the selecting trials as a whole. Trials drawn for a selected case are keyed by it,
+    so those that selected the case can never be replayed to measure it.
+    """
+
+    id: str
+    run: str
+    variant: str
+    was: Literal["failing", "passing"]
+    passed: int
+    trials: int
+
+
+class Case(BaseModel):
+    """One input and its expectations. Fields that are not known here are kept in `metadata`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    id: Text
+    input: Any
+    expected: Any = None
+    must_include: Texts = ()
+    must_not_include: Texts = ()
+    must_call: Texts = ()
+    must_not_call: Texts = ()
+    max_tool_calls: NonNegativeInt | None = None
+    checks: Annotated[tuple[Any, ...], BeforeValidator(_as_list)] = ()
+    rubric: str | None = None
+    tags: Texts = ()
+    split: Text | None = None
+    metadata: dict[str, Any] = {}
+    selected_by: Selection | None = None
+
+    _where: str = PrivateAttr("")
+
+    def __init__(self, /, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            subject = f"case {fields['id']!r}" if "id" in fields else "a case"
+            raise InputError(f"{subject}: {explain(error)}") from None
+
+    @classmethod
+    def read(cls, fields: Mapping[str, Any], where: str) -> Self:
+        """A case from a file. `where`, such as "cases.csv, line 4", goes into every message."""
+        try:
+            case = cls(**{str(name): value for name, value in fields.items()})
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        case._where = where
+        return case
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_metadata(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if problem := size_problem(fields):
+            raise ValueError(f"{problem}. Flatten or shorten it.")
+        known = {name: value for name, value in fields.items() if name in FIELDS}
+        other = {name: value for name, value in fields.items() if name not in FIELDS}
+        for name in other:
+            if meant := near_miss(name):
+                raise ValueError(
+                    f"{name!r} is not a field. Did you mean {meant!r}? To keep it as your own "
+                    f"data, put it under 'metadata' (in a table, call it 'metadata.{name}')."
+                )
+        metadata = known.get("metadata") or {}
+        merged = {**metadata, **other} if isinstance(metadata, Mapping) else metadata
+        return {**known, "metadata": merged}
+
+    @field_validator("id")
+    @classmethod
+    def _id_is_not_blank(cls, value: str) -> str:
+        if not value.strip():
+            raise ValueError("the id is blank. Give each case an id of its own.")
+        return value
+
+    @field_validator("input", mode="before")
+    @classmethod
+    def _input_has_a_known_shape(cls, value: Any) -> Any:
+        value = _as_text(value)
+        if isinstance(value, (list, tuple)) and value and all(map(_is_message, value)):
+            return list(value)
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, str):
+            return value
+        raise ValueError(
+            f"input is {value!r:.80}. Give text, a mapping, or a list of messages that each "
+            f"have a 'role' ({', '.join(ROLES)}) and a 'content'."
+        )
+
+    @field_validator("must_include", "must_not_include", "must_call", "must_not_call")
+    @classmethod
+    def _no_blank_entries(cls, values: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(value.strip() for value in values):
+            raise ValueError(f"{list(values)} has a blank entry, which checks nothing. Remove it.")
+        return values
+
+    @property
+    def has_expected(self) -> bool:
+        """Whether `expected` was given: `None`, `0`, `False` and `""` are expectations too."""
+        return "expected" in self.model_fields_set
+
+    @property
+    def label(self) -> str:
+        """The case as messages name it, with its file and line where it has them."""
+        return f"{self._where}: case {self.id!r}" if self._where else f"case {self.id!r}"
+
+    @cached_property
+    def content_hash(self) -> str:
+        """Covers what is asked and what is expected, but not how the case is filed."""
+        fields = self.to_dict()
+        for filing in ("id", "tags", "split", "selected_by"):
+            fields.pop(filing, None)
+        return digest(fields)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields that say something, such that `Case(**fields)` gives this case back."""
+        fields: dict[str, Any] = {}
+        for name in FIELDS:
+            value = getattr(self, name)
+            if name == "input" or (name == "expected" and self.has_expected):
+                fields[name] = value
+            elif isinstance(value, Selection):
+                fields[name] = value.model_dump()
+            elif value not in (None, (), {}):
+                fields[name] = list(value) if isinstance(value, tuple) else value
+        return fields
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        case = type(self)(**{**self.to_dict(), **changes})
+        case._where = self._where
+        return case
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Case) and self.to_dict() == other.to_dict()
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        return f"Case({', '.join(f'{name}={value!r}' for name, value in self.to_dict().items())})"
+
+
+FIELDS = tuple(Case.model_fields)
+
+
+@lru_cache(maxsize=4096)
+def near_miss(name: str) -> str | None:
+    """The field that `name` is probably a slip for. A slip would silently drop a check."""
+    plain = re.sub(r"[\s_-]+", "_", name.strip().lower())
+    if plain in ORDINARY_COLUMNS:
+        return None
+    for field in FIELDS:
+        if sorted(plain.replace("_", "")) == sorted(field.replace("_", "")):
+            return field
+    cutoff = 0.5 if plain.startswith(("must_", "mustnot")) else 0.82
+    close = difflib.get_close_matches(plain, FIELDS, n=1, cutoff=cutoff)
+    return close[0] if close else None
+
+
+def refuse_duplicates(cases: Iterable[Case]) -> None:
+    """Results are paired by id, so two cases may not share one."""
+    first: dict[str, Case] = {}
+    problems = []
+    for case in cases:
+        if case.id in first:
+            earlier = first[case.id]._where or "an earlier case"
+            problems.append(f"{case.label} repeats the id of {earlier}. Give each its own id.")
+        first.setdefault(case.id, case)
+    refuse(problems)
+
+
+def _is_message(item: object) -> bool:
+    return isinstance(item, Mapping) and item.get("role") in ROLES and "content" in item

@@ -1,0 +1,90 @@
+"""What the workbench raises. Each message names the cause and the remedy."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+from pydantic import ValidationError
+
+MOST_PROBLEMS_LISTED = 10
+
+
+class WorkbenchError(Exception):
+    """The base of every error that is meant for the user's eyes."""
+
+
+class InputError(WorkbenchError, ValueError):
+    """A file, case, variant or option is wrong. Nothing has been paid for."""
+
+
+class FatalError(WorkbenchError):
+    """A fault that dooms every call, such as a bad key. Finished trials are kept."""
+
+
+class StoreError(FatalError):
+    """The store cannot be opened or written."""
+
+
+class BudgetReached(WorkbenchError):
+    """The next call could pass the cap. A run stops here and returns what it has."""
+
+
+class CallError(WorkbenchError):
+    """One model or HTTP call failed for good. Its trial records that, and the run goes on."""
+
+
+class GateError(AssertionError):
+    """`assert_passed()` found the gate `fail` or `undecided`."""
+
+    def __init__(self, message: str, gate: str = "fail") -> None:
+        super().__init__(message)
+        self.gate = gate
+
+
+def refuse(problems: Iterable[str]) -> None:
+    """Raise one `InputError` for all the problems, so that one edit can mend them all."""
+    listed = list(dict.fromkeys(problems))
+    if len(listed) > MOST_PROBLEMS_LISTED:
+        listed[MOST_PROBLEMS_LISTED:] = [f"... and {len(listed) - MOST_PROBLEMS_LISTED} more."]
+    if listed:
+        raise InputError("\n".join(listed))
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The remedy for an unknown name: the closest known one, or the choices."""
+    names = list(known)
+    if close := difflib.get_close_matches(word, names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {', '.join(names[:40])}." if names else "There are none to choose from."
+
+
+def explain(error: ValidationError, fields: Iterable[str] = ()) -> str:
+    """A pydantic error in the user's terms: the field, the bad value and what is wanted."""
+    sentences: dict[str, str] = {}
+    for problem in error.errors():
+        field = str(problem["loc"][0]) if problem["loc"] else ""
+        if problem["type"] == "missing":
+            sentence = f"{field!r} is missing. Add it."
+        elif problem["type"] == "extra_forbidden":
+            sentence = f"{field!r} is not known. {suggest(field, fields)}"
+        elif problem["type"] == "value_error":
+            sentence = str(problem["ctx"]["error"])
+        else:
+            wanted = problem["msg"].replace("Input should", "it should")
+            sentence = f"{field} is {problem['input']!r:.80}, but {wanted}."
+        sentences.setdefault(field, sentence)
+    return " ".join(sentences.values())
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional library, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs the {extra!r} extra ({error.name} is not installed). In the "
+            f'workbench\'s checkout, run: pip install ".[{extra}]"'
+        ) from None

@@ -1,0 +1,27 @@
+"""Stated limits on input, all well above real use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+MAX_FILE_BYTES = 512 * 1024 * 1024
+MAX_NESTING = 100
+MAX_VALUES = 1_000_000
+MAX_OUTPUT_CHARS = 5_000_000
+MAX_TRIALS = 10_000
+
+
+def size_problem(value: object) -> str | None:
+    """Why one record is too deep or too large to take. It ends on cycles and YAML alias bombs."""
+    level, seen = [value], 0
+    for _ in range(MAX_NESTING + 1):
+        children: list[object] = []
+        for item in level:
+            if isinstance(item, (dict, list, tuple)):
+                children += item.values() if isinstance(item, Mapping) else item
+                if seen + len(children) > MAX_VALUES:
+                    return f"it holds more than {MAX_VALUES:,} values"
+        if not children:
+            return None
+        level, seen = children, seen + len(children)
+    return f"it is nested more than {MAX_NESTING} levels deep"

@@ -1,0 +1,83 @@
+"""Everything that a run observed: what the store keeps and what analysis reads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from workbench.records.case import Case
+from workbench.records.gate import Rule
+from workbench.records.trial import Commit, Trial
+
+DEFAULT_MARGIN = 0.05
+
+Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+Claim = Literal["regressed", "suspect", "cleared", "fixed"]
+"""What retesting showed of one case. `cleared`: its dip or rise was noise."""
+
+Study = Literal["run", "compare", "regressions", "recorded"]
+Stop = Literal["budget", "interrupted", "fault"]
+
+
+@dataclass(frozen=True, slots=True)
+class VariantInfo:
+    """A variant as plain data, with no keys in it."""
+
+    name: str
+    fingerprint: str = ""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """What the user chose: `model`, `system`, `prompt`, `tools` (a list of schemas), `tool_code`
+    (a fingerprint), `task`, `url` and so on. Empty for results recorded elsewhere."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sequential:
+    """Where `trials="auto"` stopped. The interval is valid at any stopping time."""
+
+    delta: float
+    interval: tuple[float, float]
+    verdict: Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class JudgeInfo:
+    """A model judge that graded the run, and how far it can be trusted."""
+
+    name: str
+    fingerprint: str
+    models: tuple[str, ...]
+    trusted: bool = False
+    standing: str = "not yet checked against human labels"
+    cautions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecord:
+    """A run's trials with what is needed to read them. Mappings by name are by candidate."""
+
+    name: str
+    study: Study
+    variants: Sequence[VariantInfo]
+    trials: Sequence[Trial]
+    cases: Mapping[str, Case] = field(default_factory=dict)
+    """By id. Results recorded elsewhere may have none."""
+    baseline: str | None = None
+    run_id: str | None = None
+    """The name; or `name#2` where an earlier run under the name had to be kept."""
+    started_at: str | None = None
+    commit: Commit | None = None
+    margin: float = DEFAULT_MARGIN
+    rules: Mapping[str, Rule] = field(default_factory=dict)
+    claims: Mapping[str, Mapping[str, Claim]] = field(default_factory=dict)
+    """By candidate, then case id. A candidate that was never retested is absent."""
+    sequential: Mapping[str, Sequential] = field(default_factory=dict)
+    judges: Sequence[JudgeInfo] = ()
+    stopped: Stop | None = None
+    missing: int = 0
+    """Trials that were asked for and not run."""
+    spent_usd: float | None = None
+    """What this call paid; replayed trials cost nothing."""
+    budget_usd: float | None = None
+    notes: Sequence[str] = ()
+    """Sentences for the card, such as how many revisions were tried."""

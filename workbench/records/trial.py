@@ -1,0 +1,163 @@
+"""One attempt by one variant at one case, and the grades that it got."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+PASS_MARK = 0.5
+
+Status = Literal["ok", "refused", "truncated", "error"]
+"""How the agent ended. A refusal or truncation is the agent's own failure; an error is unknown."""
+
+Outcome = Literal["passed", "failed", "refused", "truncated", "error", "grader_error"]
+
+Purpose = Literal["measure", "retest"]
+"""Only `measure` trials count toward rates. A `retest` was drawn because of what came before."""
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    sha: str
+    dirty: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Token counts. As in Anthropic's API, `input_tokens` leaves out cached tokens."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_5m_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_5m_tokens + other.cache_write_5m_tokens,
+            self.cache_write_1h_tokens + other.cache_write_1h_tokens,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: Any = None
+    result: str | None = None
+    is_error: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Grade:
+    """One check's verdict on one trial.
+
+    Give a `label`, a `score` from 0 to 1, or both. The labels "pass", "fail" and "error" speak
+    for themselves; with any other label, or none, a score of 0.5 or more passes. The workbench
+    fills in the keyword fields.
+    """
+
+    label: str = ""
+    score: float | None = None
+    explanation: str = ""
+    check: str = field(default="", kw_only=True)
+    graded_by: str = field(default="code", kw_only=True)
+    advisory: bool = field(default=False, kw_only=True)
+    cost_usd: float | None = field(default=0.0, kw_only=True)
+    saved_usd: float = field(default=0.0, kw_only=True)
+    details: Mapping[str, Any] | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        label, score = self.label, self.score
+        if isinstance(label, bool):
+            label = "pass" if label else "fail"
+        if not isinstance(label, str):
+            raise TypeError(f"a grade's label must be text, not {label!r:.80}")
+        if label.lower() in ("pass", "fail"):
+            label = label.lower()
+            score = float(label == "pass") if score is None else score
+        if label != "error":
+            if score is None or not 0 <= score <= 1:
+                raise ValueError(f"a grade needs a score from 0 to 1, not {score!r:.80}")
+            label, score = label or ("pass" if score >= PASS_MARK else "fail"), float(score)
+        object.__setattr__(self, "label", label)
+        object.__setattr__(self, "score", score)
+
+    @property
+    def passed(self) -> bool | None:
+        """None where the grader broke."""
+        if self.label == "error" or self.score is None:
+            return None
+        return self.label == "pass" or (self.label != "fail" and self.score >= PASS_MARK)
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """What a variant did with a case. None means not known, never zero."""
+
+    variant: str
+    case_id: str
+    number: int
+    grades: tuple[Grade, ...] = ()
+    output: str = ""
+    status: Status = "ok"
+    error: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    transcript: tuple[Mapping[str, Any], ...] = ()
+    """Messages in Anthropic's shape, without the system prompt."""
+    model: str | None = None
+    """The model string that the API returned."""
+    usage: Usage | None = None
+    cost_usd: float | None = None
+    latency_s: float | None = None
+    """Time spent working, without time spent waiting for a rate limit, retry or batch."""
+    ran_at: str | None = None
+    """ISO 8601, UTC."""
+    commit: Commit | None = None
+    case_hash: str | None = None
+    purpose: Purpose = "measure"
+    replayed: bool = False
+    id: int | None = None
+    """The trial's row in the store."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """JSON data that rides along. Known keys: `saved_by_cache_usd`, `saved_by_batch_usd`,
+    `trace_url`, and `tool_call_count` for recorded results that give only the number."""
+
+    @property
+    def outcome(self) -> Outcome:
+        """A failed check settles the trial even where another check broke."""
+        if self.status != "ok":
+            return self.status
+        verdicts = [grade.passed for grade in self.grades if not grade.advisory]
+        if False in verdicts:
+            return "failed"
+        return "passed" if verdicts and None not in verdicts else "grader_error"
+
+    @property
+    def passed(self) -> bool | None:
+        """None where an agent error or a missing grade leaves it unknown."""
+        outcome = self.outcome
+        return None if outcome in ("error", "grader_error") else outcome == "passed"
+
+    @property
+    def deciding_grade(self) -> Grade | None:
+        """The first failed check; else the first broken one; else the last, which let it pass."""
+        counted = [grade for grade in self.grades if not grade.advisory]
+        for verdict in (False, None):
+            for grade in counted:
+                if grade.passed is verdict:
+                    return grade
+        return counted[-1] if counted else None
+
+    @property
+    def reason(self) -> str:
+        """Why the trial did not pass; empty where it did."""
+        if self.status != "ok":
+            return self.error or self.status
+        grade = self.deciding_grade
+        if grade is None:
+            return "not graded"
+        return "" if grade.passed else f"{grade.check}: {grade.explanation or grade.label}"

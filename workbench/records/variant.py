@@ -1,0 +1,128 @@
+"""A variant: the agent under test."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from workbench.records.case import Text, Texts
+from workbench.records.errors import InputError, explain
+from workbench.records.secrets import endpoint_secrets, public_url
+
+KINDS = ("model", "task", "url")
+SHARED_FIELDS = frozenset({"name", "version"})
+OWN_AGENT_FIELDS = {"task": {"task", "max_cost_usd"}, "url": {"url", "headers", "max_cost_usd"}}
+
+
+class Variant(BaseModel):
+    """The built-in agent (`model=`), your own function (`task=`) or your HTTP agent (`url=`).
+
+    Settings that you leave out are not sent, so the model's own defaults apply.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    name: Text = Field(min_length=1)
+    model: str | None = Field(None, min_length=1)
+    system: str | None = None
+    prompt: str | None = None
+    examples: tuple[tuple[str, str], ...] = ()
+    tools: tuple[Any, ...] = ()
+    max_tokens: PositiveInt = 4096
+    max_turns: PositiveInt = 12
+    thinking: bool | PositiveInt | dict[str, Any] | None = None
+    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    temperature: NonNegativeFloat | None = None
+    stop_sequences: Texts = ()
+    output_schema: dict[str, Any] | None = None
+    base_url: str | None = None
+    task: Callable[..., Any] | None = None
+    url: str | None = None
+    headers: dict[str, str] = {}
+    max_cost_usd: NonNegativeFloat | None = None
+    version: Text | None = None
+
+    def __init__(self, name: str, **settings: Any) -> None:
+        try:
+            super().__init__(name=name, **settings)
+        except ValidationError as error:
+            raise InputError(f"variant {name!r}: {explain(error, Variant.model_fields)}") from None
+
+    @field_validator("examples", mode="before")
+    @classmethod
+    def _examples_are_pairs(cls, examples: Any) -> Any:
+        if not isinstance(examples, (list, tuple)):
+            return examples
+        turns = [e["content"] for e in examples if isinstance(e, Mapping) and "content" in e]
+        if turns and len(turns) == len(examples) and len(turns) % 2 == 0:
+            return list(zip(turns[::2], turns[1::2], strict=True))
+        pairs = [tuple(map(e.get, _keys(e))) if isinstance(e, Mapping) else e for e in examples]
+        if any(not isinstance(p, (list, tuple)) or None in p or len(p) != 2 for p in pairs):
+            raise ValueError("each example needs a user turn and an assistant turn, as a pair.")
+        return pairs
+
+    @field_validator("url", "base_url")
+    @classmethod
+    def _is_a_web_address(cls, url: str | None) -> str | None:
+        if url and (urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname):
+            raise ValueError("the URL must start with http:// or https:// and name a host.")
+        return url
+
+    @model_validator(mode="after")
+    def _is_one_kind_of_agent(self) -> Self:
+        kinds = [kind for kind in KINDS if getattr(self, kind) is not None]
+        if len(kinds) != 1:
+            raise ValueError("give exactly one of model=, task= and url=.")
+        chosen = self.chosen().keys() - SHARED_FIELDS
+        own = OWN_AGENT_FIELDS.get(kinds[0])
+        unused = chosen - own if own else chosen & OWN_AGENT_FIELDS["url"]
+        if unused:
+            names = ", ".join(sorted(unused))
+            raise ValueError(f"a {kinds[0]}= agent would ignore {names}. Leave that out.")
+        return self
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether the agent can change without its fingerprint changing."""
+        return self.model is None and self.version is None
+
+    def chosen(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        fields = type(self).model_fields
+        return {name: value for name, value in self if value != fields[name].default}
+
+    def secrets(self) -> list[str]:
+        """What in the agent's URL and headers may be a key."""
+        return endpoint_secrets(self.url or self.base_url or "", self.headers)
+
+    def shown(self) -> dict[str, Any]:
+        """The chosen settings, with nothing that may be a key."""
+        settings = self.chosen()
+        for name in settings.keys() & {"url", "base_url"}:
+            settings[name] = public_url(settings[name])
+        if self.headers:
+            settings["headers"] = sorted(self.headers)
+        return settings
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some settings changed."""
+        return type(self)(**{**self.chosen(), **changes})
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        return list(self.shown().items())
+
+
+def _keys(example: Mapping[str, Any]) -> tuple[str, str]:
+    return ("user", "assistant") if "user" in example else ("input", "output")

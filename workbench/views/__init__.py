@@ -1,0 +1,1 @@
+"""Render findings as HTML, charts and text."""
