@@ -1,0 +1,99 @@
+"""A hard cap on spending: a call's worst case is set aside before the call is sent."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from numbers import Real
+
+from workbench.records.errors import BudgetReached, InputError
+
+DEFAULT_CAP_USD = 25.0
+ROUNDING_USD = 1e-12
+
+
+@dataclass(slots=True)
+class Hold:
+    """Money set aside for one call. Unless it is settled, all of it counts against the cap."""
+
+    unsure_usd: float
+    spent_usd: float = 0.0
+
+    def settle(self, actual_usd: float, *, unsure_usd: float = 0.0) -> None:
+        """State what the call cost, and what more it may have cost."""
+        self.spent_usd, self.unsure_usd = actual_usd, unsure_usd
+
+
+class Budget:
+    """One run's cap. With no cap given, the default one applies to calls whose price is known."""
+
+    def __init__(self, cap_usd: float | None = None) -> None:
+        cap: object = DEFAULT_CAP_USD if cap_usd is None else cap_usd
+        if isinstance(cap, bool) or not isinstance(cap, Real) or math.isnan(cap) or cap < 0:
+            raise InputError(f"budget_usd is {cap!r:.80}. Give a number of dollars, 0 or more.")
+        self.cap_usd = float(cap)
+        self.is_user_set = cap_usd is not None
+        self.spent_usd = 0.0
+        self.unsure_usd = 0.0
+        """The worst case of calls that were sent and never answered."""
+        self._held_usd = 0.0
+        self._holds = 0
+        self._queue: deque[tuple[float, asyncio.Future[bool]]] = deque()
+
+    @asynccontextmanager
+    async def reserve(self, worst_case_usd: float, *, ahead: bool = False) -> AsyncIterator[Hold]:
+        """Wait until the worst case fits, or raise `BudgetReached` once it never can.
+
+        Work that finishes something already paid for goes `ahead` of the queue.
+        """
+        if worst_case_usd:
+            await self._wait_for_room(worst_case_usd, ahead)
+        hold = Hold(worst_case_usd)
+        try:
+            yield hold
+        finally:
+            self.spent_usd += hold.spent_usd
+            self.unsure_usd += hold.unsure_usd
+            self._release(worst_case_usd)
+
+    async def _wait_for_room(self, amount: float, ahead: bool) -> None:
+        fits: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        (self._queue.appendleft if ahead else self._queue.append)((amount, fits))
+        self._admit()
+        try:
+            await fits
+        except asyncio.CancelledError:
+            self._release(amount if not fits.cancelled() and fits.result() else 0.0)
+            raise
+        if not fits.result():
+            unsure = f" (and up to ${self.unsure_usd:.4f} on unanswered calls)"
+            raise BudgetReached(
+                f"The budget of ${self.cap_usd:g} is reached: ${self.spent_usd:.4f} is spent"
+                f"{unsure if self.unsure_usd else ''}, and the next call could cost "
+                f"${amount:.4f}. Raise budget_usd, or lower max_tokens."
+            )
+
+    def _release(self, amount: float) -> None:
+        self._holds -= bool(amount)
+        self._held_usd = self._held_usd - amount if self._holds else 0.0
+        self._admit()
+
+    def _admit(self) -> None:
+        left = self.cap_usd - self.spent_usd - self.unsure_usd + ROUNDING_USD
+        while self._queue:
+            amount, fits = self._queue[0]
+            if fits.cancelled():
+                pass
+            elif amount > left:
+                fits.set_result(False)
+            elif amount + self._held_usd <= left:
+                self._held_usd += amount
+                self._holds += 1
+                fits.set_result(True)
+            else:
+                return
+            self._queue.popleft()

@@ -1,0 +1,95 @@
+"""What goes into a model call, what comes out, and the account that is kept of it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from workbench.records.trial import Usage
+
+Json = dict[str, Any]
+
+Request = dict[str, Any]
+"""Parameters of Anthropic's Messages API, for every provider. `base_url` picks the endpoint."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A model's answer, with Anthropic's blocks and stop reasons whatever the provider."""
+
+    content: list[Json]
+    stop_reason: str
+    model: str
+    usage: Usage
+    cost_usd: float | None
+    stop_details: Json | None = None
+
+    @property
+    def text(self) -> str:
+        """The text blocks only: thinking is not the answer."""
+        return "".join(block["text"] for block in self.content if block["type"] == "text")
+
+
+@dataclass(slots=True)
+class Meter:
+    """The account of one trial or grade. It keeps what was spent even if a later call fails."""
+
+    key: str
+    """The stable identity of the trial or grade, and the prefix of its keys in the journal."""
+    timeout_s: float | None = None
+    """A limit on `working_s`."""
+    usage: Usage = field(default_factory=Usage)
+    cost_usd: float | None = 0.0
+    """None once any call had no price."""
+    known_cost_usd: float = 0.0
+    working_s: float = 0.0
+    """Time without waits for pacing, the budget, retries or batches."""
+    model: str | None = None
+    saved_by_cache_usd: float = 0.0
+    saved_by_batch_usd: float = 0.0
+    calls: int = 0
+    is_grade: bool = False
+    """Grades queue ahead of new trials, so that a tight budget buys finished results."""
+
+
+class Journal(Protocol):
+    """Paid work that is not yet part of a stored trial. Each write is durable at once."""
+
+    def get(self, key: str) -> Json | None: ...
+
+    def put(self, key: str, value: Json) -> None: ...
+
+    def delete(self, prefix: str) -> None:
+        """Remove every entry whose key starts with `prefix`."""
+
+    def scan(self, prefix: str) -> dict[str, Json]:
+        """Every entry whose key starts with `prefix`, by its whole key."""
+
+
+def split_model(model: str) -> tuple[str, str]:
+    """The provider ("anthropic", "openai" or "local") and its own name for the model."""
+    provider, _, name = model.partition(":")
+    return (provider, name) if provider in ("openai", "local") else ("anthropic", model)
+
+
+def blocks_of(content: str | list[Json]) -> list[Json]:
+    """A message's content or a system prompt, as a list of blocks."""
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def encode(value: object) -> bytes:
+    """JSON for the wire. A lone surrogate, which the APIs reject, becomes a question mark."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def read_usage(usage: Json) -> Usage:
+    """Anthropic's `usage` object, in which all but two counts may be null."""
+    for_an_hour = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
+    return Usage(
+        usage["input_tokens"],
+        usage["output_tokens"],
+        usage.get("cache_read_input_tokens") or 0,
+        (usage.get("cache_creation_input_tokens") or for_an_hour) - for_an_hour,
+        for_an_hour,
+    )

@@ -1,0 +1,116 @@
+"""One HTTP request to a provider, and what its failure means for the run."""
+
+from __future__ import annotations
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from workbench.models.calls import Json, Request, read_usage
+from workbench.models.pacing import MOST_IN_FLIGHT
+from workbench.models.retry import HttpFault
+from workbench.records.errors import FatalError
+from workbench.records.secrets import Redactor, endpoint_secrets, public_url
+
+# A trial's own timeout governs the wait for a reply; this one only ends a dead connection.
+READ_TIMEOUT_S, CONNECT_TIMEOUT_S = 3600.0, 10.0
+LONGEST_DETAIL = 500
+SPEND_LIMIT = re.compile(
+    r"spend_limit_reached|specified (workspace )?API usage limits|credit balance is too low"
+    r"|insufficient_quota|billing_error"
+)
+# A 400 that names one of these would be the same for every case.
+SETTING = re.compile(
+    r"^`?(thinking|output_config|tools|tool_choice|temperature|stop_sequences|max_tokens|model)"
+    r"[.:`]|^Unsupported (parameter|value)|^Invalid schema|does not support (tools|thinking)"
+    r"|does not support the \w+ parameter"
+)
+
+Answer = tuple[Json, Mapping[str, str]]
+"""A message in Anthropic's shape, and the response's headers."""
+
+
+class NotSent(HttpFault):
+    """No connection was made, so nothing can have been billed."""
+
+
+class Endpoint(ABC):
+    """A server that answers model calls."""
+
+    most_in_flight = MOST_IN_FLIGHT
+    key_remedy = ""
+
+    def __init__(self, url: str, *keys: str | None) -> None:
+        self.address = public_url(url).rstrip("/")
+        self.has_answered = False
+        self.redact = Redactor([*filter(None, keys), *endpoint_secrets(url, {})])
+
+    @abstractmethod
+    async def send(self, request: Request) -> Answer:
+        """Make one attempt. Raises `HttpFault`, or `FatalError` where every call is doomed."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    def to_message(self, body: Any) -> Json:
+        """The body of a successful response, in Anthropic's shape."""
+        return dict(body)
+
+    def read(self, body: bytes) -> Json:
+        """A response's message. A proxy's own page may come with status 200, too."""
+        self.has_answered = True
+        try:
+            message = self.to_message(json.loads(body))
+            if message.get("usage"):
+                read_usage(message["usage"])
+            if all(block["type"] for block in message["content"]) and message["stop_reason"]:
+                return message
+        except (ValueError, LookupError, TypeError, AttributeError):
+            pass
+        shown = self.redact(body.decode(errors="replace"))[:LONGEST_DETAIL]
+        raise HttpFault(f"{self.address} did not answer with a model's reply: {shown}")
+
+    def unanswered(self, error: BaseException) -> HttpFault:
+        """The fault for a connection that failed or broke."""
+        from aiohttp import ClientConnectorError, ConnectionTimeoutError
+
+        kind = HttpFault
+        while True:
+            if isinstance(error, (ClientConnectorError, ConnectionTimeoutError)):
+                kind = NotSent
+            if kind is NotSent or error.__cause__ is None:
+                break
+            error = error.__cause__
+        return kind(self.redact(f"no answer from {self.address}: {error or type(error).__name__}"))
+
+    def rejected(
+        self, model: str, status: int, body: str, headers: Mapping[str, str]
+    ) -> HttpFault | FatalError:
+        """The error for an HTTP status. Raise it outside `except`: the SDK's may hold a key."""
+        self.has_answered = True
+        detail = self.redact(_detail(body))[:LONGEST_DETAIL]
+        said = f"HTTP {status}: {detail}"
+        if status == 402 or (status in (400, 403, 429) and SPEND_LIMIT.search(body)):
+            return FatalError(
+                f"The account has reached a spend limit ({said}). Raise the limit or add credit."
+            )
+        if status in (401, 403):
+            return FatalError(f"{self.address} refused the credentials ({said}). {self.key_remedy}")
+        if status == 404:
+            return FatalError(
+                f"{self.address} does not know the model {model!r} ({said}). Check the model's "
+                "id and the base URL."
+            )
+        if status in (400, 422) and SETTING.search(detail):
+            return FatalError(f"{model} rejects a setting ({said}). Change it or leave it out.")
+        return HttpFault(said, status, headers)
+
+
+def _detail(body: str) -> str:
+    try:
+        error = json.loads(body)["error"]
+        return str(error["message"] if isinstance(error, dict) else error)
+    except (ValueError, LookupError, TypeError):
+        return body.strip()
