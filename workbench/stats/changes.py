@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from workbench.stats.rates import Floats, Ints, log_choose
+from workbench.stats.rates import Floats, Ints, Mask, log_choose
 
 Change = Literal["regressed", "fixed", "suspect", "cleared"]
 
@@ -54,9 +54,7 @@ def classify_changes(
     return changes
 
 
-def _significant_falls(
-    tables: Ints, copies: Ints, alpha: float
-) -> tuple[Floats, NDArray[np.bool_]]:
+def _significant_falls(tables: Ints, copies: Ints, alpha: float) -> tuple[Floats, Mask]:
     """Each distinct table's one-sided p-value, and whether it survives the step-down correction."""
     fisher = [_fisher(*table) for table in tables.tolist()]
     p_values = np.array([p_value for p_value, _ in fisher])

@@ -8,6 +8,7 @@ from scipy.special import gammaln
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 # Up to here a plain product is quick, and keeps round figures round.
 LONGEST_PRODUCT = 32

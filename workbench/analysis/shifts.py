@@ -1,0 +1,146 @@
+"""Changes in behaviour that a pass rate hides. Only those both marked and real are reported."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+
+import numpy as np
+
+from workbench.records.findings import LabelSpread, Shift
+from workbench.records.trial import Trial
+from workbench.stats.paired import signed_rank_p
+
+ALPHA = 0.05
+"""The chance of any false shift, shared by the measures, and again by the labels."""
+MARKED_RATIO = 1.25
+MARKED_SHARE = 0.15
+NEARLY_ALWAYS = 0.8
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    read: Callable[[Trial], float | None]
+    least_change: float
+    template: str
+    average: Callable[[Sequence[float]], float] = fmean
+    shown_times: int = 1
+
+
+def _tool_calls(trial: Trial) -> float:
+    return len(trial.tool_calls) or trial.metadata.get("tool_call_count") or 0
+
+
+MEASURES = (
+    Measure("tool calls", _tool_calls, 0.25, "tool calls {:.1f} → {:.1f}"),
+    Measure("length", lambda trial: len(trial.output), 20, "length {:,.0f} → {:,.0f} characters"),
+    Measure("refusals", lambda trial: trial.status == "refused", 0.05, "refusals {:.0%} → {:.0%}"),
+    Measure(
+        "cost",
+        lambda trial: trial.cost_usd,
+        1e-5,
+        "cost ${:,.2f} → ${:,.2f} per 1,000 trials",
+        shown_times=1000,
+    ),
+    Measure("latency", lambda trial: trial.latency_s, 0.02, "latency {:.2f} s → {:.2f} s", median),
+)
+
+
+def find_shifts(
+    baseline: Mapping[str, Sequence[Trial]], candidate: Mapping[str, Sequence[Trial]]
+) -> list[Shift]:
+    """Shifts in tool calls, length, refusals, cost and latency, from trials by case id."""
+    pairs = [
+        [
+            [trial for trial in side[case] if trial.status != "error"]
+            for side in (baseline, candidate)
+        ]
+        for case in baseline
+        if case in candidate
+    ]
+    return [shift for measure in MEASURES if (shift := _shift(measure, pairs))]
+
+
+def _shift(measure: Measure, pairs: Sequence[Sequence[Sequence[Trial]]]) -> Shift | None:
+    before, after = [], []
+    for pair in pairs:
+        old, new = (
+            [x for trial in side if (x := measure.read(trial)) is not None] for side in pair
+        )
+        if old and new:
+            before.append(measure.average(old))
+            after.append(measure.average(new))
+    if not before:
+        return None
+    was, now = measure.average(before), measure.average(after)
+    if abs(now - was) < measure.least_change or max(was, now) < MARKED_RATIO * min(was, now):
+        return None
+    if not _real(before, after, ALPHA / len(MEASURES)):
+        return None
+    shown = measure.template.format(was * measure.shown_times, now * measure.shown_times)
+    return Shift(measure.name, was, now, shown)
+
+
+def label_spread(labels: Mapping[str, Sequence[str]]) -> LabelSpread:
+    """Each label's share, commonest first, and their consistency. Every case weighs the same."""
+    tallies = [Counter(given) for given in labels.values() if given]
+    shares: dict[str, float] = {}
+    for tally in tallies:
+        for label, count in tally.items():
+            shares[label] = shares.get(label, 0.0) + count / tally.total()
+    agreements = [
+        sum(count * (count - 1) for count in tally.values()) / (total * (total - 1))
+        for tally in tallies
+        if (total := tally.total()) > 1
+    ]
+    ranked = sorted(shares, key=lambda label: (-shares[label], label))
+    return LabelSpread(
+        {label: shares[label] / len(tallies) for label in ranked},
+        fmean(agreements) if agreements else None,
+    )
+
+
+def label_shifts(
+    baseline: Mapping[str, Sequence[str]], candidate: Mapping[str, Sequence[str]]
+) -> list[Shift]:
+    """Labels whose share moved, rises first, and a warning if one came to crowd out the rest."""
+    cases = [case for case in baseline if baseline[case] and candidate.get(case)]
+    sides = [{case: side[case] for case in cases} for side in (baseline, candidate)]
+    old, new = (label_spread(side) for side in sides)
+    shares = {
+        label: (old.shares.get(label, 0.0), new.shares.get(label, 0.0))
+        for label in (*new.shares, *old.shares)
+    }
+    # Rare labels cannot move markedly, and the shares of two labels are one test.
+    common = [label for label, (was, now) in shares.items() if max(was, now) >= MARKED_SHARE]
+    tests = 1 if len(shares) == 2 else len(common)
+    moved = []
+    for label in sorted(common, key=lambda label: shares[label][0] - shares[label][1]):
+        before, after = (
+            [given.count(label) / len(given) for given in side.values()] for side in sides
+        )
+        was, now = shares[label]
+        if abs(now - was) >= MARKED_SHARE and _real(before, after, ALPHA / tests):
+            moved.append((label, was, now))
+    shifts = [
+        Shift(f"label {label}", was, now, f'says "{label}" in {was:.0%} → {now:.0%} of answers')
+        for label, was, now in moved
+    ]
+    if moved and moved[0][2] >= max(NEARLY_ALWAYS, moved[0][1]):
+        shifts.insert(1, _one_answer(*moved[0], old, new))
+    return shifts
+
+
+def _one_answer(label: str, was: float, now: float, old: LabelSpread, new: LabelSpread) -> Shift:
+    before, after = old.consistency, new.consistency
+    warning = f'nearly always gives one answer, "{label}"'
+    if before is not None and after is not None and after > before:
+        warning = f'more consistent ({before:.0%} → {after:.0%}) by nearly always saying "{label}"'
+    return Shift("one answer", was, now, warning)
+
+
+def _real(before: Sequence[float], after: Sequence[float], alpha: float) -> bool:
+    return signed_rank_p(np.subtract(after, before).round(12)) <= alpha

@@ -1,0 +1,106 @@
+"""What a suite can detect, and what more cases or more trials would be likely to show."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from workbench.stats.intervals import change_interval, verdict
+from workbench.stats.rates import Floats
+
+POWER = 0.8
+MOST_CASES = 100_000
+MOST_TRIALS = 50
+
+_LIKELY = float(ndtri(POWER))
+_LIKELY_BOTH_WAYS = float(ndtri((1 + POWER) / 2))
+_PLAUSIBLE = float(ndtri(0.9))
+
+
+def trial_noise(passes: Floats, trials: Floats) -> float | None:
+    """The mean variance of a case's observed rate about its true one; None with no repeats."""
+    repeated = trials > 1
+    if not repeated.any():
+        return None
+    rates = passes[repeated] / trials[repeated]
+    variance = np.mean(rates * (1 - rates) * trials[repeated] / (trials[repeated] - 1))
+    return float(variance * np.mean(1 / trials))
+
+
+def smallest_detectable(cases: int, noise: float, confidence: float) -> float | None:
+    """The least difference found four times in five, if it comes of cases that flip outright.
+
+    `noise` is the variance of an unchanged case's difference. This is the power formula of
+    McNemar's test; a change that is spread thinly over all cases is easier to find.
+    """
+    sizes = np.arange(1, 1001) / 1000
+    critical = stdtrit(cases + 2, (1 + confidence) / 2)
+    needed = critical * np.sqrt(noise + sizes) + _LIKELY * np.sqrt(noise + sizes - sizes**2)
+    found = sizes[sizes * np.sqrt(cases) >= needed]
+    return float(found[0]) if found.size else None
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Projects the per-case `changes` onto a larger run, supposing that their mean is true."""
+
+    changes: Floats
+    noise: float
+    """The part of their variance that comes from trials, and so shrinks with more of them."""
+    confidence: float
+    margin: float
+
+    def cases_needed(self) -> int | None:
+        """How many cases in all would probably give a verdict."""
+        return _least(
+            range(len(self.changes) + 1, MOST_CASES),
+            lambda cases: self._likely(self.changes, cases, np.sqrt(self.changes.var() / cases)),
+        )
+
+    def trials_needed(self, trials: int) -> int | None:
+        """How many trials a case in all, up from `trials`, would probably give a verdict."""
+
+        def enough(total: int) -> bool:
+            changes, wobble = self._repeated(total / trials)
+            return self._likely(changes, len(changes), wobble)
+
+        return _least(range(trials + 1, MOST_TRIALS + 1), enough)
+
+    def could_settle(self, factor: float) -> bool:
+        """Whether `factor` times the trials might, with some luck, give a verdict."""
+        changes, wobble = self._repeated(factor)
+        size, luck = abs(changes.mean()), _PLAUSIBLE * wobble
+        return any(
+            self._verdict(changes, len(changes), mean) != "inconclusive"
+            for mean in (size + luck, max(0.0, size - luck))
+        )
+
+    def _repeated(self, factor: float) -> tuple[Floats, float]:
+        """The changes with less noise in them, and how far their mean may move on the way."""
+        variance, mean = self.changes.var(), self.changes.mean()
+        removed = self.noise * (1 - 1 / factor)
+        kept = max(variance - removed, variance / factor) / variance if variance else 1.0
+        return mean + (self.changes - mean) * np.sqrt(kept), np.sqrt(removed / len(self.changes))
+
+    def _likely(self, changes: Floats, cases: int, wobble: float) -> bool:
+        size = abs(changes.mean())
+        return (
+            self._verdict(changes, cases, size - _LIKELY * wobble) == "better"
+            or self._verdict(changes, cases, size + _LIKELY_BOTH_WAYS * wobble) == "equivalent"
+        )
+
+    def _verdict(self, changes: Floats, cases: int, size: float) -> str:
+        """The verdict on changes of this shape, turned into a gain with a mean of `size`."""
+        levels, counts = np.unique(changes * (-1 if changes.mean() < 0 else 1), return_counts=True)
+        levels = np.clip(levels + size - abs(changes.mean()), -1, 1)
+        interval = change_interval(levels, counts / len(changes), cases, self.confidence)
+        return verdict(interval, self.margin)
+
+
+def _least(options: range, enough: Callable[[int], bool]) -> int | None:
+    index = bisect_left(options, True, key=enough)
+    return options[index] if index < len(options) else None

@@ -1,0 +1,129 @@
+"""Which trials to ask for next, to tell the cases that broke from those that are only flaky.
+
+First a screen, one trial at a time on whichever side tells more, drops the cases that look
+unchanged. The rest share the false-alarm rate by how broken they look, and are judged on fresh
+pairs of trials alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit
+
+from workbench.stats.breaks import baseline_tells_more, convicted, log_evidence, log_odds
+from workbench.stats.rates import Floats, Ints, Mask
+
+Outcomes = Sequence[bool | None]
+Finding = Literal["regressed", "suspect", "cleared"]
+
+SCREEN_ROUNDS = 4
+PAIRS_BY_ROUND = (2, 2, 2, 3, 4, 6, 9, 12)
+CLEAR_BELOW = 0.2
+"""The Bayes factor at which a case is let go."""
+GRACE_PAIRS = 4
+"""Past this many pairs a real break should have shown, so the bar for staying open rises."""
+CONFIRM_ABOVE = 20.0
+PRIOR_ODDS = 0.05
+MOST_REMEMBERED = 4
+"""History counts as this many trials at most, since an agent can drift."""
+PATIENCE = 3
+"""Rounds in a row with nothing but errors, after which a case is left unsettled."""
+
+
+class Retest:
+    """Call `wanted`, run those trials and `record` them, until nothing is wanted.
+
+    `seen` has a row of counts for each case: baseline passes and failures, then the candidate's.
+    `history` has the baseline's passes and failures from before this run.
+    """
+
+    def __init__(self, seen: Floats, history: Floats, alpha: float) -> None:
+        self._alpha = alpha
+        self._seen = seen.astype(float)
+        remembered = history.sum(axis=1, keepdims=True)
+        self._prior = np.zeros_like(self._seen)
+        self._prior[:, :2] = history * MOST_REMEMBERED / np.maximum(remembered, MOST_REMEMBERED)
+        self._pairs = np.zeros_like(self._seen)
+        self._screened = self._prior
+        self._weights = np.zeros(len(seen))
+        self._failed_rounds = np.zeros(len(seen), dtype=int)
+        self._regressed = np.zeros(len(seen), dtype=bool)
+        self._cleared = np.zeros(len(seen), dtype=bool)
+        self._dipped = np.zeros(len(seen), dtype=bool)
+        self._round = 0
+        self._review()
+
+    def wanted(self) -> Ints:
+        """For each case, how many more trials of the baseline and of the candidate."""
+        wanted = np.zeros((len(self._seen), 2), dtype=np.int64)
+        if self._round < SCREEN_ROUNDS:
+            side = np.where(baseline_tells_more(self._seen + self._prior), 0, 1)
+            side[self._unchecked()] = 0
+            side[self._seen[:, 2:].sum(axis=1) == 0] = 1
+            cases = np.flatnonzero(self._screening())
+            wanted[cases, side[cases]] = 1
+        elif self._round < SCREEN_ROUNDS + len(PAIRS_BY_ROUND):
+            wanted[self._open()] = PAIRS_BY_ROUND[self._round - SCREEN_ROUNDS]
+        return wanted
+
+    def record(self, outcomes: dict[int, tuple[Outcomes, Outcomes]]) -> None:
+        """Take in a round: by case, the baseline's and the candidate's. None is an error."""
+        for case, (baseline, candidate) in outcomes.items():
+            counts = tally(baseline, candidate)
+            self._seen[case] += counts
+            if self._round >= SCREEN_ROUNDS:
+                whole = [pair for pair in zip(baseline, candidate, strict=True) if None not in pair]
+                counts = tally([pair[0] for pair in whole], [pair[1] for pair in whole])
+                self._pairs[case] += counts
+            self._failed_rounds[case] = 0 if any(counts) else self._failed_rounds[case] + 1
+        self._round += 1
+        self._review()
+
+    def findings(self) -> list[Finding | None]:
+        """By case; None for one that never dipped."""
+        found = np.full(len(self._seen), None)
+        found[self._dipped | self._unchecked()] = "suspect"
+        found[self._dipped & self._cleared] = "cleared"
+        found[self._regressed] = "regressed"
+        return list(found)
+
+    def _review(self) -> None:
+        known = self._seen + self._prior
+        self._odds = log_odds(known)
+        self._dipped |= dipped(self._seen)
+        if self._round > SCREEN_ROUNDS:
+            evidence = log_evidence(self._screened, self._pairs)
+            self._regressed |= self._open() & convicted(evidence, self._weights, self._alpha)
+        pairs = self._pairs[:, :2].sum(axis=1)
+        bar = CLEAR_BELOW * np.maximum(1, pairs / GRACE_PAIRS) ** 2
+        retested = (self._round > 0) & (self._failed_rounds == 0)
+        checked = (self._seen[:, 2:].sum(axis=1) > 0) & ~self._unchecked()
+        self._cleared |= self._open() & retested & checked & (self._odds < np.log(bar))
+        if self._round <= SCREEN_ROUNDS:
+            self._screened = known
+            self._weights = self._open() * expit(self._odds + np.log(PRIOR_ODDS))
+            if not self._screening().any():
+                self._round = SCREEN_ROUNDS
+
+    def _open(self) -> Mask:
+        return ~self._regressed & ~self._cleared & (self._failed_rounds < PATIENCE)
+
+    def _screening(self) -> Mask:
+        return np.asarray(self._open() & (self._odds < np.log(CONFIRM_ABOVE)))
+
+    def _unchecked(self) -> Mask:
+        """The candidate failed, and only history, which may be stale, speaks for the baseline."""
+        return np.asarray((self._seen[:, 3] > 0) & (self._seen[:, :2].sum(axis=1) == 0))
+
+
+def tally(baseline: Outcomes, candidate: Outcomes) -> list[int]:
+    """A row of counts. Errors are left out."""
+    return [side.count(passed) for side in (baseline, candidate) for passed in (True, False)]
+
+
+def dipped(counts: Floats) -> Mask:
+    """Whether the candidate's pass rate is below the baseline's."""
+    return counts[:, 0] * counts[:, 3] > counts[:, 1] * counts[:, 2]
