@@ -1,0 +1,177 @@
+"""The card's labelled lines: cases, behaviour, cost and judges. Empty ones are left out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from workbench.records.findings import Contrast, Findings, Summary
+from workbench.views.wording import count, listed, money, percent, seconds
+
+MOST_LINES = 6
+
+
+class Fact(NamedTuple):
+    label: str
+    lines: tuple[str, ...]
+
+
+def facts(findings: Findings) -> list[Fact]:
+    contrasts = findings.comparisons
+    on_failing = any(contrast.scope == "failing cases" for contrast in contrasts)
+    lines = {
+        "fixed": by_candidate(contrasts, _gains),
+        "was passing" if on_failing else "regressions": by_candidate(contrasts, _losses),
+        "cases": [] if contrasts else _case_states(findings),
+        "not paired": by_candidate(contrasts, _unpaired),
+        "checks": [] if contrasts else _check_rates(findings),
+        "behaviour": by_candidate(contrasts, _shifts),
+        "labels": list(_labels(findings)),
+        "cost": list(_cost(findings)),
+        "latency": _latency(findings),
+    }
+    found = [Fact(label, capped(said)) for label, said in lines.items() if said]
+    judges = tuple(_judges(findings))
+    return [*found, Fact("judges", judges)] if judges else found
+
+
+def by_candidate(contrasts: Sequence[Contrast], say: Callable[[Contrast], str]) -> list[str]:
+    """What there is to say of each candidate, under its name where there are several."""
+    said = {contrast.candidate: say(contrast) for contrast in contrasts}
+    if len(set(said.values())) == 1:
+        return [text for text in set(said.values()) if text]
+    return [f"{name}: {text}" for name, text in said.items() if text]
+
+
+def capped(lines: Sequence[str]) -> tuple[str, ...]:
+    if len(lines) <= MOST_LINES:
+        return tuple(lines)
+    return (*lines[: MOST_LINES - 1], f"and {len(lines) - MOST_LINES + 1:,} more")
+
+
+def _named(groups: dict[str, Sequence[str]]) -> list[str]:
+    return [f"{len(ids):,} {what} ({listed(ids, 3)})" for what, ids in groups.items() if ids]
+
+
+def _losses(contrast: Contrast) -> str:
+    parts = _named(
+        {
+            "regressed": contrast.regressed,
+            "suspect, not settled": contrast.suspect,
+            "hidden by errors": contrast.unknown,
+        }
+    )
+    if not parts and (contrast.was_passing or contrast.scope != "failing cases"):
+        parts = ["no regression found" if contrast.was_passing else "none found"]
+    if cleared := len(contrast.cleared):
+        parts.append(f"{count(cleared, 'case')} moved by chance, as retests showed")
+    if contrast.scope == "failing cases":
+        checked = contrast.was_passing
+        parts.insert(0, f"{count(checked, 'case')} checked" if checked else "not checked")
+    return "; ".join(parts) if contrast.comparable or contrast.was_passing else ""
+
+
+def _gains(contrast: Contrast) -> str:
+    groups = {"confirmed": contrast.fixed, "improved, not confirmed": contrast.improved}
+    return "; ".join(_named(groups))
+
+
+def _unpaired(contrast: Contrast) -> str:
+    parts = _named(
+        {"changed": contrast.changed, "removed": contrast.removed, "added": contrast.added}
+    )
+    if contrast.not_run:
+        parts.append(f"{len(contrast.not_run):,} not run")
+    return "; ".join([*parts, f"{contrast.comparable:,} comparable"]) if parts else ""
+
+
+def _shifts(contrast: Contrast) -> str:
+    return "; ".join(shift.description for shift in contrast.shifts)
+
+
+def _case_states(findings: Findings) -> list[str]:
+    if len(findings.rows) != 1:
+        return []
+    (rows,) = findings.rows.values()
+    words = {"failing": "never passed", "flaky": "flaky", "errors": "hidden by errors"}
+    groups: dict[str, Sequence[str]] = {
+        word: [row.case_id for row in rows if row.state == state] for state, word in words.items()
+    }
+    return _named(groups)
+
+
+def _check_rates(findings: Findings) -> list[str]:
+    if len(findings.variants) != 1:
+        return []
+    (summary,) = findings.variants.values()
+    rates = sorted(summary.check_rates.items(), key=lambda item: item[1])
+    said = [f"{check} {percent(rate)}" for check, rate in rates]
+    return [listed(said, 6)] if len(said) > 1 else []
+
+
+def _labels(findings: Findings) -> Iterator[str]:
+    for name, spread in findings.labels.items():
+        shares = sorted(spread.shares.items(), key=lambda item: -item[1])
+        line = f"{name}: {listed([f'{label} {percent(share)}' for label, share in shares], 5)}"
+        if spread.consistency is not None:
+            line += f"; two tries agree {percent(spread.consistency)} of the time"
+        yield line
+
+
+def _across(findings: Findings, say: Callable[[Summary], str]) -> str:
+    """One figure for each variant: an arrow between two, names where there are more."""
+    if len(findings.comparisons) == 1 and len(findings.variants) == 2:
+        names = findings.comparisons[0].baseline, findings.comparisons[0].candidate
+        if all(findings.variants[name].trials for name in names):
+            return " → ".join(say(findings.variants[name]) for name in names)
+    if len(findings.variants) == 1:
+        return say(*findings.variants.values())
+    return listed([f"{name} {say(s)}" for name, s in findings.variants.items() if s.trials], 5)
+
+
+def _total(amounts: Iterable[float | None]) -> float | None:
+    known = list(amounts)
+    return None if None in known else sum(filter(None, known))
+
+
+def _per_thousand(summary: Summary) -> str:
+    each = summary.cost_per_trial_usd
+    return money(None if each is None else each * 1000)
+
+
+def _cost(findings: Findings) -> Iterator[str]:
+    summaries = list(findings.variants.values())
+    total = _total(summary.cost_usd for summary in summaries if summary.trials or summary.retests)
+    known = sum(summary.known_cost_usd for summary in summaries)
+    if any(summary.cost_per_trial_usd for summary in summaries):
+        line = f"{_across(findings, _per_thousand)} per 1,000 trials"
+        if len(summaries) <= 2 and all(summary.cost_per_pass_usd for summary in summaries):
+            line += f"; {_across(findings, lambda s: money(s.cost_per_pass_usd))} per pass"
+        yield line
+    parts = [f"{money(total)} in all" if total else money(total)]
+    if total is None and known:
+        parts = [f"total unknown, at least {money(known)}"]
+    if (judging := _total(s.judge_cost_usd for s in summaries if s.trials or s.retests)) != 0:
+        parts = [f"agents {parts[0]}", f"judging {money(judging)}"]
+    savings = {
+        "caching": sum(summary.saved_by_cache_usd for summary in summaries),
+        "batches": sum(summary.saved_by_batch_usd for summary in summaries),
+    }
+    parts += [f"{how} saved {money(saved)}" for how, saved in savings.items() if saved > 0]
+    yield "; ".join(parts)
+
+
+def _latency(findings: Findings) -> list[str]:
+    if not any((s.p95_latency_s or 0) >= 0.005 for s in findings.variants.values()):
+        return []
+    line = f"median {_across(findings, lambda s: seconds(s.median_latency_s))}"
+    if len(findings.variants) <= 2:
+        line += f"; 95th percentile {_across(findings, lambda s: seconds(s.p95_latency_s))}"
+    return [line]
+
+
+def _judges(findings: Findings) -> Iterator[str]:
+    for judge in findings.record.judges:
+        yield "; ".join(
+            [f"{judge.name} ({', '.join(judge.models)}): {judge.standing}", *judge.cautions]
+        )

@@ -1,0 +1,101 @@
+"""The case grid, within an allowance that keeps a page quick to build and to open."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from markupsafe import Markup
+
+from workbench.records.case import Case
+from workbench.records.findings import CaseRow
+from workbench.records.trial import Trial
+from workbench.views.marks import marks, needs_a_look, retests
+from workbench.views.templating import macros
+from workbench.views.trials import MOST_CHOICES, choices, has_content
+
+UNFOLDED_ROWS = 30
+
+
+@dataclass(slots=True)
+class Allowance:
+    """What a grid may still spend. Diffs take time by the pair of trials, and space by the byte."""
+
+    rows: int
+    pairs: int
+    size: int
+
+    def share(self, ways: int) -> Allowance:
+        return Allowance(self.rows // ways, self.pairs // ways, self.size // ways)
+
+    def take(self, html: Markup, pairs: int) -> bool:
+        """Whether a diff fits. One that does not still uses up its pairs, as it took the time."""
+        self.pairs -= pairs
+        size = len(html.encode(errors="replace"))
+        if size > self.size:
+            return False
+        self.size -= size
+        return True
+
+
+def grid(
+    rows: Sequence[CaseRow], cases: Mapping[str, Case], names: tuple[str, str], allowance: Allowance
+) -> Markup:
+    shown = rows[: allowance.rows]
+    openable = [row for row in shown if row.case_id in cases or has_content(row)]
+    bodies = _bodies(openable, cases, allowance)
+    notable = [row for row in shown if needs_a_look(row)]
+    folded = {"more": notable[UNFOLDED_ROWS:]}
+    for state in ("stable", "not run"):
+        folded[state] = [row for row in shown if row.state == state]
+    html: Markup = macros("grid").grid(
+        unfolded=notable[:UNFOLDED_ROWS],
+        folded=folded,
+        bodies=bodies,
+        names=names if any(row.baseline for row in shown) else names[1:],
+        trial_marks=_trial_marks,
+        left_out=len(rows) - len(shown),
+        unopened=len(openable) - len(bodies),
+    )
+    return html
+
+
+def _bodies(
+    rows: Sequence[CaseRow], cases: Mapping[str, Case], allowance: Allowance
+) -> dict[str, Markup]:
+    """Worst first, each row gets its most telling pair; what is left goes on trial pickers."""
+    bodies: dict[str, Markup] = {}
+    notable = [row for row in rows if needs_a_look(row)]
+    quiet = [row for row in rows if not needs_a_look(row)]
+    # The very worst rows get their pickers before a long tail can use up the allowance.
+    for group in (notable[:UNFOLDED_ROWS], notable[UNFOLDED_ROWS:], quiet):
+        for most in (1, MOST_CHOICES):
+            for row in group:
+                if allowance.pairs <= 0:
+                    return bodies
+                _add_body(bodies, row, cases.get(row.case_id), most, allowance)
+    return bodies
+
+
+def _add_body(
+    bodies: dict[str, Markup], row: CaseRow, case: Case | None, most: int, allowance: Allowance
+) -> None:
+    before, after = choices(row)
+    pairs = (len(before[:most]) or 1) * (len(after[:most]) or 1)
+    if most > 1:
+        opening = len(bodies.get(row.case_id, ""))
+        if pairs == 1 or not opening or opening * pairs > allowance.size // 3:
+            return
+    html = macros("diff").picker(case, before, after, most)
+    if allowance.take(html, pairs):
+        allowance.size += len(bodies.get(row.case_id, ""))
+        bodies[row.case_id] = html
+
+
+def _trial_marks(trials: Sequence[Trial]) -> Markup:
+    """Built here, a run of like marks to an element: a large report has over 100,000 marks."""
+    runs = groupby(marks(trials))
+    html = "".join(f'<b class="{tone}">{mark * len(list(run))}</b>' for (mark, tone), run in runs)
+    again = retests(trials)
+    return Markup(f"{html}<small>retests {again}</small>" if again else html)

@@ -1,0 +1,160 @@
+"""The decision in one line, from the gate and the verdict together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from workbench.records.findings import Contrast, Findings, Summary
+from workbench.views.wording import Tone, count, listed, percent, points
+
+STOPS = {
+    "budget": "the budget ran out",
+    "interrupted": "the run was interrupted",
+    "fault": "a fault stopped the run",
+    None: "some trials were not run",
+}
+
+
+class Headline(NamedTuple):
+    tone: Tone
+    decision: str
+    because: str
+
+    def __str__(self) -> str:
+        return f"{self.decision}: {self.because}"
+
+
+def headline(findings: Findings) -> Headline:
+    if len(findings.comparisons) == 1:
+        return contrast_headline(findings, findings.comparisons[0])
+    if findings.comparisons:
+        return _several_candidates(findings)
+    return _no_baseline(findings)
+
+
+def contrast_headline(findings: Findings, contrast: Contrast) -> Headline:
+    if contrast.gate == "fail":
+        return Headline("bad", f"Don't ship {contrast.candidate}", _harm(contrast))
+    if contrast.gate == "pass":
+        return _passed(contrast)
+    sides = [findings.variants[name] for name in (contrast.baseline, contrast.candidate)]
+    return (
+        _unfinished(findings) or _outage(sides) or Headline("open", "Can't tell", _doubt(contrast))
+    )
+
+
+def is_unfinished(findings: Findings) -> bool:
+    return bool(findings.record.stopped or findings.record.missing)
+
+
+def _unfinished(findings: Findings) -> Headline | None:
+    if is_unfinished(findings):
+        return Headline("open", "Unfinished", STOPS[findings.record.stopped])
+    return None
+
+
+def _outage(summaries: Iterable[Summary]) -> Headline | None:
+    """Where half of a variant's trials have no outcome, the errors are the news."""
+    down = [side for side in summaries if side.errors and side.errors * 2 >= side.trials]
+    if not down:
+        return None
+    errors, trials = sum(side.errors for side in down), sum(side.trials for side in down)
+    if any(side.agent_errors for side in down):
+        return Headline(
+            "open", "Can't tell", f"an outage hit {errors:,} of {count(trials, 'trial')}"
+        )
+    return Headline("open", "Can't tell", f"{errors:,} of {count(trials, 'trial')} went ungraded")
+
+
+def _size(contrast: Contrast) -> str:
+    where = " on the failing cases" if contrast.scope == "failing cases" else ""
+    return f"{points(abs(contrast.delta or 0)).lstrip('+')} points {contrast.verdict}{where}"
+
+
+def _harm(contrast: Contrast) -> str:
+    harms = [_size(contrast)] if contrast.verdict == "worse" else []
+    if contrast.regressed:
+        harms.append(f"{count(len(contrast.regressed), 'case')} broke")
+    return ", and ".join(harms) or "it fails a rule of the gate"
+
+
+def _doubt(contrast: Contrast) -> str:
+    if contrast.errors_could_change_verdict:
+        return "errors could change the answer"
+    if contrast.suspect:
+        doubt = f"{count(len(contrast.suspect), 'case')} may have broken"
+        return f"{_size(contrast)}, but {doubt}" if contrast.verdict == "better" else doubt
+    if contrast.unknown:
+        return f"errors may hide a regression in {count(len(contrast.unknown), 'case')}"
+    if not contrast.comparable and not contrast.was_passing:
+        return "no case can be compared"
+    return "the gate is undecided"
+
+
+def _passed(contrast: Contrast) -> Headline:
+    if contrast.regressed or contrast.verdict == "worse":
+        return Headline("open", "Passes your gate", f"but {_harm(contrast)}")
+    if contrast.scope == "regressions only":
+        checked = count(contrast.comparable or contrast.was_passing, "case")
+        return Headline("good", "No regression found", f"{checked} checked")
+    on_failing = contrast.scope == "failing cases"
+    if contrast.verdict == "better" and on_failing and not contrast.was_passing:
+        return Headline("open", "Promising", f"{_size(contrast)}; no passing case was checked")
+    if contrast.verdict == "better":
+        return Headline("good", f"Ship {contrast.candidate}", _size(contrast))
+    where = " on the failing cases" if on_failing else ""
+    if contrast.verdict == "equivalent":
+        margin = f"{contrast.margin * 100:g} points"
+        return Headline("plain", "No difference", f"within {margin} of each other{where}")
+    return Headline("open", f"Can't tell which is better{where}", "no regression found")
+
+
+def _several_candidates(findings: Findings) -> Headline:
+    contrasts = findings.comparisons
+    baseline = contrasts[0].baseline
+    lines = {contrast.candidate: contrast_headline(findings, contrast) for contrast in contrasts}
+    good = [contrast for contrast in contrasts if lines[contrast.candidate].tone == "good"]
+    if good:
+        return _winners(good, lines[good[0].candidate])
+    if all(contrast.gate == "fail" for contrast in contrasts):
+        return Headline("bad", f"Keep {baseline}", "every candidate fails the gate")
+    if all(line.decision == "No difference" for line in lines.values()):
+        return lines[contrasts[0].candidate]
+    return (
+        _unfinished(findings)
+        or _outage(findings.variants.values())
+        or Headline(
+            "open", "No clear winner", f"no candidate is shown to be safely better than {baseline}"
+        )
+    )
+
+
+def _winners(good: Sequence[Contrast], first: Headline) -> Headline:
+    names = [contrast.candidate for contrast in sorted(good, key=lambda c: -(c.delta or 0))]
+    if good[0].scope == "regressions only":
+        return Headline("good", "No regression found", f"in {listed(names)}")
+    if len(good) == 1:
+        return first
+    which = listed(names, last="or") if len(names) <= 3 else f"one of {len(names)} candidates"
+    where = " on the failing cases" if good[0].scope == "failing cases" else ""
+    because = f"each beats {good[0].baseline}{where}; they were not tested against each other"
+    return Headline("good", f"Ship {which}", because)
+
+
+def _no_baseline(findings: Findings) -> Headline:
+    summaries = list(findings.variants.values())
+    rates = [summary.pass_rate for summary in summaries if summary.pass_rate is not None]
+    if findings.gate != "fail" and (blocked := _unfinished(findings) or _outage(summaries)):
+        return blocked
+    if not rates:
+        return Headline("open", "Can't tell", "there are no trials")
+    if len(summaries) > 1:
+        spread = f"pass rates from {percent(min(rates))} to {percent(max(rates))}"
+        return Headline("plain", count(len(summaries), "variant"), spread)
+    passed = f"{summaries[0].passed:,} of {count(summaries[0].trials, 'trial')} passed"
+    if findings.gate == "pass":
+        return Headline("good", "Passes", passed)
+    if findings.gate == "fail":
+        return Headline("bad", "Does not pass", passed)
+    return Headline("open", "Can't tell", passed)

@@ -1,0 +1,60 @@
+"""A mark for each trial and a tone for each state, so that colour is never the only cue."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from workbench.records.findings import CaseRow
+from workbench.records.trial import Outcome, Trial
+from workbench.views.wording import Tone
+
+MOST_MARKS = 10
+OUTCOMES: dict[Outcome, tuple[str, str, Tone]] = {
+    "passed": ("✓", "passed", "good"),
+    "failed": ("✗", "failed", "bad"),
+    "refused": ("R", "refused", "bad"),
+    "truncated": ("T", "truncated", "bad"),
+    "error": ("!", "error", "open"),
+    "grader_error": ("?", "grader error", "open"),
+}
+LEGEND = "  ".join(f"{mark} {word}" for mark, word, _ in OUTCOMES.values())
+TONES: dict[str, Tone] = {
+    "regressed": "bad",
+    "failing": "bad",
+    "suspect": "open",
+    "errors": "open",
+    "fixed": "good",
+    "improved": "good",
+    "pass": "good",
+    "fail": "bad",
+    "undecided": "open",
+}
+"""By a case's or a gate's state. Others are plain."""
+
+
+def needs_a_look(row: CaseRow) -> bool:
+    return row.state not in ("stable", "not run")
+
+
+def marks(trials: Sequence[Trial]) -> list[tuple[str, Tone]]:
+    """A mark for each measured trial; for a great many, a count of each outcome."""
+    outcomes = [trial.outcome for trial in trials if trial.purpose == "measure"]
+    if len(outcomes) > MOST_MARKS:
+        return [
+            (f"{outcomes.count(outcome)}{mark} ", tone)
+            for outcome, (mark, _, tone) in OUTCOMES.items()
+            if outcome in outcomes
+        ]
+    return [OUTCOMES[outcome][::2] for outcome in outcomes]
+
+
+def retests(trials: Sequence[Trial]) -> str:
+    """Passes among the retests, such as "2/8"."""
+    passed = [trial.passed for trial in trials if trial.purpose == "retest"]
+    return f"{passed.count(True)}/{len(passed)}" if passed else ""
+
+
+def plain_marks(trials: Sequence[Trial]) -> str:
+    again = retests(trials)
+    shown = "".join(mark for mark, _ in marks(trials)).strip()
+    return f"{shown} (retests {again})".strip() if again else shown

@@ -1,0 +1,112 @@
+"""The card's sentences about how the run went: what differed, stopped, broke or was replayed."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+
+from workbench.records.findings import Contrast, Findings
+from workbench.views.facts import by_candidate, capped
+from workbench.views.headline import is_unfinished
+from workbench.views.wording import count, listed, money, one_line, sentence
+
+SETTINGS = {
+    "model": "the model",
+    "system": "the system prompt",
+    "prompt": "the prompt template",
+    "examples": "the examples",
+    "tools": "the tools",
+    "tool_code": "the tools' code",
+    "task": "the task function",
+    "url": "the URL",
+}
+
+
+def context(findings: Findings) -> list[str]:
+    """What a reader needs in order to know what the figures are about."""
+    record = findings.record
+    described = any(variant.settings for variant in record.variants)
+    said = capped(by_candidate(findings.comparisons, _what_differs)) if described else ()
+    return [*map(sentence, said), *_graded(findings), *_early_stop(findings), *_replay(findings)]
+
+
+def warnings(findings: Findings) -> list[str]:
+    """What went wrong with the run itself, and how to put it right."""
+    return [*_unfinished(findings), *_errors(findings)]
+
+
+def _what_differs(contrast: Contrast) -> str:
+    things = [SETTINGS.get(key, key) for key in contrast.differs_in]
+    if not things:
+        return "No setting differs between the variants"
+    if len(things) == 1:
+        return f"Only {things[0]} changed"
+    return f"{len(things)} things changed ({listed(things, 8)}), so no one of them can be credited or blamed"
+
+
+def _graded(findings: Findings) -> Iterator[str]:
+    summaries = findings.variants.values()
+    trials = sum(summary.trials for summary in summaries)
+    if trials and not any(summary.errors or summary.broken_grades for summary in summaries):
+        yield f"{count(trials, 'trial')} graded, no errors."
+    if retests := sum(summary.retests for summary in summaries):
+        yield f"{count(retests, 'retest')} of single cases ran too, outside the rates."
+
+
+def _early_stop(findings: Findings) -> Iterator[str]:
+    if not findings.record.sequential:
+        return
+    left = min(len(contrast.not_run) for contrast in findings.comparisons)
+    ran = max(contrast.comparable for contrast in findings.comparisons)
+    rest = f"{left:,} were not run" if left else "none was left out"
+    yield f'With trials="auto", {count(ran, "case")} ran in random order and {rest}.'
+
+
+def _replay(findings: Findings) -> Iterator[str]:
+    replayed = [trial.ran_at for trial in findings.record.trials if trial.replayed]
+    if not replayed:
+        return
+    days = sorted({moment[:10] for moment in replayed if moment})
+    when = f" from {' to '.join(dict.fromkeys([days[0], days[-1]]))}" if days else ""
+    yield (
+        f"Replayed {count(len(replayed), 'stored trial')}{when}; "
+        "their cost and latency are the original ones."
+    )
+
+
+def _again(findings: Findings) -> str:
+    return f"run again with name={json.dumps(findings.record.name, ensure_ascii=False)}"
+
+
+def _unfinished(findings: Findings) -> Iterator[str]:
+    record = findings.record
+    if not is_unfinished(findings):
+        return
+    cause, remedy = {
+        "budget": (
+            f"Stopped at the budget of {money(record.budget_usd)}",
+            " and a higher budget_usd",
+        ),
+        "interrupted": ("Interrupted", ""),
+        "fault": ("Stopped by a fault", " once it is mended"),
+        None: ("Unfinished", ""),
+    }[record.stopped]
+    left = f", with {count(record.missing, 'trial')} not run" if record.missing else ""
+    yield f"{cause}{left}. Finished trials are kept. To resume, {_again(findings)}{remedy}."
+
+
+def _errors(findings: Findings) -> Iterator[str]:
+    summaries = findings.variants.values()
+    errors = sum(summary.errors for summary in summaries)
+    if errors:
+        reasons = Counter(t.reason for t in findings.record.trials if t.passed is None)
+        commonest = "".join(one_line(reason, 160) for reason, _ in reasons.most_common(1))
+        retry = f" To retry, call result.retry_errors() or {_again(findings)}."
+        yield (
+            f"{count(errors, 'trial')} ended in an error, which counts as not passed. "
+            f"{'Most often' if len(reasons) > 1 else 'The error'}: {sentence(commonest)}"
+            f"{'' if findings.record.study == 'recorded' else retry}"
+        )
+    elif broken := sum(summary.broken_grades for summary in summaries):
+        yield f"{count(broken, 'grade')} ended in a grader error, which changed no trial's outcome."

@@ -1,0 +1,115 @@
+"""Choose the trials that a case's diff offers, and read what a trial holds for display."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.records.case import Case
+from workbench.records.findings import CaseRow
+from workbench.records.trial import Trial
+from workbench.views.wording import as_text, count, money, seconds
+
+MOST_CHOICES = 6
+"""Distinct trials a side in a picker. The stylesheet has a rule for each."""
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """One trial, standing for those that did and scored exactly the same."""
+
+    trial: Trial
+    alike: Sequence[Trial]
+
+    @property
+    def label(self) -> str:
+        name = (
+            f"retest {self.trial.number}" if self.trial.purpose == "retest" else self.trial.number
+        )
+        return f"{name} +{len(self.alike) - 1} alike" if len(self.alike) > 1 else str(name)
+
+
+def choices(row: CaseRow) -> tuple[list[Choice], list[Choice]]:
+    """Each side's distinct trials. The first of each makes the most telling pair."""
+    gained = row.state in ("fixed", "improved")
+    return _ranked(row.baseline, passing=not gained), _ranked(row.candidate, passing=gained)
+
+
+def _ranked(trials: Sequence[Trial], *, passing: bool) -> list[Choice]:
+    groups: dict[object, list[Trial]] = {}
+    for trial in trials:
+        same = trial.outcome, trial.output, trial.reason, repr(trial.tool_calls), trace_url(trial)
+        groups.setdefault(same, []).append(trial)
+    found = [Choice(alike[0], alike) for alike in groups.values()]
+    found.sort(key=lambda choice: (choice.trial.passed is not passing, choice.trial.passed is None))
+    # One of each outcome comes first, so that no kind of ending is crowded out of the picker.
+    firsts = {choice.trial.outcome: choice for choice in reversed(found)}
+    return sorted(found, key=lambda choice: firsts[choice.trial.outcome] is not choice)
+
+
+def has_content(row: CaseRow) -> bool:
+    """Bare pass-or-fail records have nothing to open."""
+    return any(
+        trial.output
+        or trial.tool_calls
+        or trial.error
+        or trial.transcript
+        or trace_url(trial)
+        or any(grade.explanation for grade in trial.grades)
+        for trial in (*row.candidate, *row.baseline)
+    )
+
+
+def trace_url(trial: Trial) -> str | None:
+    url = trial.metadata.get("trace_url")
+    return url if isinstance(url, str) and url.lower().startswith(("http://", "https://")) else None
+
+
+def trial_details(trial: Trial) -> str:
+    parts = [trial.model] if trial.model else []
+    if (trial.latency_s or 0) >= 0.001:
+        parts.append(seconds(trial.latency_s))
+    if trial.usage:
+        parts.append(count(trial.usage.output_tokens, "output token"))
+    if trial.cost_usd:
+        parts.append(money(trial.cost_usd))
+    if trial.replayed:
+        parts.append(f"replayed from {trial.ran_at[:10]}" if trial.ran_at else "replayed")
+    return " · ".join(parts)
+
+
+def case_fields(case: Case) -> Iterator[tuple[str, str]]:
+    """What the case asks and expects, as labelled text."""
+    for name, value in case.to_dict().items():
+        if name == "input" and isinstance(value, list):
+            yield from turns(value)
+        elif isinstance(value, list) and all(isinstance(item, str) for item in value):
+            yield name, ", ".join(value)
+        elif name not in ("id", "selected_by") and (value != "" or name == "expected"):
+            yield name, as_text(value) or '""'
+
+
+def turns(messages: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
+    """Messages in Anthropic's shape as labelled text, a block at a time."""
+    for message in messages:
+        content = message.get("content")
+        for block in content if isinstance(content, (list, tuple)) else [content]:
+            yield _turn(str(message.get("role", "")), block)
+
+
+def _turn(role: str, block: object) -> tuple[str, str]:
+    match block:
+        case {"type": "text", "text": text}:
+            return role, as_text(text)
+        case {"type": "thinking", "thinking": text}:
+            return "thinking", as_text(text)
+        case {"type": "tool_use", "name": name, "input": arguments}:
+            return f"calls {name}", as_text(arguments)
+        case {"type": "tool_result", "is_error": True, "content": content}:
+            return "tool error", as_text(content)
+        case {"type": "tool_result", "content": content}:
+            return "tool result", as_text(content)
+        case {"type": "image" | "document" | "redacted_thinking" as kind}:
+            return role, f"({kind}, not shown)"
+    return role, as_text(block)
