@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Literal
 
 import anthropic
@@ -9,6 +10,7 @@ import httpx2
 
 from workbench.models.calls import Request, encode
 from workbench.models.endpoints import CONNECT_TIMEOUT_S, READ_TIMEOUT_S, Answer, Endpoint
+from workbench.models.rules import claude_problems
 from workbench.records.errors import FatalError, InputError
 from workbench.records.secrets import Redactor
 
@@ -19,6 +21,9 @@ class AnthropicEndpoint(Endpoint):
     def __init__(self, base_url: str | None) -> None:
         self._client = client = _connect(base_url)
         super().__init__(str(client.base_url), client.api_key, client.auth_token)
+
+    def problems(self, request: Request) -> Iterator[str]:
+        return claude_problems(request)
 
     async def send(self, request: Request) -> Answer:
         response = await self.fetch("post", "/v1/messages", encode(request), request["model"])

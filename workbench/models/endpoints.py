@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from workbench.models.calls import Json, Request, read_usage
@@ -47,6 +47,14 @@ class Endpoint(ABC):
         self.has_answered = False
         self.redact = Redactor([*filter(None, keys), *endpoint_secrets(url, {})])
 
+    def problems(self, request: Request) -> Iterator[str]:
+        """Each setting that would be rejected or silently dropped, with its remedy."""
+        if "thinking" in request:
+            yield f"{request['model']} takes no thinking setting. Leave it out, or give effort=."
+
+    async def prepare(self, request: Request) -> None:  # noqa: B027 - most need no set-up
+        """Get ready for the request. It is quick after the first time."""
+
     @abstractmethod
     async def send(self, request: Request) -> Answer:
         """Make one attempt. Raises `HttpFault`, or `FatalError` where every call is doomed."""
@@ -83,7 +91,9 @@ class Endpoint(ABC):
             if kind is NotSent or error.__cause__ is None:
                 break
             error = error.__cause__
-        return kind(self.redact(f"no answer from {self.address}: {error or type(error).__name__}"))
+        return kind(
+            self.redact(f"no answer from {self.address}: {str(error) or type(error).__name__}")
+        )
 
     def rejected(
         self, model: str, status: int, body: str, headers: Mapping[str, str]
@@ -98,7 +108,7 @@ class Endpoint(ABC):
             )
         if status in (401, 403):
             return FatalError(f"{self.address} refused the credentials ({said}). {self.key_remedy}")
-        if status == 404:
+        if status == 404 and model:
             return FatalError(
                 f"{self.address} does not know the model {model!r} ({said}). Check the model's "
                 "id and the base URL."

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import nullcontext
-from typing import Self
+from typing import TYPE_CHECKING, Self, cast
 
+from workbench.models.batch_api import BatchApi
+from workbench.models.batches import NOT_BILLED, Batcher
 from workbench.models.budget import Budget
+from workbench.models.caching import PromptCache
 from workbench.models.calls import Journal, Json, Meter, Reply, Request, read_usage, split_model
 from workbench.models.endpoints import Endpoint
 from workbench.models.lane import Call, Lane, Till
 from workbench.models.pacing import Pacer
 from workbench.models.prices import Prices, prompt_tokens
-from workbench.models.rules import claude_problems
 from workbench.models.tokens import count_input
-from workbench.records.errors import CallError, FatalError, refuse
+from workbench.records.errors import CallError, FatalError, import_extra, refuse
 from workbench.records.hashing import digest
 from workbench.records.trial import Usage
+
+if TYPE_CHECKING:
+    from workbench.models.anthropic_api import AnthropicEndpoint
 
 UNFINISHED = ("tool_use", "pause_turn")
 
@@ -42,18 +47,24 @@ class Gateway:
         self._till = Till(budget, prices, seats)
         self._endpoints: dict[tuple[str, str | None], Endpoint] = {}
         self._lanes: dict[tuple[str, str | None], Lane] = {}
+        self._batchers: dict[Endpoint, Batcher] = {}
+        self._cache = PromptCache()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        for batcher in self._batchers.values():
+            await batcher.close()
         for endpoint in self._endpoints.values():
             await endpoint.close()
 
     def check(self, request: Request) -> None:
         """Raise `InputError` for whatever is known to doom the request. Nothing is sent."""
         model = request["model"]
-        problems = list(claude_problems(request))
+        problems = list(self._endpoint(request).problems(request))
+        if self._batch and split_model(model)[0] != "anthropic":
+            problems.append(f"batch=True needs Anthropic's models, not {model}. Leave it out.")
         if self.budget.is_user_set and not self.prices.knows(model):
             problems.append(
                 f"budget_usd cannot be enforced, because {model} has no known price. Check its "
@@ -61,12 +72,11 @@ class Gateway:
                 "million tokens."
             )
         refuse(problems)
-        self._endpoint(request)
 
     async def prepare(self, request: Request) -> None:
         """Do the slow set-up that must not count as a trial's latency."""
         self.prices.knows(request["model"])
-        self._endpoint(request)
+        await self._endpoint(request).prepare(request)
 
     async def call(self, request: Request, meter: Meter) -> Reply:
         """Get one reply, and add what it cost to `meter`.
@@ -89,11 +99,36 @@ class Gateway:
         if meter.timeout_s is not None and before >= meter.timeout_s:
             raise CallError(f"timed out after {meter.timeout_s:g} s")
         sent = {name: value for name, value in request.items() if name != "base_url"}
-        message = await self._lane(request).call(Call(sent, meter, count_input(sent)))
+        call = Call(sent, meter, count_input(sent))
+        await self._endpoint(request).prepare(request)
+        try:
+            if split_model(request["model"])[0] == "anthropic":
+                batcher = self._batcher(request)
+                # It was paid for under an earlier run's cap, whether or not this run batches.
+                result = await batcher.reattach(key)
+                if result["type"] == NOT_BILLED["type"]:
+                    await self._cache.mark(call, lead=not self._batch)
+                    result = await self._submit(batcher, call, key) if self._batch else {}
+                if result:
+                    return batcher.entry(request["model"], result)
+            message = await self._lane(request).call(call)
+        finally:
+            call.tried.set()
         entry = {"message": message, "working_s": meter.working_s - before}
+        self._cache.note(call, went_on=message["stop_reason"] in UNFINISHED)
         if self._journal and message["stop_reason"] in UNFINISHED:
             self._journal.put(key, entry)
         return entry
+
+    async def _submit(self, batcher: Batcher, call: Call, key: str) -> Json:
+        worst_case = self._till.worst_case(call, batch=True)
+        async with self.budget.reserve(worst_case, ahead=call.goes_ahead) as hold:
+            result = await batcher.submit(key, call.request)
+            if result["type"] == "succeeded":
+                self._till.settle(hold, call, result["message"], batch=True)
+            else:
+                hold.settle(0.0)
+        return result
 
     def _account(self, model: str, entry: Json, meter: Meter) -> Reply:
         message, batch = entry["message"], entry.get("batch", False)
@@ -116,15 +151,39 @@ class Gateway:
         place = (request["model"], request.get("base_url"))
         if place not in self._lanes:
             endpoint = self._endpoint(request)
-            ceiling = self._concurrency or endpoint.most_in_flight
-            pacer = Pacer(ceiling, chosen=bool(self._concurrency))
+            chosen = None if split_model(place[0])[0] == "local" else self._concurrency
+            pacer = Pacer(chosen or endpoint.most_in_flight, chosen=bool(chosen))
             self._lanes[place] = Lane(endpoint, pacer, self._till)
         return self._lanes[place]
 
-    def _endpoint(self, request: Request) -> Endpoint:
-        place = (split_model(request["model"])[0], request.get("base_url"))
-        if place not in self._endpoints:
-            from workbench.models.anthropic_api import AnthropicEndpoint
+    def _batcher(self, request: Request) -> Batcher:
+        endpoint = self._endpoint(request)
+        if endpoint not in self._batchers:
+            api = BatchApi(cast("AnthropicEndpoint", endpoint))
+            self._batchers[endpoint] = Batcher(api, self._journal)
+        return self._batchers[endpoint]
 
-            self._endpoints[place] = AnthropicEndpoint(place[1])
+    def _endpoint(self, request: Request) -> Endpoint:
+        model, base_url = request["model"], request.get("base_url")
+        provider = split_model(model)[0]
+        place = (model if provider == "local" else provider, base_url)
+        if place not in self._endpoints:
+            self._endpoints[place] = _connect(model, base_url)
         return self._endpoints[place]
+
+
+def _connect(model: str, base_url: str | None) -> Endpoint:
+    """Each provider's library takes up to a second to import, so load only the one in use."""
+    provider = split_model(model)[0]
+    if provider == "local":
+        from workbench.models.local import LocalEndpoint
+
+        return LocalEndpoint(model)
+    if provider == "openai":
+        import_extra("openai", "openai")
+        from workbench.models.openai_api import OpenAIEndpoint
+
+        return OpenAIEndpoint(base_url)
+    from workbench.models.anthropic_api import AnthropicEndpoint
+
+    return AnthropicEndpoint(base_url)
