@@ -11,10 +11,11 @@ import numpy as np
 from workbench.stats.rates import Floats, Mask
 
 _RATES = np.array([0.005, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.995])
-# Most real cases nearly always pass or nearly always fail.
-_UNCHANGED = np.array([0.27, 0.07, 0.06, 0.06, 0.06, 0.06, 0.06, 0.08, 0.28])
-_BEFORE_A_BREAK = np.array([0, 0, 0, 0.002, 0.01, 0.02, 0.06, 0.15, 0.76])
-_AFTER_A_BREAK = np.array([0.35, 0.15, 0.25, 0.12, 0.1, 0.02, 0.01, 0, 0])
+# Most real cases nearly always pass or nearly always fail. The weights were tuned by simulation,
+# for the most breaks found in the fewest trials over reliable, mixed and flaky suites.
+_UNCHANGED = np.array([0.787, 0.03, 0.016, 0.016, 0.005, 0.005, 0.008, 0.011, 0.122])
+_BEFORE_A_BREAK = np.array([0, 0, 0, 0.002, 0.01, 0.025, 0.04, 0.105, 0.818])
+_AFTER_A_BREAK = np.array([0.35, 0.09, 0.27, 0.125, 0.135, 0.02, 0.01, 0, 0])
 _SMALLEST_BREAK = 0.19
 
 

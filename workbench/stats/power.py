@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from workbench.stats.intervals import change_interval, verdict
+from workbench.stats.intervals import change_interval
 from workbench.stats.rates import Floats
 
 POWER = 0.8
@@ -18,7 +18,6 @@ MOST_TRIALS = 50
 
 _LIKELY = float(ndtri(POWER))
 _LIKELY_BOTH_WAYS = float(ndtri((1 + POWER) / 2))
-_PLAUSIBLE = float(ndtri(0.9))
 
 
 def trial_noise(passes: Floats, trials: Floats) -> float | None:
@@ -73,11 +72,7 @@ class Forecast:
     def could_settle(self, factor: float) -> bool:
         """Whether `factor` times the trials might, with some luck, give a verdict."""
         changes, wobble = self._repeated(factor)
-        size, luck = abs(changes.mean()), _PLAUSIBLE * wobble
-        return any(
-            self._verdict(changes, len(changes), mean) != "inconclusive"
-            for mean in (size + luck, max(0.0, size - luck))
-        )
+        return self._settled(changes, len(changes), -wobble, -wobble)
 
     def _repeated(self, factor: float) -> tuple[Floats, float]:
         """The changes with less noise in them, and how far their mean may move on the way."""
@@ -87,18 +82,18 @@ class Forecast:
         return mean + (self.changes - mean) * np.sqrt(kept), np.sqrt(removed / len(self.changes))
 
     def _likely(self, changes: Floats, cases: int, wobble: float) -> bool:
-        size = abs(changes.mean())
-        return (
-            self._verdict(changes, cases, size - _LIKELY * wobble) == "better"
-            or self._verdict(changes, cases, size + _LIKELY_BOTH_WAYS * wobble) == "equivalent"
-        )
+        return self._settled(changes, cases, _LIKELY * wobble, _LIKELY_BOTH_WAYS * wobble)
 
-    def _verdict(self, changes: Floats, cases: int, size: float) -> str:
-        """The verdict on changes of this shape, turned into a gain with a mean of `size`."""
+    def _settled(self, changes: Floats, cases: int, shrink: float, grow: float) -> bool:
+        """Whether a difference shows though it shrinks, or stays in the margin though it grows."""
+        size = abs(changes.mean())
         levels, counts = np.unique(changes * (-1 if changes.mean() < 0 else 1), return_counts=True)
-        levels = np.clip(levels + size - abs(changes.mean()), -1, 1)
-        interval = change_interval(levels, counts / len(changes), cases, self.confidence)
-        return verdict(interval, self.margin)
+
+        def interval(shift: float) -> tuple[float, float]:
+            moved = np.clip(levels + max(shift, -size), -1, 1)
+            return change_interval(moved, counts / len(changes), cases, self.confidence)
+
+        return interval(-shrink)[0] > 0 or max(np.abs(interval(grow))) <= self.margin
 
 
 def _least(options: range, enough: Callable[[int], bool]) -> int | None:

@@ -20,15 +20,17 @@ Outcomes = Sequence[bool | None]
 Finding = Literal["regressed", "suspect", "cleared"]
 
 SCREEN_ROUNDS = 4
-PAIRS_BY_ROUND = (2, 2, 2, 3, 4, 6, 9, 12)
-CLEAR_BELOW = 0.2
-"""The Bayes factor at which a case is let go."""
-GRACE_PAIRS = 4
+PAIRS_BY_ROUND = (2, 2, 2, 3, 5, 8, 14, 24)
+CLEAR_BELOW = 0.49
+"""The Bayes factor at which a case is let go: with no failure, after three passes."""
+GRACE_PAIRS = 1.5
 """Past this many pairs a real break should have shown, so the bar for staying open rises."""
-CONFIRM_ABOVE = 20.0
-PRIOR_ODDS = 0.05
-MOST_REMEMBERED = 4
-"""History counts as this many trials at most, since an agent can drift."""
+CONFIRM_ABOVE = 50.0
+"""The Bayes factor that ends a case's screen, and above which it is never let go."""
+PRIOR_ODDS = 0.01
+MOST_REMEMBERED = 8
+STALE = 0.05
+"""Agents drift, so history counts as a few trials at most, and has this chance of being wrong."""
 PATIENCE = 3
 """Rounds in a row with nothing but errors, after which a case is left unsettled."""
 
@@ -92,13 +94,15 @@ class Retest:
 
     def _review(self) -> None:
         known = self._seen + self._prior
-        self._odds = log_odds(known)
+        self._odds = np.logaddexp(
+            log_odds(known) + np.log(1 - STALE), log_odds(self._seen) + np.log(STALE)
+        )
         self._dipped |= dipped(self._seen)
         if self._round > SCREEN_ROUNDS:
             evidence = log_evidence(self._screened, self._pairs)
             self._regressed |= self._open() & convicted(evidence, self._weights, self._alpha)
         pairs = self._pairs[:, :2].sum(axis=1)
-        bar = CLEAR_BELOW * np.maximum(1, pairs / GRACE_PAIRS) ** 2
+        bar = np.clip(CLEAR_BELOW * (pairs / GRACE_PAIRS) ** 2, CLEAR_BELOW, CONFIRM_ABOVE)
         retested = (self._round > 0) & (self._failed_rounds == 0)
         checked = (self._seen[:, 2:].sum(axis=1) > 0) & ~self._unchecked()
         self._cleared |= self._open() & retested & checked & (self._odds < np.log(bar))
