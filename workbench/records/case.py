@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections.abc import Iterable, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -22,10 +21,9 @@ from pydantic import (
 from workbench.records.errors import InputError, explain, refuse
 from workbench.records.hashing import digest
 from workbench.records.limits import size_problem
+from workbench.records.near_miss import EXPECTED_NAMES, near_miss
 
 ROLES = ("system", "user", "assistant")
-# Words that are close to a field's name and yet are not a slip for it.
-ORDINARY_COLUMNS = frozenset({"check_in", "checked", "checkin", "checks_run", "inputs_seen"})
 
 
 def _as_list(value: object) -> object:
@@ -104,7 +102,7 @@ class Case(BaseModel):
         known = {name: value for name, value in fields.items() if name in FIELDS}
         other = {name: value for name, value in fields.items() if name not in FIELDS}
         for name in other:
-            if meant := near_miss(name):
+            if meant := _field_meant(name, known):
                 raise ValueError(
                     f"{name!r} is not a field. Did you mean {meant!r}? To keep it as your own "
                     f"data, put it under 'metadata' (in a table, call it 'metadata.{name}')."
@@ -192,18 +190,12 @@ class Case(BaseModel):
 FIELDS = tuple(Case.model_fields)
 
 
-@lru_cache(maxsize=4096)
-def near_miss(name: str) -> str | None:
-    """The field that `name` is probably a slip for. A slip would silently drop a check."""
-    plain = re.sub(r"[\s_-]+", "_", name.strip().lower())
-    if plain in ORDINARY_COLUMNS:
-        return None
-    for field in FIELDS:
-        if sorted(plain.replace("_", "")) == sorted(field.replace("_", "")):
-            return field
-    cutoff = 0.5 if plain.startswith(("must_", "mustnot")) else 0.82
-    close = difflib.get_close_matches(plain, FIELDS, n=1, cutoff=cutoff)
-    return close[0] if close else None
+def _field_meant(name: str, given: Mapping[str, Any]) -> str | None:
+    """The field that an unknown name was probably meant to be."""
+    plain = re.sub(r"[\s-]+", "_", name.strip().lower())
+    if plain in EXPECTED_NAMES and "expected" not in given:
+        return "expected"
+    return near_miss(name, FIELDS)
 
 
 def refuse_duplicates(cases: Iterable[Case]) -> None:

@@ -1,0 +1,178 @@
+"""Rows of text cells from CSV files and workbooks, and which of the rows is the header."""
+
+from __future__ import annotations
+
+import csv
+import datetime
+import io
+import re
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from workbench.formats.cells import plain_name
+from workbench.formats.files import open_archive
+from workbench.records.errors import InputError
+from workbench.records.limits import MAX_OUTPUT_CHARS, MAX_VALUES
+
+DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+SAMPLE_ROWS = 30
+SAMPLE_CHARS = 200_000
+MAX_SHEET_CELLS = 20 * MAX_VALUES
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    """The rows from the header down, and the line on which each starts."""
+
+    rows: list[list[str]]
+    lines: list[int]
+    format: str
+    delimiter: str = ""
+
+
+def read_csv(text: str, name: str, known: Collection[str]) -> Grid:
+    """Rows split at the delimiter that gives the most plausible header."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_OUTPUT_CHARS))
+    samples = {delimiter: _sample(text, delimiter) for delimiter in DELIMITERS}
+    delimiter = max(samples, key=lambda delimiter: _fit(samples[delimiter], known))
+    sample = samples[delimiter]
+    header = _header_index(sample, known)
+    # Where the header is typed "id, input", the space after each comma is not data.
+    after_first = sample[header][1:] if sample else []
+    padded = bool(after_first) and all(cell.startswith(" ") for cell in after_first if cell)
+    padded = padded and any(after_first)
+    stream = io.StringIO(text, newline="")
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=padded, strict=True)
+    rows, lines, line = [], [], 1
+    try:
+        for row in reader:
+            rows.append(row)
+            lines.append(line)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{name}, line {line}: {_explain(error)}") from None
+    if padded:
+        rows = [[cell.strip(" ") for cell in row] for row in rows]
+    return Grid(rows[header:], lines[header:], f"CSV with {DELIMITERS[delimiter]}", delimiter)
+
+
+def read_workbook(path: Path, known: Collection[str]) -> Grid:
+    """The visible sheet with the most plausible header."""
+    with open_archive(path):
+        sheets = _sheets(path)
+    fits = {title: _fit(rows[:SAMPLE_ROWS], known) for title, rows in sheets.items()}
+    if not fits:
+        return Grid([], [], "Excel workbook")
+    title = max(fits, key=lambda title: fits[title][0])
+    rivals = [other for other in fits if fits[other][0] >= min(fits[title][0], 2)]
+    if len(rivals) > 1:
+        raise InputError(
+            f"{path}: the sheets {' and '.join(map(repr, rivals))} could each be the table. "
+            "Hide the ones that are not, or save each as a file of its own."
+        )
+    rows = sheets[title]
+    header = _header_index(rows[:SAMPLE_ROWS], known)
+    lines = list(range(header + 1, len(rows) + 1))
+    return Grid(rows[header:], lines, f"Excel workbook, sheet {title!r}")
+
+
+def _sample(text: str, delimiter: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        stream = io.StringIO(text[:SAMPLE_CHARS], newline="")
+        rows.extend(islice(csv.reader(stream, delimiter=delimiter), SAMPLE_ROWS))
+    return rows
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def _known_count(row: Sequence[str], known: Collection[str]) -> int:
+    return len({plain_name(cell) for cell in row if len(cell) < 100}.intersection(known))
+
+
+def _header_index(rows: Sequence[Sequence[str]], known: Collection[str]) -> int:
+    """The row with the most known names, down to the first full row; else the first wide one."""
+    widths = [_filled(row) for row in rows]
+    if not any(widths):
+        return 0
+    candidates = range(widths.index(max(widths)) + 1)
+    best = max(candidates, key=lambda index: (_known_count(rows[index], known), -index))
+    is_wide = sum(width > 1 for width in widths) > widths.count(1)
+    if _known_count(rows[best], known):
+        return best
+    least = max(2, max(widths) // 2 + 1) if is_wide else 1
+    return next(index for index, width in enumerate(widths) if width >= least)
+
+
+def _fit(rows: Sequence[Sequence[str]], known: Collection[str]) -> tuple[int, bool, float, int]:
+    """How much the rows look like a table, for comparing delimiters and sheets."""
+    if not rows:
+        return (0, False, 0.0, 0)
+    start = _header_index(rows, known)
+    header, body = rows[start], [row for row in rows[start:] if _filled(row)]
+    regular = sum(len(row) == len(header) for row in body) / max(len(body), 1)
+    return (_known_count(header, known), len(header) > 1, regular, len(header))
+
+
+def _explain(error: csv.Error) -> str:
+    if "field limit" in str(error):
+        return f"a cell holds more than {MAX_OUTPUT_CHARS:,} characters. Shorten it."
+    return (
+        "a quote is not closed, or text follows the closing quote. Put the whole cell in quotes, "
+        'and write each quote inside it twice ("").'
+    )
+
+
+def _sheets(path: Path) -> dict[str, list[list[str]]]:
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings(action="ignore"), path.open("rb") as stream:
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            sheets = {sheet.title: list(_sheet_rows(sheet, path)) for sheet in visible}
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl has no error class of its own for a bad file
+        raise InputError(
+            f"{path} cannot be read as a workbook ({error!r:.200}). Save it again as .xlsx or CSV."
+        ) from None
+    return {title: rows for title, rows in sheets.items() if any(rows)}
+
+
+def _sheet_rows(sheet: Any, path: Path) -> Iterator[list[str]]:
+    sheet.reset_dimensions()  # the size that a file claims is often wrong
+    cells = 0
+    for row in sheet.iter_rows():
+        cells += len(row) + 10
+        if cells > MAX_SHEET_CELLS:
+            raise InputError(f"{path} has too many cells for a workbook. Save it as CSV.")
+        texts = ["" if cell.value is None else _shown(cell) for cell in row]
+        yield texts if any(texts) else []
+
+
+def _shown(cell: Any) -> str:
+    """A cell as its author saw it, except that no digit is rounded away."""
+    value = cell.value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, datetime.time):
+        return value.isoformat("auto" if "s" in cell.number_format else "minutes")
+    if isinstance(value, (int, float)):
+        if digits := re.fullmatch(r"0+(?:\.(0+))?", cell.number_format):
+            padded = f"{value:0{len(digits[0])}.{len(digits[1] or '')}f}"
+            if float(padded) == value:
+                return padded
+        if cell.number_format.endswith("%"):
+            return f"{value * 100:.15g}%"
+        return str(value) if isinstance(value, int) else f"{value:.15g}"
+    return re.sub("_x000[dD]_", "\r", str(value))

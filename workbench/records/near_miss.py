@@ -1,0 +1,62 @@
+"""Tell a slip for a case's field, which would silently drop a check, from a column of one's own."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Collection
+from functools import lru_cache
+
+EXPECTED_NAMES = (
+    *("expected_output", "expected_answer", "expected_result", "expected_response"),
+    *("expected_value", "expected_outcome", "correct_answer", "reference_answer"),
+    *("reference_output", "ground_truth", "gold_answer", "golden_answer", "ideal_answer"),
+)
+WANTS = r"(?:must|should)"
+FORBIDS = r"(?:(?:must|should|does|do)?(?:not|nt|never))"
+TEXT = r"(?:contains?|includes?|have|mentions?|say)"
+TOOLS = r"(?:calls?|use|invoke)(?:tools?)?"
+SYNONYMS = {
+    "must_include": rf"{WANTS}{TEXT}(?:all)?|contains|includes"
+    r"|(?:required|expected)(?:phrases|keywords|substrings|contains)",
+    "must_not_include": rf"{FORBIDS}{TEXT}(?:any)?|{WANTS}(?:exclude|avoid)"
+    r"|(?:forbidden|banned)(?:phrases|words|keywords)",
+    "must_call": rf"{WANTS}{TOOLS}|(?:required|expected)tool(?:s|calls?)?",
+    "must_not_call": rf"{FORBIDS}{TOOLS}|(?:forbidden|banned)tools?",
+    "max_tool_calls": r"max(?:imum)?(?:calls|tools|toolcalls|tooluses)|toolcalllimit",
+    "checks": rf"asserts?|assertions|{WANTS}(?:not)?(?:match|startwith|(?:include|contain)any)",
+    "expected": rf"expects?|{WANTS}(?:equal|be)",
+}
+# Words one slip away from a field.
+ORDINARY_WORDS = frozenset(
+    {"tabs", "taps", "tas", "bags", "lags", "cheeks", "chicks", "chucks", "spit", "slit", "splat"}
+)
+
+
+@lru_cache(maxsize=4096)
+def near_miss(name: str, fields: Collection[str]) -> str | None:
+    """The one of `fields` that `name` misspells, or says in other words."""
+    letters = re.sub(r"[\W_]+", "", name.lower())
+    spelt = {field.replace("_", ""): field for field in fields}
+    if letters in spelt:
+        return spelt[letters]
+    for field, pattern in SYNONYMS.items():
+        if re.fullmatch(pattern, letters):
+            return field
+    if letters in ORDINARY_WORDS or letters[-1:].isdigit():
+        return None
+    for right, field in spelt.items():
+        if len(right) > 2 and letters[:1] == right[0] and _one_slip_apart(letters, right):
+            return field
+    # Long compound names resemble no ordinary word, so they may be further off.
+    compounds = [right for right in spelt if right.startswith(("must", "max"))]
+    close = difflib.get_close_matches(letters, compounds, n=1, cutoff=0.8)
+    return spelt[close[0]] if close else None
+
+
+def _one_slip_apart(typed: str, right: str) -> bool:
+    """One letter added, dropped or changed, or two neighbours swapped."""
+    while typed and typed[:1] == right[:1]:
+        typed, right = typed[1:], right[1:]
+    swapped = typed[1:2] + typed[:1] + typed[2:]
+    return right in (typed[1:], swapped) or right[1:] in (typed, typed[1:])
