@@ -63,7 +63,6 @@ class Retest:
         wanted = np.zeros((len(self._seen), 2), dtype=np.int64)
         if self._round < SCREEN_ROUNDS:
             side = np.where(baseline_tells_more(self._seen + self._prior), 0, 1)
-            side[self._unchecked()] = 0
             side[self._seen[:, 2:].sum(axis=1) == 0] = 1
             cases = np.flatnonzero(self._screening())
             wanted[cases, side[cases]] = 1
@@ -85,9 +84,10 @@ class Retest:
         self._review()
 
     def findings(self) -> list[Finding | None]:
-        """By case; None for one that never dipped."""
+        """By case; None for one that never dipped. An unexplained failure is a suspect."""
         found = np.full(len(self._seen), None)
-        found[self._dipped | self._unchecked()] = "suspect"
+        no_baseline = (self._seen[:, 3] > 0) & (self._seen[:, :2].sum(axis=1) == 0)
+        found[self._dipped | (no_baseline & ~self._cleared)] = "suspect"
         found[self._dipped & self._cleared] = "cleared"
         found[self._regressed] = "regressed"
         return list(found)
@@ -104,7 +104,7 @@ class Retest:
         pairs = self._pairs[:, :2].sum(axis=1)
         bar = np.clip(CLEAR_BELOW * (pairs / GRACE_PAIRS) ** 2, CLEAR_BELOW, CONFIRM_ABOVE)
         retested = (self._round > 0) & (self._failed_rounds == 0)
-        checked = (self._seen[:, 2:].sum(axis=1) > 0) & ~self._unchecked()
+        checked = self._seen[:, 2:].sum(axis=1) > 0
         self._cleared |= self._open() & retested & checked & (self._odds < np.log(bar))
         if self._round <= SCREEN_ROUNDS:
             self._screened = known
@@ -117,10 +117,6 @@ class Retest:
 
     def _screening(self) -> Mask:
         return np.asarray(self._open() & (self._odds < np.log(CONFIRM_ABOVE)))
-
-    def _unchecked(self) -> Mask:
-        """The candidate failed, and only history, which may be stale, speaks for the baseline."""
-        return np.asarray((self._seen[:, 3] > 0) & (self._seen[:, :2].sum(axis=1) == 0))
 
 
 def tally(baseline: Outcomes, candidate: Outcomes) -> list[int]:
