@@ -59,7 +59,7 @@ def tool_use(name, /, **arguments):
 
 
 def message(*content, stop_reason=None, usage=None, **fields):
-    """A whole reply. `usage` replaces the simulated counts; `fields` may set `model` and so on."""
+    """A whole reply. `usage` replaces the simulated counts; `fields` may set `model` or `headers`."""
     content = [text(block) if isinstance(block, str) else block for block in content]
     calls_a_tool = any(block["type"] == "tool_use" for block in content)
     stop_reason = stop_reason or ("tool_use" if calls_a_tool else "end_turn")
@@ -109,7 +109,6 @@ class ScriptedApi:
         self.rejections = []
         """Why each request that broke a rule was rejected."""
         self.headers = []
-        self.reply_headers = {}
         self.models = {f"claude-{name}": rules for name, rules in api_rules.MODELS.items()}
         self.batches = {}
         self.hold_batches = False
@@ -162,7 +161,8 @@ class ScriptedApi:
         self._cached |= written  # an entry can be read only once its reply has begun
         usage["output_tokens"] = min(request["max_tokens"], _tokens(reply["content"]))
         frame = {"id": f"msg_{next(_numbers)}", "role": "assistant", "model": request["model"]}
-        return Response(200, {**frame, "usage": usage, **reply}, self.reply_headers)
+        body = {**frame, "usage": usage, **reply}
+        return Response(200, body, body.pop("headers", {}))
 
     def _input_usage(self, request):
         """Token counts as prompt caching would give them, and the prefixes that it would keep."""
@@ -262,7 +262,7 @@ class ScriptedApi:
         finish = FINISH_REASONS.get(reply["stop_reason"], "stop")
         choices = [{"index": 0, "message": turn, "finish_reason": finish}]
         body = {"model": request["model"], "choices": choices, "usage": usage}
-        return Response(200, body, self.reply_headers)
+        return Response(200, body, reply.get("headers", {}))
 
 
 class _Handler(BaseHTTPRequestHandler):

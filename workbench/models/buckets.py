@@ -12,6 +12,7 @@ RATE_SHARE = 0.98
 SPARE_SHARE, MOST_SPARE_S = 0.15, 0.15
 CORRECT_EVERY_S = 0.1
 SENDS_REMEMBERED = 5000
+SMALLEST_BURST = 8
 KINDS = ("requests", "input-tokens", "output-tokens", "tokens")
 
 Costs = Mapping[str, float]
@@ -23,6 +24,8 @@ class Send:
     number: int
     at: float
     costs: Costs
+    in_burst: bool
+    """Requests in a burst overtake each other, so their headers cannot be placed in time."""
 
 
 @dataclass(slots=True)
@@ -61,27 +64,34 @@ class Buckets:
     def take(self, costs: Costs, now: float) -> Send:
         for kind, bucket in self.known.items():
             bucket.take(costs[kind], now)
+        rates = [b.rate / costs[kind] for kind, b in self.known.items() if costs[kind]]
+        usual = int(2 * min(rates, default=SENDS_REMEMBERED)) + SMALLEST_BURST
+        in_burst = len(self._sends) >= usual and now - self._sends[-usual].at < 1
         self.sent += 1
-        self._sends.append(Send(self.sent, now, costs))
+        self._sends.append(Send(self.sent, now, costs, in_burst))
         return self._sends[-1]
 
     def correct(self, send: Send, headers: Mapping[str, str], now: float, refused: bool) -> None:
         if send.number < self._corrected_by:
             return
-        if now - self._corrected_at < CORRECT_EVERY_S and not refused:
+        if not refused and (send.in_burst or now - self._corrected_at < CORRECT_EVERY_S):
             return
         later = list(islice(reversed(self._sends), self.sent - send.number))[::-1]
         for kind, limit, remaining in read_limits(headers):
-            capacity = min(limit, remaining + (0 if refused else send.costs[kind]))
-            if kind in self.known:
-                capacity = max(capacity, self.known[kind].capacity)
-            capacity = max(capacity, min(limit, send.costs[kind]))
-            bucket = self.known[kind] = Bucket(
-                limit / 60 * RATE_SHARE, capacity, remaining, send.at
-            )
+            cost, before = send.costs[kind], self.known.get(kind)
+            seen = max(cost, remaining if refused else remaining + cost)
+            capacity = min(limit, max(seen, before.capacity if before else 0))
+            bucket = Bucket(limit / 60 * RATE_SHARE, capacity, remaining, send.at)
             for other in later:
                 bucket.take(other.costs[kind], other.at)
                 bucket.level = max(bucket.level, -other.costs[kind])  # a refusal takes nothing
+            if before:
+                # Good news may come from a request that overtook others, so trust it by degrees.
+                before.take(0, now)
+                bucket.take(0, now)
+                allowed = capacity - before.capacity + bucket.rate * CORRECT_EVERY_S
+                bucket.level = min(bucket.level, before.level + allowed)
+            self.known[kind] = bucket
         self._corrected_by, self._corrected_at = send.number, now
 
 

@@ -20,6 +20,8 @@ USUAL_MINIMUM = 1024
 SMALLEST_STEP = 256
 """A further marker must add this many tokens to be worth waiting for."""
 MOST_MARKERS = 4
+# In a batch no call can go first, so several may each pay to write the same prefix.
+FEWEST_SHARERS, FEWEST_SHARERS_UNLED = 2, 5
 LIFETIME_S = 300.0
 COMPANY_WAIT_S = 0.02
 # A write pays for itself if it is read about a quarter of the time.
@@ -52,7 +54,7 @@ class PromptCache:
         prefixes = self._count(call, minimum)
         if any(prefix.calls == 1 for _, _, prefix in prefixes):
             await asyncio.sleep(COMPANY_WAIT_S)  # trials that start together arrive together
-        chosen = self._choose(call, prefixes)
+        chosen = self._choose(call, prefixes, FEWEST_SHARERS if lead else FEWEST_SHARERS_UNLED)
         for _, prefix in chosen if lead else ():
             if prefix.written is None:
                 prefix.written = call.tried
@@ -84,7 +86,7 @@ class PromptCache:
         return found
 
     def _choose(
-        self, call: Call, prefixes: list[tuple[int, float, Prefix]]
+        self, call: Call, prefixes: list[tuple[int, float, Prefix]], sharers: int
     ) -> list[tuple[int, Prefix]]:
         """The longest prefix of each group of sharers, and a loop's turn if another is likely."""
         chosen: list[tuple[int, Prefix]] = []
@@ -93,10 +95,10 @@ class PromptCache:
             if index < len(prefixes):
                 ends_a_group = prefix.calls > prefixes[index][2].calls
                 # Were this call's own earlier turn all that shared it, writing would be too late.
-                is_reused = prefix.written is not None or prefix.calls > 1 + call.meter.calls
+                is_reused = prefix.written is not None or prefix.calls >= sharers + call.meter.calls
                 is_wanted = ends_a_group and is_reused
             else:
-                is_wanted = prefix.calls > 1 or self._will_go_on(call.request)
+                is_wanted = prefix.calls >= sharers or self._will_go_on(call.request)
             if is_wanted and (prefix.written or tokens - covered >= SMALLEST_STEP):
                 chosen.append((position, prefix))
                 covered = tokens

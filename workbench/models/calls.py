@@ -49,6 +49,8 @@ class Meter:
     saved_by_cache_usd: float = 0.0
     saved_by_batch_usd: float = 0.0
     calls: int = 0
+    was_batched: bool = False
+    """If so, the model's share of `working_s` is not known."""
     is_grade: bool = False
     """Grades queue ahead of new trials, so that a tight budget buys finished results."""
 

@@ -135,6 +135,7 @@ class Gateway:
         usage = read_usage(message["usage"]) if message.get("usage") else Usage()
         cost = self.prices.cost(model, usage, batch=batch) if message.get("usage") else None
         meter.calls += 1
+        meter.was_batched |= batch
         meter.usage += usage
         meter.model = message.get("model") or model
         meter.cost_usd = None if cost is None or meter.cost_usd is None else meter.cost_usd + cost

@@ -15,11 +15,13 @@ MOST_IN_FLIGHT = 1000
 # Until a reply has come, requests leave one by one: a refusal returns at once and names the limit.
 FIRST_RATE, FIRST_RATE_IF_CHOSEN = 16, 500
 MOST_BEFORE_A_REPLY = 256
+# A crowd that left in one turn of the event loop would count its own queue as latency.
+MOST_AT_ONCE = 8
 FIRST_WINDOW = 32
 GROWTH_PER_REPLY = 4
-# Pauses double. A model that has answered before is given a full minute's window to recover.
-FIRST_PAUSE_S, FIRST_PAUSE_IF_NEVER_SERVED_S = 0.5, 0.05
-MOST_PAUSES = 7
+# The pauses add up to over a minute for a model that has answered before, else to seven seconds.
+FIRST_PAUSE_S, FIRST_PAUSE_IF_NEVER_SERVED_S = 0.1, 0.01
+MOST_PAUSES, PAUSE_GROWTH = 7, 2.75
 MOST_PAUSED_S = 75.0
 FIRST_OUTPUT_GUESS = 200.0
 LEARNING_RATE = 0.1
@@ -106,7 +108,7 @@ class Pacer:
             self._was_crowded = True
             self._window = max(1.0, min(self._window, self._in_flight) * 0.7)
         first = FIRST_PAUSE_S if self._served else FIRST_PAUSE_IF_NEVER_SERVED_S
-        pause = max(fault.retry_after_s, first * 2 ** min(self._pauses - 1, MOST_PAUSES))
+        pause = max(fault.retry_after_s, first * PAUSE_GROWTH ** min(self._pauses - 1, MOST_PAUSES))
         self._paused_s += pause
         self._next_at = now + min(pause, MOST_PAUSED_S)
 
@@ -123,13 +125,14 @@ class Pacer:
         if self._timer:
             self._timer.cancel()
             self._timer = None
+        last = self._buckets.sent + MOST_AT_ONCE
         while self._queue and self._in_flight + 1 <= self._window:
             input_tokens, turn = self._queue[0]
             if not turn.cancelled():
                 now, costs = time.monotonic(), self._costs(input_tokens)
                 wait = max(self._next_at - now, self._buckets.wait_s(costs, now))
-                if wait > 0:
-                    self._timer = turn.get_loop().call_later(wait, self._admit)
+                if wait > 0 or self._buckets.sent == last:
+                    self._timer = turn.get_loop().call_later(max(wait, 0), self._admit)
                     return
                 self._in_flight += 1
                 turn.set_result(self._buckets.take(costs, now))

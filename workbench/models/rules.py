@@ -14,6 +14,16 @@ from workbench.models.prices import SNAPSHOT_DATE
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 EFFORTS_4_6 = ("low", "medium", "high", "max")
 SMALLEST_THINKING_BUDGET = 1024
+BOUNDS = (
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "minLength",
+    "maxLength",
+    "maxItems",
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,9 @@ def claude_problems(request: Request) -> Iterator[str]:
     traits = traits_of(model)
     if traits is None:
         return
+    if "format" in request.get("output_config", ()):
+        for problem in _schema_problems(request["output_config"]["format"]["schema"]):
+            yield f"{model} rejects the output schema: {problem}"
     effort = request.get("output_config", {}).get("effort")
     if effort and effort not in traits.efforts:
         remedy = f"Choose from: {', '.join(traits.efforts)}." if traits.efforts else "Leave it out."
@@ -90,3 +103,17 @@ def _thinking_problems(request: Request, traits: Traits, effort: str | None) -> 
             )
     elif mode != "adaptive" and traits.thinks_at_top_efforts and effort in ("xhigh", "max"):
         yield f"{model} must think at effort={effort!r}. Lower the effort, or leave thinking out."
+
+
+def _schema_problems(schema: object) -> Iterator[str]:
+    if not isinstance(schema, dict):
+        return
+    if schema.get("type") == "object" and schema.get("additionalProperties") is not False:
+        yield 'every object in it needs "additionalProperties": false. Add that.'
+    for keyword in filter(schema.__contains__, BOUNDS):
+        yield f"{keyword!r} is not supported. Take it out, and test the bound with a check."
+    children = [schema.get("items"), *schema.get("anyOf", ()), *schema.get("allOf", ())]
+    for named in ("properties", "$defs", "definitions"):
+        children += schema.get(named, {}).values()
+    for child in children:
+        yield from _schema_problems(child)
