@@ -28,7 +28,7 @@ OTHER_NAMES = {
     "input": (
         (
             *("inputs", "question", "prompt", "query", "user_input", "user_message", "messages"),
-            *("user_prompt", "user_query", "instruction", "problem", "输入", "问题"),
+            *("user_prompt", "user_query", "instruction", "problem", "input_text", "输入", "问题"),
         ),
     ),
     "expected": (
@@ -41,7 +41,10 @@ OTHER_NAMES = {
     "split": (("splits",),),
 }
 # These are the expectation only where nothing else checks the case.
-WEAK_EXPECTED_NAMES = (("output", "outputs"), ("reference",), ("label",))
+WEAK_EXPECTED_NAMES = (("output", "outputs"), ("reference",))
+GIVES_AWAY_THE_ANSWER = re.compile(
+    r"(?:expected|gold|correct|true)_.*|label|solution|actual_output"
+)
 KNOWN_HEADERS = frozenset(
     {*FIELDS, *(name for ranks in OTHER_NAMES.values() for rank in ranks for name in rank)}
 )
@@ -68,18 +71,15 @@ def is_own_column(name: str) -> bool:
 
 def names_an_input(columns: Iterable[str]) -> bool:
     """Whether one of the columns is the input, under any of its names."""
-    return any(
-        plain_name(column.removesuffix(JSON_MARK)) in ("input", *OTHER_NAMES["input"][0])
-        or column.lower().startswith("input.")
-        for column in columns
-    )
+    names = ("input", *OTHER_NAMES["input"][0])
+    return any(plain_name(column.removesuffix(JSON_MARK)) in names for column in columns)
 
 
 @lru_cache(maxsize=256)
 def plan_columns(columns: tuple[str, ...], *, has_input: bool) -> dict[str, Target]:
     """A target for each column. Without `has_input`, the user's own columns form the input."""
     names = {column: column.removesuffix(JSON_MARK) for column in columns}
-    nested = PHOENIX_NESTED if "example_id" in columns and "input" not in columns else NESTED
+    nested = PHOENIX_NESTED if "example_id" in columns and not has_input else NESTED
     plan = {name: _by_own_name(name, nested) for name in names.values()}
     _refuse_two_spellings(plan)
     for field, ranks in OTHER_NAMES.items():
@@ -88,9 +88,16 @@ def plan_columns(columns: tuple[str, ...], *, has_input: bool) -> dict[str, Targ
         _adopt(plan, "expected", WEAK_EXPECTED_NAMES)
     if not has_input and not any(target.field == "input" for target in plan.values()):
         for name, target in plan.items():
-            if not target.field and not near_miss(name, FIELDS):
+            if not (target.field or near_miss(name, FIELDS) or _is_an_answer(name)):
                 plan[name] = Target("input", name)
     return {column: plan[name] for column, name in names.items()}
+
+
+def _is_an_answer(name: str) -> bool:
+    """Such a column stays out of the input, where the agent would see it."""
+    plain = plain_name(name)
+    ranks = (*OTHER_NAMES["expected"], *WEAK_EXPECTED_NAMES)
+    return any(plain in rank for rank in ranks) or bool(GIVES_AWAY_THE_ANSWER.fullmatch(plain))
 
 
 def _by_own_name(name: str, nested: re.Pattern[str]) -> Target:

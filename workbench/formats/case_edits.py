@@ -46,7 +46,9 @@ def append_cases(path: StrPath, cases: Iterable[Case]) -> Path:
     file, new = locate(path), list(cases)
     if not file.exists() or file.stat().st_size == 0:
         return Dataset(new).save(file)
-    table, old, _ = read_cases(file)
+    table, old, columns = read_cases(file)
+    if "id" not in columns.values():
+        raise InputError(f"The cases in {file} have no ids. Add ids, or use a file of its own.")
     refuse_duplicates([*old, *new])
     if new:
         remedy = "Save the new cases in a file of their own."
@@ -88,6 +90,6 @@ def _apply(file: Path, text: str, wanted: Sequence[Case], remedy: str) -> None:
 
 
 def _content(case: Case) -> str:
-    """An empty cell under one of the user's own columns says nothing."""
-    metadata = {key: value for key, value in case.metadata.items() if value != ""}
+    """Neither an empty cell nor the input under its column's name adds anything."""
+    metadata = {key: value for key, value in case.metadata.items() if value not in ("", case.input)}
     return digest(case.to_dict() | {"metadata": metadata})

@@ -9,9 +9,12 @@ from typing import Any
 from workbench.formats.case_columns import JSON_MARK, LIST_FIELDS, PHRASE_FIELDS, Target
 from workbench.formats.cells import is_blank, is_missing, parse_list, parse_number, plain_name
 from workbench.formats.json_text import json_or_text, parse_json
+from workbench.formats.messages import read_conversation
 from workbench.formats.yaml_text import TypedNumber, parse_yaml
+from workbench.records.case import FIELDS
 from workbench.records.errors import InputError
 from workbench.records.limits import MAX_OUTPUT_CHARS
+from workbench.records.near_miss import near_miss
 
 
 def case_fields(
@@ -89,22 +92,22 @@ def _from_document(field: str, value: Any) -> Any:
 def _read_as_other_tools_mean_it(fields: dict[str, Any], sources: Mapping[str, str]) -> None:
     """Inspect, OpenAI evals, DeepEval and Phoenix each give their field names a meaning."""
     input_name = sources.get("input", "input")
-    if plain_name(input_name) != "input" and isinstance(fields["input"], str):
+    if isinstance(fields.get("input"), str) and not near_miss(input_name, FIELDS):
         fields[input_name] = fields["input"]  # so that `{question}` fills a template
-        if plain_name(input_name) == "inputs":
-            del fields[input_name]
     if plain_name(sources.get("must_call", "")) == "expected_tools":
         _expected_tools(fields)
     if "expected" in fields and plain_name(sources["expected"]) != "expected":
         _foreign_expectation(fields, plain_name(sources["expected"]))
     turns = fields.get("input")
+    if sources.get("expected") == "output" and isinstance(turns, dict) and [*turns] == ["messages"]:
+        fields["input"] = turns["messages"]
     if input_name == "messages" and "expected" not in fields and isinstance(turns, list):
         last = turns[-1] if len(turns) > 1 and isinstance(turns[-1], dict) else {}
         if last.get("role") == "assistant" and isinstance(last.get("content"), str):
             fields["input"], fields["expected"] = turns[:-1], last["content"]
 
 
-def add_checks(fields: dict[str, Any], checks: list[Any]) -> None:
+def _add_checks(fields: dict[str, Any], checks: list[Any]) -> None:
     given = fields.get("checks") or []
     fields["checks"] = [*(given if isinstance(given, list) else [given]), *checks]
 
@@ -112,10 +115,11 @@ def add_checks(fields: dict[str, Any], checks: list[Any]) -> None:
 def _foreign_expectation(fields: dict[str, Any], name: str) -> None:
     value = fields.pop("expected")
     if name in ("output", "outputs") and isinstance(value, dict) and len(value) == 1:
-        [value] = value.values()
+        [(key, value)] = value.items()
+        value = read_conversation(value)["output"] if key == "messages" else value
     if name in ("ideal", "target") and isinstance(value, list):
         if len(value) > 1:
-            add_checks(fields, [{"one_of": value}])
+            _add_checks(fields, [{"one_of": value}])
         value = value[0] if len(value) == 1 else None
     if value not in (None, "", {}):
         fields["expected"] = value
@@ -133,4 +137,4 @@ def _expected_tools(fields: dict[str, Any]) -> None:
         for tool in tools:
             if isinstance(tool, dict) and (arguments := tool.get("input_parameters")):
                 wanted = {"tool": tool.get("name"), "arguments": arguments}
-                add_checks(fields, [{"tool_arguments": wanted}])
+                _add_checks(fields, [{"tool_arguments": wanted}])

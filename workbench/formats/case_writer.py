@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,8 @@ def write_cases(cases: Sequence[Case], path: StrPath) -> Path:
             raise InputError("YAML cannot hold a lone surrogate. Save these cases as .jsonl.")
         text = to_yaml(records)
     elif suffix in (".csv", ".tsv"):
-        rows = [case_cells(case) for case in cases]
+        everywhere = set.intersection(*(set(case.metadata) for case in cases)) if cases else set()
+        rows = [case_cells(case, everywhere) for case in cases]
         header = list(dict.fromkeys(["id", "input", *(name for row in rows for name in row)]))
         grid = [header, *([row.get(name, "") for name in header] for row in rows)]
         text = "\ufeff" + csv_text(grid, "," if suffix == ".csv" else "\t")
@@ -44,12 +45,18 @@ def write_cases(cases: Sequence[Case], path: StrPath) -> Path:
     return write_text(path, text)
 
 
-def case_cells(case: Case) -> dict[str, str]:
-    """A case as a row. What plain text would change or run goes in a column marked "(json)"."""
+def case_cells(case: Case, bare: Collection[str]) -> dict[str, str]:
+    """A case as a row. What plain text would change or run goes in a column marked "(json)".
+
+    Keys of `metadata` get a column of their own name only if in `bare`: an empty cell there reads
+    as empty text, while under `metadata.NAME` it reads as no key.
+    """
     fields = jsonable(case.to_dict())
     metadata = fields.pop("metadata", {})
     if all(SIMPLE_ENTRY.fullmatch(key) for key in metadata):
-        fields |= {k if is_own_column(k) else f"metadata.{k}": v for k, v in metadata.items()}
+        fields |= {
+            k if k in bare and is_own_column(k) else f"metadata.{k}": v for k, v in metadata.items()
+        }
     else:
         fields["metadata"] = metadata
     cells = {}

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from workbench.formats import promptfoo_tests
@@ -18,6 +19,7 @@ from workbench.records.case import Case, refuse_duplicates
 from workbench.records.errors import InputError, refuse
 from workbench.records.hashing import digest
 
+Fields = dict[str, Any]
 WORDS_IN_ID = 4
 NO_ID = "(no id)"
 
@@ -92,13 +94,12 @@ def read_cases(path: StrPath) -> tuple[Table, list[Case], dict[str, str]]:
     """The file's table, the case in each of its rows, and the field that each column fills."""
     problems: list[str] = []
     table = read_table(path, KNOWN_HEADERS, problems)
-    read = promptfoo_tests.read_test if promptfoo_tests.holds_tests(table) else _read_record
-    has_input = names_an_input(table.columns)
+    read = _record_reader(table)
     columns: dict[str, str] = {}
     drafts = []
     for record, where in table.records():
         try:
-            fields, targets = read(record, table, has_input)
+            fields, targets = read(record)
             columns |= targets
             drafts.append((fields, where))
         except InputError as error:
@@ -130,11 +131,17 @@ def derived_id(case_input: Any, content: Any) -> str:
     return f"{'-'.join(words[:WORDS_IN_ID])[:32].rstrip('-') or 'case'}-{digest(content)[:8]}"
 
 
-def _read_record(
-    record: dict[str, Any], table: Table, has_input: bool
-) -> tuple[dict[str, Any], dict[str, str]]:
-    plan = plan_columns(tuple(record), has_input=has_input)
-    return case_fields(record, plan, table.is_grid), {c: str(t) for c, t in plan.items()}
+def _record_reader(table: Table) -> Callable[[Fields], tuple[Fields, dict[str, str]]]:
+    """From a record to a case's fields, and the field that each column filled."""
+    if promptfoo_tests.holds_tests(table):
+        return partial(promptfoo_tests.read_test, table=table)
+    has_input = names_an_input(table.columns)
+
+    def read(record: Fields) -> tuple[Fields, dict[str, str]]:
+        plan = plan_columns(tuple(record), has_input=has_input)
+        return case_fields(record, plan, table.is_grid), {c: str(t) for c, t in plan.items()}
+
+    return read
 
 
 def _with_derived_ids(cases: list[Case]) -> list[Case]:

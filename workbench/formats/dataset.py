@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, overload
@@ -42,8 +43,8 @@ class Dataset(Sequence[Case]):
         chosen = [
             case
             for case in self
-            if (not any_tag or any_tag.intersection(case.tags))
-            and (not splits or case.split in splits)
+            if (not any_tag or any_tag.intersection(map(_folded, case.tags)))
+            and (not splits or _folded(case.split or "") in splits)
             and (not any_id or case.id in any_id)
         ]
         if self and not chosen:
@@ -104,9 +105,15 @@ def _wanted(kind: str, names: Names, present: Iterable[str]) -> set[str]:
     if names is None:
         return set()
     wanted = [str(names)] if isinstance(names, (str, int)) else [str(name) for name in names]
-    known = dict.fromkeys(present)
+    spelling = str if kind == "id" else _folded
+    known = {spelling(name): name for name in present}
     refuse(
-        f"No case has the {kind} {name!r}. {suggest(name, known)}"
-        for name in [name for name in wanted if name not in known][:20]
+        f"No case has the {kind} {name!r}. {suggest(name, known.values())}"
+        for name in [name for name in wanted if spelling(name) not in known][:20]
     )
-    return set(wanted)
+    return set(map(spelling, wanted))
+
+
+def _folded(name: str) -> str:
+    """A case tagged "Smoke" must not drop out of the smoke tests unseen."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()

@@ -45,6 +45,7 @@ COLUMNS: dict[str, Callable[[Trial], Any]] = {
     ),
     **{name: attrgetter(name) for name in (*FRACTIONS, "model", "ran_at")},
     "git_sha": lambda trial: trial.commit and trial.commit.sha,
+    "git_dirty": lambda trial: trial.commit and trial.commit.dirty,
     "replayed": attrgetter("replayed"),
     "case_hash": attrgetter("case_hash"),
 }

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import gzip
+import os
 import shutil
+import sys
 import uuid
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,8 +16,23 @@ from workbench.project import StrPath
 from workbench.records.errors import InputError, suggest
 from workbench.records.limits import MAX_FILE_BYTES
 
+# Inspect packs its logs with Zstandard.
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError, zipfile
+
 CHUNK_BYTES = 1 << 20
-DAMAGED_ARCHIVE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
+DAMAGED_ARCHIVE = (
+    zipfile.BadZipFile,
+    gzip.BadGzipFile,
+    zlib.error,
+    ZstdError,
+    EOFError,
+    RuntimeError,
+)
 
 
 def suffix_of(path: Path) -> str:
@@ -73,6 +89,8 @@ def replacing(path: StrPath) -> Iterator[Path]:
     try:
         if target.exists() and not target.is_file():
             raise InputError(f"{path} is a folder or a device. Give the name of a file.")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise InputError(f"{path} is read-only. Make it writable, or choose another name.")
         target.parent.mkdir(parents=True, exist_ok=True)
         yield draft
         if target.exists():

@@ -22,6 +22,8 @@ from workbench.records.limits import MAX_OUTPUT_CHARS, MAX_VALUES
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 SAMPLE_ROWS = 30
 SAMPLE_CHARS = 200_000
+# A formula that a script wrote has no result stored, and would read as an empty cell.
+NO_RESULT = re.compile(rb'<c r="(\w+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 MAX_SHEET_CELLS = 20 * MAX_VALUES
 
 
@@ -46,13 +48,15 @@ def read_csv(text: str, name: str, known: Collection[str]) -> Grid:
     after_first = sample[header][1:] if sample else []
     padded = bool(after_first) and all(cell.startswith(" ") for cell in after_first if cell)
     padded = padded and any(after_first)
-    stream = io.StringIO(text, newline="")
+    stream = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")  # StringIO takes 4x
     reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=padded, strict=True)
-    rows, lines, line = [], [], 1
+    rows: list[list[str]] = []
+    lines, line = [], 1
     try:
         for row in reader:
-            rows.append(row)
-            lines.append(line)
+            if row or len(rows) < header:
+                rows.append(row)
+                lines.append(line)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{name}, line {line}: {_explain(error)}") from None
@@ -63,7 +67,13 @@ def read_csv(text: str, name: str, known: Collection[str]) -> Grid:
 
 def read_workbook(path: Path, known: Collection[str]) -> Grid:
     """The visible sheet with the most plausible header."""
-    with open_archive(path):
+    with open_archive(path) as archive:
+        for member in archive.namelist():
+            if "worksheets/" in member and (cell := NO_RESULT.search(archive.read(member))):
+                raise InputError(
+                    f"{path}: cell {cell[1].decode()} holds a formula that was never worked out. "
+                    "Open the workbook in a spreadsheet program and save it again."
+                )
         sheets = _sheets(path)
     fits = {title: _fit(rows[:SAMPLE_ROWS], known) for title, rows in sheets.items()}
     if not fits:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,10 @@ def read_log(log: Mapping[str, Any], name: str) -> Recorded:
     planned *= spec.get("config", {}).get("epochs") or 1
     missing = max(0, planned - len(rows)) if log["status"] != "success" else 0
     notes = _notes([grade for row in rows for grade in row["grades"]])
+    if any(row["error"] for row in rows):
+        notes.append(
+            "Inspect's accuracy leaves out samples that ended in an error. Here they count."
+        )
     if log["status"] != "success":
         notes.append(f"Inspect gives the status of {Path(name).name} as {log['status']!r}.")
     return Recorded(as_columns(rows), places.__getitem__, notes, missing, str(spec.get("task")))
@@ -113,8 +118,8 @@ def _grades(scores: Mapping[str, Any], scorers: Sequence[str]) -> tuple[Grade, .
             label, number = _verdict(part_value)
             said = f"the score {part_value!r:.80} is not from 0 to 1" if number is None else ""
             check = f"{scorer}.{part}" if part else scorer
-            marks = {"check": check, "graded_by": RECORDED}
-            grades.append(Grade(label, number, said or explanation, advisory=bool(grades), **marks))  # type: ignore[arg-type]
+            grade = Grade(label, number, said or explanation, check=check, graded_by=RECORDED)
+            grades.append(replace(grade, advisory=bool(grades)))
     return tuple(grades)
 
 

@@ -12,6 +12,7 @@ from workbench.records.hashing import jsonable
 from workbench.records.limits import MAX_NESTING, size_problem
 
 MOST_BAD_LINES = 50
+TOO_DEEP = f"this is nested more than {MAX_NESTING} levels deep. Flatten it."
 SPACE = re.compile(r"[\s\ufeff]*")
 SEPARATOR = re.compile(r"[\s,:]*")
 
@@ -110,7 +111,7 @@ def _explain(error: Exception, text: str, start: int, end: int) -> str:
     place = min(error.pos, end - 1) if isinstance(error, json.JSONDecodeError) else start
     line = text.count("\n", 0, max(start, place)) + 1
     if isinstance(error, RecursionError):
-        return f"line {line}: this is nested more than {MAX_NESTING} levels deep. Flatten it."
+        return f"line {line}: {TOO_DEEP}"
     if isinstance(error, InputError):
         return f"line {line}: {error}"
     cause = error.msg if isinstance(error, json.JSONDecodeError) else "a number is too long"

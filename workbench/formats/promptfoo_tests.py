@@ -6,12 +6,13 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from workbench.formats.case_columns import names_an_input
 from workbench.formats.cells import is_blank, parse_list
 from workbench.formats.json_text import json_or_text
 from workbench.formats.tables import Table
 from workbench.records.errors import InputError
 
-EXPECTED_COLUMN = re.compile(r"__expected\d*")
+EXPECTED_COLUMN = re.compile(r"__expected.*")
 VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 IN_A_CELL = re.compile(r"([a-z][a-z0-9-]*)(?:\((\d*\.?\d+)\))?(?::(.*))?", re.DOTALL)
 CELL_NAMES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
@@ -23,6 +24,7 @@ TYPES = re.compile(
     r"|context-[a-z]+|classifier|moderation|guardrails|select-best|max-score|finish-reason|file"
     r"|word-count|tool-call-f1|trace-[a-z-]+|search-rubric|conversation-relevance)"
 )
+UNSUPPORTED = re.compile(r"threshold|assertScoringFunction|providerOutput|config:")
 NEED_NO_VALUE = re.compile(r"(?:not-)?(?:is|contains)-.+")
 
 
@@ -60,16 +62,19 @@ EQUIVALENTS: dict[str, tuple[str, Callable[[Any], list[Any]]]] = {
 
 
 def holds_tests(table: Table) -> bool:
-    if "input" not in table.columns and {"vars", "assert"}.intersection(table.columns):
-        return True
-    return any(map(EXPECTED_COLUMN.fullmatch, table.columns))
+    if len(table.rows) == 1 and {"prompts", "providers"} <= set(table.columns):
+        raise InputError(f"{table.name} is a promptfoo config. Load the file that holds its tests.")
+    return _is_nested(table) or any(map(EXPECTED_COLUMN.fullmatch, table.columns))
 
 
-def read_test(
-    record: dict[str, Any], table: Table, has_input: bool
-) -> tuple[dict[str, Any], dict[str, str]]:
+def _is_nested(table: Table) -> bool:
+    has_own_keys = not {"vars", "assert"}.isdisjoint(table.columns)
+    return has_own_keys and not table.is_grid and not names_an_input(table.columns)
+
+
+def read_test(record: dict[str, Any], table: Table) -> tuple[dict[str, Any], dict[str, str]]:
     """A test as a case's fields, and the field that each of its columns fills."""
-    test = record if {"vars", "assert"} & record.keys() else _from_row(record)
+    test = record if _is_nested(table) else _from_row(record)
     default = (table.document or {}).get("defaultTest") or {}
     variables = _mapping(_mapping(default, "defaultTest").get("vars"), "vars")
     variables = variables | _mapping(test.get("vars"), "vars")
@@ -130,7 +135,7 @@ def _from_cell(cell: str) -> dict[str, Any]:
 
 def _assertions(test: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     listed = test.get("assert") or []
-    found = []
+    found: list[Mapping[str, Any]] = []
     for entry in listed if isinstance(listed, list) else [listed]:
         assertion = _mapping(entry, "an assertion")
         is_plain_set = assertion.get("type") == "assert-set" and "threshold" not in assertion
@@ -173,19 +178,17 @@ def _filled(value: Any, variables: Mapping[str, Any]) -> Any:
 def _unsupported_settings(test: Mapping[str, Any]) -> list[str]:
     """Settings that change what is asked or what passes."""
     options = _mapping(test.get("options"), "options")
-    names = [name for name in ("threshold", "assertScoringFunction") if test.get(name)]
+    names = [name for name in test if UNSUPPORTED.match(str(name)) and test[name]]
     names += [n for n in ("transform", "transformVars", "prefix", "suffix") if options.get(n)]
     problems = [f"promptfoo's {name!r} has no equivalent here. Remove it." for name in names]
+    expands = not options.get("disableVarExpansion")
     for name, value in _mapping(test.get("vars"), "vars").items():
         if isinstance(value, str) and value.startswith("file://"):
             problems.append(
                 f"the variable {name!r} names a file. Put the file's text in its place."
             )
-        elif isinstance(value, list) and value and isinstance(value[0], str):
-            if not options.get("disableVarExpansion"):
-                problems.append(
-                    f"promptfoo makes a test of each value of {name!r}. Write a test for each."
-                )
+        elif expands and isinstance(value, list) and value and isinstance(value[0], str):
+            problems.append(f"promptfoo makes a test of each {name!r}. Write a test for each.")
     return problems
 
 

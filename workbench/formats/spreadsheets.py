@@ -15,10 +15,13 @@ MAX_CELL_CHARS = 32_767
 MAX_SHEET_ROWS = 1_048_576
 # Text that already starts with apostrophes gets one more, so that the guard can be undone.
 FORMULA = re.compile(r"(?!-\d+(?:\.\d+)?\Z)'*(?:\s*[=+\-@]|[\t\r])")
-ESCAPE_CODES = r"u(005c|00[01][0-9a-f]|d[89a-f][0-9a-f]{2}|fff[ef])"
+ESCAPE_CODES = r"u(005[cf]|00[01][0-9a-f]|d[89a-f][0-9a-f]{2}|fff[ef])"
 ESCAPE = re.compile(rf"\\{ESCAPE_CODES}")
 NOT_IN_CSV = re.compile(rf"[\x00\ud800-\udfff]|\\(?={ESCAPE_CODES})")
-NOT_IN_WORKBOOK = re.compile(rf"[\x01-\x08\x0b-\x1f\ufffe\uffff]|{NOT_IN_CSV.pattern}")
+# A workbook takes `_x000D_` for an escape of its own.
+NOT_IN_WORKBOOK = re.compile(
+    rf"[\x01-\x08\x0b-\x1f\ufffe\uffff]|(?<=x[0-9A-Fa-f]{{4}})_|{NOT_IN_CSV.pattern}"
+)
 
 
 def is_safe_cell(text: str) -> bool:

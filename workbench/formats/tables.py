@@ -13,7 +13,7 @@ import yaml
 from workbench.formats.cells import parse_outcome, plain_name
 from workbench.formats.files import read_text, suffix_of
 from workbench.formats.grids import Grid, read_csv, read_workbook
-from workbench.formats.json_text import Span, items, json_values, members, parse_json
+from workbench.formats.json_text import items, json_values, members, parse_json
 from workbench.formats.yaml_text import parse_yaml, yaml_documents
 from workbench.project import StrPath, locate
 from workbench.records.errors import InputError, refuse
@@ -32,6 +32,7 @@ JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 YAML_SUFFIXES = (".yaml", ".yml")
 CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+RECORD_KEYS = frozenset({"input", "question", "prompt", "vars", "case_id", "passed", "reward"})
 # Keys under which a document may keep its list of records.
 WRAPPERS = (
     *("cases", "tests", "test_cases", "goldens", "examples", "samples", "trials", "labels"),
@@ -103,9 +104,9 @@ def read_table(
     elif suffix in CSV_SUFFIXES:
         table = _grid_table(read_csv(read_text(file), name, known), name, found)
     elif suffix in JSON_SUFFIXES:
-        table = _json_table(read_text(file), name, found)
+        table = _json_table(read_text(file), name, known, found)
     elif suffix in YAML_SUFFIXES:
-        table = _yaml_table(read_text(file), name, found)
+        table = _yaml_table(read_text(file), name, known, found)
     else:
         raise InputError(
             f"{name} is {'a folder' if file.is_dir() else 'not in a known format'}. Give a file "
@@ -157,57 +158,79 @@ def _grid_table(grid: Grid, name: str, problems: list[str]) -> Table:
     return Table(name, grid.format, columns, rows, lines, header_line, grid.delimiter, unit=unit)
 
 
-def _path_to_records(value: Any) -> list[str]:
+def _path_to_records(value: Any, known: Collection[str]) -> list[str]:
     """The keys that lead from a document to its list of records; none if it is itself one."""
-    if isinstance(value, dict) and not {"input", "case_id", "passed"} & value.keys():
-        for key in WRAPPERS:
-            inner = value.get(key)
-            if isinstance(inner, list) and all(isinstance(item, dict) for item in inner[:1]):
-                return [key]
-            if deeper := _path_to_records(inner):
-                return [key, *deeper]
-    return []
+    if not isinstance(value, dict) or not RECORD_KEYS.isdisjoint(value):
+        return []
+    lists = [k for k, v in value.items() if isinstance(v, list) and (not v or type(v[0]) is dict)]
+    for key in WRAPPERS:
+        if key in lists:
+            return [key]
+        if deeper := _path_to_records(value.get(key), ()):
+            return [key, *deeper]
+    is_wrapper = known and len(lists) == 1 and not _has_known_key(value, known)
+    return lists if is_wrapper and isinstance(lists[0], str) else []
 
 
-def _json_table(text: str, name: str, problems: list[str]) -> Table:
+def _has_known_key(value: Any, known: Collection[str]) -> bool:
+    return isinstance(value, dict) and any(plain_name(str(key)) in known for key in value)
+
+
+def _is_keyed_by_id(value: Any, known: Collection[str]) -> bool:
+    """As in {"refund": {"input": ...}, "hours": {"input": ...}}."""
+    if not isinstance(value, dict) or not value or not RECORD_KEYS.isdisjoint(value):
+        return False
+    return all(_has_known_key(record, known) for record in value.values())
+
+
+def _json_table(text: str, name: str, known: Collection[str], problems: list[str]) -> Table:
     spans = json_values(text, name, problems)
     kind, document = "JSONL", None
     if len(spans) == 1:
-        for key in _path_to_records(spans[0].value):
-            document = document or spans[0].value
-            spans = [members(text, spans[0])[key]]
-        if isinstance(spans[0].value, list):
-            kind, spans = "JSON", list(items(text, spans[0]))
-    lines, line, counted = [], 1, 0
+        [span] = spans
+        for key in _path_to_records(span.value, known):
+            document, span = spans[0].value, members(text, span)[key]
+        if isinstance(span.value, list):
+            kind, spans = "JSON", list(items(text, span))
+        elif _is_keyed_by_id(span.value, known):
+            keyed = members(text, span).items()
+            kind, spans = "JSON", [s._replace(value={"id": key, **s.value}) for key, s in keyed]
+    entries, line, counted = [], 1, 0
     for span in spans:
         line += text.count("\n", counted, span.start)
         counted = span.start
-        lines.append(line)
-    entries = zip([span.value for span in spans], lines, spans, strict=True)
-    return _document_table(name, kind, list(entries), document, problems)
+        entries.append((span.value, line, span))
+    return _document_table(name, kind, entries, document, problems)
 
 
-def _yaml_table(text: str, name: str, problems: list[str]) -> Table:
+def _yaml_table(text: str, name: str, known: Collection[str], problems: list[str]) -> Table:
     entries, document = [], None
     for value, node in yaml_documents(text, name):
-        for key in _path_to_records(value):
+        for key in _path_to_records(value, known):
             document = document or value
             value, node = value[key], {k.value: child for k, child in node.value}[key]
-        pairs = zip(value, node.value, strict=True) if isinstance(value, list) else [(value, node)]
-        for record, place in pairs:
-            if isinstance(record, dict) and isinstance(place, yaml.MappingNode):
-                # `expected:` with nothing after it is an empty cell; `expected: null` is a value.
-                unset = {k.value for k, v in place.value if v.value == "" and "null" in v.tag}
-                record = {str(k): v for k, v in record.items() if k not in unset}
-            if record is not None:
-                entries.append((record, place.start_mark.line + 1, place))
+        pairs = [(value, node)]
+        if isinstance(value, list) and node.tag.endswith(":seq"):
+            pairs = list(zip(value, node.value, strict=True))
+        elif _is_keyed_by_id(value, known):
+            keyed = zip(value.values(), node.value, strict=False)
+            pairs = [({"id": key.value, **record}, place) for record, (key, place) in keyed]
+        entries += [(_as_typed(r, n), n.start_mark.line + 1, n) for r, n in pairs if r is not None]
     return _document_table(name, "YAML", entries, document, problems)
+
+
+def _as_typed(record: Any, node: yaml.Node) -> Any:
+    """`expected:` with nothing after it is an empty cell, while `expected: null` is a value."""
+    if not isinstance(record, dict):
+        return record
+    unset = {key.value for key, child in node.value if child.value == "" and "null" in child.tag}
+    return {str(key): value for key, value in record.items() if key not in unset}
 
 
 def _document_table(
     name: str,
     kind: str,
-    entries: Sequence[tuple[Any, int, Span | yaml.Node]],
+    entries: Sequence[tuple[Any, int, Any]],
     document: Mapping[str, Any] | None,
     problems: list[str],
 ) -> Table:
@@ -218,6 +241,6 @@ def _document_table(
         if not isinstance(value, dict)
     ]
     kept = [entry for entry in entries if isinstance(entry[0], dict)]
-    rows, lines, places = ([entry[part] for entry in kept] for part in range(3))
-    columns = list({key: None for row in rows for key in row})  # type: ignore[union-attr]
-    return Table(name, kind, columns, rows, lines, document=document, places=places)  # type: ignore[arg-type]
+    rows, lines, places = zip(*kept, strict=True) if kept else ((), (), ())
+    columns = list({key: None for row in rows for key in row})
+    return Table(name, kind, columns, rows, lines, document=document, places=places)

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from workbench.formats.case_columns import Target, names_an_input, plan_columns
+from workbench.formats.case_columns import JSON_MARK, Target, names_an_input, plan_columns
 from workbench.formats.case_writer import case_cells, list_cell
 from workbench.formats.cells import plain_name
 from workbench.formats.json_text import Span, items, members, to_json
-from workbench.formats.spreadsheets import csv_text
+from workbench.formats.spreadsheets import csv_text, guard
 from workbench.formats.tables import Table
 from workbench.formats.yaml_text import to_yaml
 from workbench.records.case import Case
@@ -160,11 +160,18 @@ class _GridText:
     def append(self, cases: Sequence[Case]) -> list[Edit]:
         named = tuple(filter(None, self.columns))
         plan = plan_columns(named, has_input=names_an_input(named))
-        column_of = {target: column for column, target in plan.items() if "(" not in column}
-        rows = [
-            {column_of.get(Target(name), name): cell for name, cell in case_cells(case).items()}
-            for case in cases
-        ]
+        column_of = {target: column for column, target in plan.items() if JSON_MARK not in column}
+        rows = []
+        for case in cases:
+            cells = case_cells(case, named)
+            if isinstance(case.input, dict) and all(
+                Target("input", k) in column_of for k in case.input
+            ):
+                del cells[f"input{JSON_MARK}"]
+                cells |= {
+                    column_of[Target("input", k)]: guard(str(v)) for k, v in case.input.items()
+                }
+            rows.append({column_of.get(Target(name), name): cell for name, cell in cells.items()})
         edits = self.add_columns(list({name: None for row in rows for name in row}))
         lines = [self._row([row.get(name, "") for name in self.columns]) for row in rows]
         return [*edits, _lines_at_end(self.text, lines)]

@@ -10,9 +10,9 @@ from workbench.records.errors import InputError, refuse, suggest
 
 # The usual names for each field after its own, likeliest first.
 USUAL_NAMES = {
-    "variant": "variant_name arm candidate config experiment agent prompt_version",
+    "variant": "variant_name",
     "case_id": "caseid task_id test_id test_case_id sample_id example_id question_id problem_id "
-    "instance_id item_id case test_case id task test test_name case_name item",
+    "instance_id item_id case test_case id test test_name case_name item task",
     "trial": "trial_id trial_number trial_index trial_no epoch repetition repetition_number "
     "repeat rep attempt run_index run_number run seed",
     "passed": "pass is_pass success is_success correct is_correct resolved pass_fail ok outcome "
@@ -37,12 +37,18 @@ USUAL_NAMES = {
     "latency_ms": "duration_ms elapsed_ms time_ms",
     "model": "agent_model model_name model_id",
     "ran_at": "timestamp run_date date created_at",
-    "git_sha": "commit",
-    **dict.fromkeys(("graded_by", "grades", "purpose", "replayed", "case_hash"), ""),
+    "git_sha": "",
+    **dict.fromkeys(("git_dirty", "graded_by", "grades", "purpose", "replayed", "case_hash"), ""),
 }
 NAMES = {field: (field, *names.split()) for field, names in USUAL_NAMES.items()}
 KNOWN_HEADERS = frozenset(name for names in NAMES.values() for name in names)
+# With no column for the variant, those of these that vary name it together.
+SETTINGS = (
+    *("arm", "candidate", "experiment", "config", "agent", "provider", "model", "model_name"),
+    *("model_id", "agent_model", "prompt_version", "prompt_name", "temperature"),
+)
 FIELD_ALIASES = {"case": "case_id", "id": "case_id", "cost": "cost_usd", "latency": "latency_s"}
+NAMED_CASE = ("test", "test_name", "case_name", "item", "task")
 REQUIRED = {"case_id": "the case's id", "passed": "whether the trial passed"}
 
 
@@ -60,7 +66,7 @@ def find_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
                 f"{suggest(column, table.columns)}"
             )
         found[field] = matches[0]
-    taken = set(found.values())
+    taken = set(found.values()) | set(_row_ids(table, by_name))
     for field, names in NAMES.items():
         options = ([c for c in by_name.get(name, ()) if c not in taken] for name in names)
         if field not in found and (matches := next(filter(None, options), None)):
@@ -79,6 +85,16 @@ def find_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
         if field not in found
     )
     return found
+
+
+def _row_ids(table: Table, by_name: Mapping[str, list[str]]) -> list[str]:
+    """An `id` that numbers the rows of several variants or trials, beside the case's own name."""
+    repeats = any(name in by_name for name in ("variant", *NAMES["trial"]))
+    if not repeats or not any(name in by_name for name in NAMED_CASE):
+        return []
+    return [
+        c for c in by_name.get("id", ()) if len(set(map(str, table.column(c)))) == len(table.rows)
+    ]
 
 
 def _by_field(chosen: Mapping[str, str]) -> dict[str, str]:

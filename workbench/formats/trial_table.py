@@ -8,13 +8,13 @@ from itertools import repeat
 from typing import Any
 
 from workbench.formats import trial_cells as cells
-from workbench.formats.cells import parse_number, parse_outcome, plain_name
+from workbench.formats.cells import is_missing, parse_number, parse_outcome, plain_name
 from workbench.formats.json_text import json_or_text
-from workbench.formats.messages import read_conversation
+from workbench.formats.messages import as_text, read_conversation
 from workbench.formats.recorded import CHECK, RECORDED, Recorded, agreeing, utc_time
 from workbench.formats.spreadsheets import unguard
 from workbench.formats.tables import Table
-from workbench.formats.trial_columns import find_columns
+from workbench.formats.trial_columns import SETTINGS, find_columns
 from workbench.records.errors import InputError, refuse
 from workbench.records.trial import PASS_MARK, Commit, Grade, Usage
 
@@ -35,16 +35,14 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "transcript": lambda value: read_conversation(json_or_text(value)),
     "tags": cells.tags,
     "purpose": cells.purpose,
-    "replayed": lambda value: bool(parse_outcome(value)),
+    **dict.fromkeys(("replayed", "git_dirty"), lambda value: bool(parse_outcome(value))),
     "ran_at": utc_time,
-    "git_sha": lambda value: Commit(str(value), dirty=False) if value else None,
     **dict.fromkeys(TOKEN_FIELDS, cells.count),
     **dict.fromkeys(("cost_usd", "latency_s", "latency_ms"), parse_number),
-    **dict.fromkeys(("model", "graded_by", "case_hash"), cells.optional_text),
+    **dict.fromkeys(("model", "graded_by", "case_hash", "git_sha"), cells.optional_text),
     **dict.fromkeys(("input", "expected"), lambda value: None if value == "" else value),
 }
 VERDICT_FIELDS = ("passed", "outcome", "error", "reason", "score", "graded_by")
-RENAMED = {"trial": "label", "git_sha": "commit"}
 
 
 def read_trial_table(table: Table, chosen: Mapping[str, str], problems: list[str]) -> Recorded:
@@ -54,16 +52,35 @@ def read_trial_table(table: Table, chosen: Mapping[str, str], problems: list[str
     notes = []
     if any(type(verdict) is float for verdict in set(columns["passed"])):
         notes.append(f"A {found['passed']} of {PASS_MARK} or more is counted as a pass.")
-    if "variant" not in columns and len(set(columns.get("model", ()))) > 1:
-        columns["variant"] = [model or "unknown model" for model in columns["model"]]
+    if "variant" not in columns and (settings := _varying_settings(table, found["case_id"])):
+        columns["variant"] = list(map("/".join, zip(*settings.values(), strict=True)))
+        notes.append(f"Variants are told apart by {' and '.join(settings)}.")
+    if "score" in columns and None in _filled(columns["score"], table.column(found["score"])):
+        del columns["score"]  # on another scale, where 1 may be the worst
+    if "git_sha" in columns:
+        dirty = columns.get("git_dirty") or repeat(False)
+        columns["commit"] = [
+            s and Commit(s, d) for s, d in zip(columns["git_sha"], dirty, strict=False)
+        ]
     if "input" not in columns and {"info", "traj"} <= set(table.columns):
         columns["input"] = list(map(_tau_bench_instruction, table.column("info")))
     _settle_outcomes(columns)
     _gather_behaviour(columns)
     _gather_spending(columns)
-    return Recorded(
-        {RENAMED.get(f, f): values for f, values in columns.items()}, table.where, notes
-    )
+    if "trial" in columns:
+        columns["label"] = columns.pop("trial")
+    return Recorded(columns, table.where, notes)
+
+
+def _varying_settings(table: Table, case_column: str) -> dict[str, list[str]]:
+    named = [c for c in table.columns if plain_name(c) in SETTINGS and c != case_column]
+    settings = {c: [as_text(value).strip() for value in table.column(c)] for c in named}
+    varying = {c: values for c, values in settings.items() if len(set(values) - {""}) > 1}
+    return {c: [value or "unknown" for value in values] for c, values in varying.items()}
+
+
+def _filled(values: Iterable[Any], typed: Iterable[Any]) -> list[Any]:
+    return [value for value, cell in zip(values, typed, strict=True) if not is_missing(cell)]
 
 
 def _read_column(table: Table, field: str, column: str, problems: list[str]) -> list[Any]:
@@ -97,7 +114,7 @@ def _plain_verdict(value: Any) -> bool | str | None:
 
 def _settle_outcomes(columns: dict[str, list[Any]]) -> None:
     """Replace the columns that say how each trial ended by its status, error and grades."""
-    given = [columns.pop(field, None) or repeat(None) for field in VERDICT_FIELDS]
+    given = [columns.pop(field, []) or repeat(None) for field in VERDICT_FIELDS]
     if own_grades := columns.get("grades"):
         settled = list(map(_outcome, *given, own_grades))
     else:
@@ -113,7 +130,7 @@ def _outcome(*row: Any) -> tuple[str, str | None, tuple[Grade, ...]]:
     if ending == "grader_error":
         return "ok", None, grades or (Grade("error", None, reason or "", check=CHECK),)
     if ending or error:
-        return ending or "error", error or reason or None, grades
+        return ending or "error", error or (reason if reason != ending else None) or None, grades
     if passed is None:
         return "error", reason or "no outcome was recorded", ()
     if isinstance(passed, float):
@@ -136,7 +153,7 @@ def _gather_behaviour(columns: dict[str, list[Any]]) -> None:
 
 def _gather_spending(columns: dict[str, list[Any]]) -> None:
     if not columns.keys().isdisjoint(TOKEN_FIELDS):
-        counts = [columns.pop(field, None) or repeat(None) for field in TOKEN_FIELDS]
+        counts = [columns.pop(field, []) or repeat(None) for field in TOKEN_FIELDS]
         columns["usage"] = list(map(_usage, *counts))
     if milliseconds := columns.pop("latency_ms", None):
         columns.setdefault("latency_s", [ms and ms / 1000 for ms in milliseconds])

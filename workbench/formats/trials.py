@@ -46,6 +46,7 @@ def read_trials(
         cases = _gather_cases(parts)
         trials = [trial for part in parts for trial in _trials(part)]
     variants = dict.fromkeys(name for part in parts for name in part.columns["variant"])
+    _refuse_two_spellings(variants)
     return RunRecord(
         name=names[0] if len(names) == 1 else RECORDED,
         study="recorded",
@@ -96,6 +97,16 @@ def _tell_runs_apart(parts: Sequence[Recorded], names: Sequence[str]) -> None:
             columns["variant"] = [name if alone else f"{name}/{variant}" for variant in variants]
         if several_tasks:
             columns["case_id"] = [f"{part.task}/{case_id}" for case_id in columns["case_id"]]
+
+
+def _refuse_two_spellings(variants: Iterable[str]) -> None:
+    first: dict[str, str] = {}
+    refuse(
+        f"The variants {other!r} and {name!r} differ only in their capitals. Spell them alike if "
+        "they are one variant, and rename one if they are two."
+        for name in variants
+        if (other := first.setdefault(name.casefold(), name)) != name
+    )
 
 
 def _number(parts: Sequence[Recorded]) -> None:

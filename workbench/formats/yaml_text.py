@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import yaml
 
+from workbench.formats.json_text import TOO_DEEP
 from workbench.records.errors import InputError
 from workbench.records.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_VALUES
 
@@ -18,7 +19,7 @@ PLAIN_SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
     "int": rf"(?!-0$){WHOLE}",
-    "float": rf"(?:{WHOLE}|-?)\.[0-9]+(?:[eE][-+]?[0-9]{{1,2}})?|{WHOLE}[eE][-+][0-9]{{1,2}}",
+    "float": rf"(?:{WHOLE}|-?)\.[0-9]+(?:[eE][-+]?[0-9]{{1,3}})?|{WHOLE}[eE][-+][0-9]{{1,3}}",
     "merge": r"<<",
 }
 
@@ -64,7 +65,7 @@ def yaml_documents(text: str, name: str) -> list[tuple[Any, yaml.Node]]:
         _check_events(text)
         loader = _Loader(text)
         nodes = [loader.get_node() for _ in iter(loader.check_node, False)]
-        return [(loader.construct_document(node), node) for node in nodes]
+        return [(loader.construct_document(node), node) for node in nodes if node]
 
 
 def parse_yaml(text: str, name: str) -> Any:
@@ -124,9 +125,7 @@ def _check_events(text: str) -> None:
         if size[0]:
             stack[-1].add(event, *size)
         if len(stack) + size[2] > MAX_NESTING + 1:
-            raise _Refusal(
-                event, f"this is nested more than {MAX_NESTING} levels deep. Flatten it."
-            )
+            raise _Refusal(event, TOO_DEEP)
         if stack[-1].values > MAX_VALUES + len(text) or stack[-1].characters > MAX_FILE_BYTES:
             raise _Refusal(event, "its aliases expand past the size limit. Use fewer of them.")
 
@@ -139,6 +138,8 @@ def _explaining(name: str) -> Iterator[None]:
         raise InputError(f"{name}, {error}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):  # the parser looked ahead and gave up first
+            raise InputError(f"{name}, line {line}: {TOO_DEEP}") from None
         raise InputError(
             f"{name}, line {line}: this is not valid YAML ({error.problem}). Indent with spaces, "
             "and put quotes round text that holds ': ' or starts with a symbol such as { or *."
