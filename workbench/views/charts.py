@@ -51,7 +51,7 @@ class _Axis:
         low, high = min(values, default=0), max(values, default=1)
         if high - low < 1e-9:
             low, high = min(low, 0), max(high, 0) if low else 1
-        power = 10 ** math.floor(math.log10((high - low) / 5))
+        power = 10.0 ** math.floor(math.log10((high - low) / 5))
         step = next(power * n for n in (1, 2, 5, 10) if power * n * 5 >= high - low - 1e-12)
         first, last = math.floor(round(low / step, 6)), math.ceil(round(high / step, 6))
         self.ticks = [index * step for index in range(first, last + 1)]

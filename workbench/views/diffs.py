@@ -46,7 +46,7 @@ def excerpt(text: str, most: int = MOST_CHARS, start: int = 0) -> Side:
 
 def word_diff(before: str, after: str, most: int = MOST_CHARS) -> tuple[Side, Side]:
     """Both texts with their changed words marked. Long texts are cut around the first change."""
-    if before == after:
+    if before == after or not before or not after:
         return excerpt(before, most), excerpt(after, most)
     shared = Prefix.similarity(before, after)
     start = shared - LEAD_IN_CHARS if max(len(before), len(after)) > most < shared * 2 else 0

@@ -20,8 +20,8 @@ def facts(findings: Findings) -> list[Fact]:
     contrasts = findings.comparisons
     on_failing = any(contrast.scope == "failing cases" for contrast in contrasts)
     lines = {
-        "fixed": by_candidate(contrasts, _gains),
         "was passing" if on_failing else "regressions": by_candidate(contrasts, _losses),
+        "gains": by_candidate(contrasts, _gains),
         "cases": [] if contrasts else _case_states(findings),
         "not paired": by_candidate(contrasts, _unpaired),
         "checks": [] if contrasts else _check_rates(findings),
@@ -39,7 +39,8 @@ def by_candidate(contrasts: Sequence[Contrast], say: Callable[[Contrast], str]) 
     """What there is to say of each candidate, under its name where there are several."""
     said = {contrast.candidate: say(contrast) for contrast in contrasts}
     if len(set(said.values())) == 1:
-        return [text for text in set(said.values()) if text]
+        each = "each candidate: " if len(said) > 1 else ""
+        return [f"{each}{text}" for text in set(said.values()) if text]
     return [f"{name}: {text}" for name, text in said.items() if text]
 
 
@@ -54,26 +55,29 @@ def _named(groups: dict[str, Sequence[str]]) -> list[str]:
 
 
 def _losses(contrast: Contrast) -> str:
-    parts = _named(
-        {
-            "regressed": contrast.regressed,
-            "suspect, not settled": contrast.suspect,
-            "hidden by errors": contrast.unknown,
-        }
-    )
-    if not parts and (contrast.was_passing or contrast.scope != "failing cases"):
-        parts = ["no regression found" if contrast.was_passing else "none found"]
-    if cleared := len(contrast.cleared):
-        parts.append(f"{count(cleared, 'case')} moved by chance, as retests showed")
-    if contrast.scope == "failing cases":
-        checked = contrast.was_passing
-        parts.insert(0, f"{count(checked, 'case')} checked" if checked else "not checked")
-    return "; ".join(parts) if contrast.comparable or contrast.was_passing else ""
+    """The gate's reasons name the open cases, so only the proven ones are named here."""
+    on_failing = contrast.scope == "failing cases"
+    if on_failing and not contrast.was_passing:
+        parts = ["not checked"]
+    else:
+        parts = [f"{count(contrast.was_passing, 'case')} checked"] if on_failing else []
+        if not contrast.regressed:
+            parts.append("no regression confirmed" if on_failing else "none confirmed")
+    parts += _named({"regressed": contrast.regressed})
+    if contrast.suspect:
+        parts.append(f"{len(contrast.suspect):,} suspect")
+    if contrast.unknown:
+        parts.append(f"{len(contrast.unknown):,} hidden by errors")
+    if contrast.cleared:
+        parts.append(f"{count(len(contrast.cleared), 'dip')} put down to chance")
+    return "; ".join(parts) if contrast.comparable else ""
 
 
 def _gains(contrast: Contrast) -> str:
-    groups = {"confirmed": contrast.fixed, "improved, not confirmed": contrast.improved}
-    return "; ".join(_named(groups))
+    parts = _named({"fixed": contrast.fixed})
+    if contrast.improved:
+        parts.append(f"{count(len(contrast.improved), 'case')} improved, not confirmed one by one")
+    return "; ".join(parts)
 
 
 def _unpaired(contrast: Contrast) -> str:
@@ -86,7 +90,13 @@ def _unpaired(contrast: Contrast) -> str:
 
 
 def _shifts(contrast: Contrast) -> str:
-    return "; ".join(shift.description for shift in contrast.shifts)
+    """Cost and latency have their figures on lines of their own."""
+    return "; ".join(
+        f"markedly {'higher' if shift.candidate > shift.baseline else 'lower'} {shift.measure}"
+        if shift.measure in ("cost", "latency")
+        else shift.description
+        for shift in contrast.shifts
+    )
 
 
 def _case_states(findings: Findings) -> list[str]:

@@ -43,7 +43,7 @@ def figures(findings: Findings) -> list[Figure]:
     if len(findings.variants) == 1:
         return _one_variant(*findings.variants.values())
     ranked = sorted(findings.variants.items(), key=lambda item: -(item[1].pass_rate or 0))
-    return [replace(_pass_rate(name, summary), reading=tally(summary)) for name, summary in ranked]
+    return [_ranked(name, summary) for name, summary in ranked]
 
 
 def difference_figure(label: str, difference: Difference) -> Figure:
@@ -67,12 +67,21 @@ def _pass_rate(label: str, summary: Summary) -> Figure:
     return _rate(label, summary.pass_rate, summary.interval)
 
 
+def _ranked(name: str, summary: Summary) -> Figure:
+    """One line a variant, unless its trials ended in more ways than passing and failing."""
+    if summary.errors or summary.refused or summary.truncated:
+        return replace(_pass_rate(name, summary), notes=(tally(summary),))
+    return replace(
+        _pass_rate(name, summary), reading=f"{summary.passed:,} of {summary.trials:,} passed"
+    )
+
+
 def _one_variant(summary: Summary) -> list[Figure]:
     rows = [replace(_pass_rate("pass rate", summary), reading=tally(summary))]
     k = max(summary.pass_hat_k, default=1)
     for each in range(2, k + 1) if k <= MOST_KS else [k]:
         row = _rate(f"pass^{each}", summary.pass_hat_k[each], summary.pass_hat_k_interval.get(each))
-        rows.append(replace(row, reading=f"all of {each} tries pass"))
+        rows.append(replace(row, reading=f"all {each} tries pass"))
     if k > 1:
         row = _rate(f"pass@{k}", summary.pass_at_k[k], summary.pass_at_k_interval.get(k))
         rows.append(replace(row, reading=f"at least one of {k} tries passes"))
@@ -106,9 +115,7 @@ def _one_candidate(findings: Findings, contrast: Contrast) -> list[Figure]:
     rows = [replace(_overall(label, findings, contrast), notes=notes)]
     if contrast.pass_hat_k and contrast.scope != "regressions only":
         row = difference_figure(f"pass^{contrast.k}", contrast.pass_hat_k)
-        rows.append(
-            replace(row, notes=(f"the chance that all of {contrast.k} tries at a case pass",))
-        )
+        rows.append(replace(row, notes=(f"the chance that all {contrast.k} tries at a case pass",)))
     return rows
 
 
@@ -121,6 +128,6 @@ def _several_candidates(findings: Findings) -> list[Figure]:
         rows.append(Figure(name, rate, reading="baseline", notes=(tally(baseline),)))
     for contrast in sorted(findings.comparisons, key=lambda c: -(c.delta or 0)):
         line = contrast_headline(findings, contrast)
-        note = f"{line}. {tally(findings.variants[contrast.candidate])}"
-        rows.append(replace(_overall(contrast.candidate, findings, contrast), notes=(note,)))
+        notes = (tally(findings.variants[contrast.candidate]), str(line))
+        rows.append(replace(_overall(contrast.candidate, findings, contrast), notes=notes))
     return rows

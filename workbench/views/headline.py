@@ -35,7 +35,8 @@ def headline(findings: Findings) -> Headline:
 
 def contrast_headline(findings: Findings, contrast: Contrast) -> Headline:
     if contrast.gate == "fail":
-        return Headline("bad", f"Don't ship {contrast.candidate}", _harm(contrast))
+        gain = f", though it is {_size(contrast)}" if contrast.verdict == "better" else ""
+        return Headline("bad", f"Don't ship {contrast.candidate}", _harm(contrast) + gain)
     if contrast.gate == "pass":
         return _passed(contrast)
     sides = [findings.variants[name] for name in (contrast.baseline, contrast.candidate)]
@@ -118,7 +119,9 @@ def _several_candidates(findings: Findings) -> Headline:
     if good:
         return _winners(good, lines[good[0].candidate])
     if all(contrast.gate == "fail" for contrast in contrasts):
-        return Headline("bad", f"Keep {baseline}", "every candidate fails the gate")
+        better = [contrast.candidate for contrast in contrasts if contrast.verdict == "better"]
+        gain = f", though {len(better)} scored better" if better else ""
+        return Headline("bad", f"Keep {baseline}", f"every candidate fails the gate{gain}")
     if all(line.decision == "No difference" for line in lines.values()):
         return lines[contrasts[0].candidate]
     return (

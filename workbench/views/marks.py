@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from workbench.formats.recorded import CHECK
 from workbench.records.findings import CaseRow
 from workbench.records.trial import Outcome, Trial
-from workbench.views.wording import Tone
+from workbench.views.wording import Tone, one_line
 
 MOST_MARKS = 10
 OUTCOMES: dict[Outcome, tuple[str, str, Tone]] = {
@@ -34,6 +35,12 @@ TONES: dict[str, Tone] = {
 
 def needs_a_look(row: CaseRow) -> bool:
     return row.state not in ("stable", "not run")
+
+
+def short_reason(row: CaseRow, most: int) -> str:
+    """Recorded results have one nameless check, and often no more to say than that it failed."""
+    reason = row.reason.removeprefix(f"{CHECK}: ")
+    return "" if reason == "fail" else one_line(reason, most)
 
 
 def marks(trials: Sequence[Trial]) -> list[tuple[str, Tone]]:

@@ -42,7 +42,7 @@ def _what_differs(contrast: Contrast) -> str:
         return "No setting differs between the variants"
     if len(things) == 1:
         return f"Only {things[0]} changed"
-    return f"{len(things)} things changed ({listed(things, 8)}), so no one of them can be credited or blamed"
+    return f"{len(things)} things changed ({listed(things, 8)}), so their effects are mixed"
 
 
 def _graded(findings: Findings) -> Iterator[str]:
@@ -51,7 +51,7 @@ def _graded(findings: Findings) -> Iterator[str]:
     if trials and not any(summary.errors or summary.broken_grades for summary in summaries):
         yield f"{count(trials, 'trial')} graded, no errors."
     if retests := sum(summary.retests for summary in summaries):
-        yield f"{count(retests, 'retest')} of single cases ran too, outside the rates."
+        yield f"The rates leave out {count(retests, 'retest')} of single cases."
 
 
 def _early_stop(findings: Findings) -> Iterator[str]:

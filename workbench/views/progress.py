@@ -5,10 +5,13 @@ from __future__ import annotations
 import sys
 import time
 from html import escape
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from workbench.records.progress import Progress
 from workbench.views.wording import count, money, one_line
+
+if TYPE_CHECKING:
+    from rich.progress import Progress as RichProgress
 
 QUIET_START_S = 0.5
 LOG_EVERY_S = 15.0
@@ -18,7 +21,7 @@ class ProgressBar:
     """Call `update` and `say` from the thread that entered the `with` block."""
 
     def __init__(self) -> None:
-        self._notices: list[str] = []
+        self._began = time.monotonic()
         self._screen: _Screen | None = None
 
     def __enter__(self) -> Self:
@@ -30,17 +33,16 @@ class ProgressBar:
             self._screen = None
 
     def say(self, text: str) -> None:
-        """A one-line notice. It appears with the bar, so that a quick run stays silent."""
-        self._notices.append(one_line(text))
+        """A one-line notice, shown at once."""
+        self._open().say(one_line(text))
 
     def update(self, progress: Progress) -> None:
-        if self._screen is None:
-            if progress.elapsed_s < QUIET_START_S:
-                return
-            self._screen = _open_screen()
-        while self._notices:
-            self._screen.say(self._notices.pop(0))
-        self._screen.show(progress)
+        if max(progress.elapsed_s, time.monotonic() - self._began) >= QUIET_START_S:
+            self._open().show(progress)
+
+    def _open(self) -> _Screen:
+        self._screen = self._screen or _open_screen()
+        return self._screen
 
 
 class _Screen(Protocol):
@@ -80,43 +82,35 @@ class _Notebook:
 
     def say(self, text: str) -> None:
         self._notices += f"<div>{escape(text)}</div>"
+        self._draw("", text)
 
     def show(self, progress: Progress) -> None:
-        page = (
-            '<div class="mathjax_ignore tex2jax_ignore" style="font-variant-numeric:tabular-nums">'
-            f'{self._notices}<progress value="{progress.done}" max="{progress.total or 1}" '
+        bar = (
+            f'<progress value="{progress.done}" max="{progress.total or 1}" '
             'style="width:14em;margin-right:1em;accent-color:var(--jp-brand-color1,#2f6fde)">'
-            f"</progress><b>{escape(_title(progress))}</b>&emsp;{_status(progress)}</div>"
+            f"</progress><b>{escape(_title(progress))}</b>&emsp;{_status(progress)}"
         )
-        self._handle.update({"text/html": page, "text/plain": _status(progress)}, raw=True)
+        self._draw(bar, _status(progress))
+
+    def _draw(self, bar: str, text: str) -> None:
+        page = f'<div class="mathjax_ignore tex2jax_ignore">{self._notices}{bar}</div>'
+        self._handle.update({"text/html": page, "text/plain": text}, raw=True)
 
     def close(self) -> None:
-        self._handle.update({"text/plain": ""}, raw=True)
+        self._handle.update({}, raw=True)
 
 
 class _Terminal:
     def __init__(self) -> None:
-        from rich import progress
-        from rich.console import Console
-
-        self._bar = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False, style="bold"),
-            progress.BarColumn(24),
-            progress.TextColumn("{task.fields[status]}", markup=False),
-            console=Console(stderr=True),
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=sys.stdout.isatty(),  # piped output must not move to stderr
-        )
-        self._task = self._bar.add_task("", status="")
-        self._bar.start()
+        self._bar: RichProgress | None = None
 
     def say(self, text: str) -> None:
-        self._bar.console.out(text, highlight=False)
+        print(text, file=sys.stderr, flush=True)  # a running bar moves this above itself
 
     def show(self, progress: Progress) -> None:
+        self._bar = self._bar or _start_bar()
         self._bar.update(
-            self._task,
+            self._bar.task_ids[0],
             description=one_line(progress.phase or progress.name, 40),
             completed=progress.done,
             total=progress.total or None,
@@ -125,7 +119,26 @@ class _Terminal:
         )
 
     def close(self) -> None:
-        self._bar.stop()
+        if self._bar:
+            self._bar.stop()
+
+
+def _start_bar() -> RichProgress:
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False, style="bold"),
+        progress.BarColumn(24),
+        progress.TextColumn("{task.fields[status]}", markup=False),
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),  # piped output must not move to stderr
+    )
+    bar.add_task("", total=None, status="")
+    bar.start()
+    return bar
 
 
 class _Log:

@@ -11,7 +11,7 @@ from rich.text import Text
 from workbench.records.findings import CaseRow
 from workbench.views.card import Card
 from workbench.views.figures import Figure
-from workbench.views.marks import OUTCOMES, TONES, plain_marks
+from workbench.views.marks import OUTCOMES, TONES, plain_marks, short_reason
 from workbench.views.wording import count, one_line
 
 STYLES = {"good": "green", "bad": "red", "open": "yellow", "plain": ""}
@@ -51,7 +51,7 @@ def print_cases(name: str, rows: Sequence[CaseRow], more: int, console: Console)
     for row, case_id, marks in zip(rows, ids, trials, strict=True):
         state = _text(row.state, STYLES[TONES.get(row.state, "plain")])
         _print(console, Text(f"{_pad(case_id, id_width)}  {marks}"), state, LABEL_WIDTH)
-        reason = one_line(row.reason, min(console.width, WIDEST) - LABEL_WIDTH)
+        reason = short_reason(row, min(console.width, WIDEST) - LABEL_WIDTH)
         _print(console, Text(reason, "dim"), indent=LABEL_WIDTH)
     if more:
         _print(console, _text(f"and {count(more, 'more case')}, which the HTML report lists"))

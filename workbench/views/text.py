@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from workbench.records.findings import CaseRow, Findings
 from workbench.views.card import Card, build_card
-from workbench.views.marks import LEGEND, needs_a_look, plain_marks
+from workbench.views.marks import LEGEND, needs_a_look, plain_marks, short_reason
 from workbench.views.wording import count, one_line
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ def _case_table(name: str, rows: Sequence[CaseRow], more: int) -> str:
             row.state,
             plain_marks(row.baseline),
             plain_marks(row.candidate),
-            _escape(row.reason, 200),
+            _escape(short_reason(row, 200)),
         ]
         for row in rows
     ]

@@ -27,7 +27,7 @@ class Choice:
         name = (
             f"retest {self.trial.number}" if self.trial.purpose == "retest" else self.trial.number
         )
-        return f"{name} +{len(self.alike) - 1} alike" if len(self.alike) > 1 else str(name)
+        return f"{name}, and {len(self.alike) - 1} alike" if len(self.alike) > 1 else str(name)
 
 
 def choices(row: CaseRow) -> tuple[list[Choice], list[Choice]]:
