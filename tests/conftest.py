@@ -7,6 +7,8 @@ from shutil import which
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.scripted_api"]
+
 REPOSITORY = Path(__file__).parent.parent
 CLOSED_PORT = "http://127.0.0.1:9"
 DUMMY_KEY = "sk-ant-dummy-key-for-tests"

@@ -1,1 +1,17 @@
 """Make one trial."""
+
+from __future__ import annotations
+
+from workbench.agents.base import Agent
+from workbench.agents.builtin import BuiltInAgent
+from workbench.agents.own import FunctionAgent
+from workbench.records.variant import Variant
+
+
+def make_agent(variant: Variant) -> Agent:
+    """The agent for a variant, fingerprinted as its functions stand now."""
+    if variant.url:
+        from workbench.agents.http import HttpAgent  # aiohttp is slow to import
+
+        return HttpAgent(variant)
+    return FunctionAgent(variant) if variant.task else BuiltInAgent(variant)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from workbench.records.errors import InputError
+from workbench.records.trial import Trial
 
 OVERALL = "overall"
 """Stands for the trial as a whole where a check's name is wanted."""
@@ -36,6 +37,14 @@ Rule = Literal["guardrail", "advisory"] | Target
 def parse_rules(gate: Mapping[str, object]) -> dict[str, Rule]:
     """Rules by check, from "guardrail", "advisory", 0.8, "pass^3 >= 0.9" or a `Target`."""
     return {check: _parse_rule(check, rule) for check, rule in gate.items()}
+
+
+def under_rules(trial: Trial, rules: Mapping[str, Rule]) -> Trial:
+    """The trial with its advisory grades marked, so that they do not decide its outcome."""
+    if not rules:
+        return trial
+    grades = (replace(g, advisory=rules.get(g.check) == "advisory") for g in trial.grades)
+    return replace(trial, grades=tuple(grades))
 
 
 def _parse_rule(check: str, rule: object) -> Rule:

@@ -70,9 +70,11 @@ class RunRecord:
     margin: float = DEFAULT_MARGIN
     rules: Mapping[str, Rule] = field(default_factory=dict)
     claims: Mapping[str, Mapping[str, Claim]] = field(default_factory=dict)
-    """By candidate, then case id. A candidate that was never retested is absent."""
+    """By candidate, then case id. Cases that were never retested are absent."""
     sequential: Mapping[str, Sequential] = field(default_factory=dict)
     judges: Sequence[JudgeInfo] = ()
+    promotable: Sequence[str] = ()
+    """Capability cases that the last variant has come to pass reliably."""
     stopped: Stop | None = None
     missing: int = 0
     """Trials that were asked for and not run."""
@@ -81,3 +83,8 @@ class RunRecord:
     budget_usd: float | None = None
     notes: Sequence[str] = ()
     """Sentences for the card, such as how many revisions were tried."""
+
+    @property
+    def selections(self) -> list[str]:
+        """The ids of the failing-case selections that the cases came from."""
+        return sorted({case.selected_by.id for case in self.cases.values() if case.selected_by})

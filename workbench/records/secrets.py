@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 from urllib.parse import unquote, urlsplit
+
+from workbench.records.trial import Trial
 
 T = TypeVar("T")
 MASK = "[redacted]"
 # Shorter values, such as `TOKENIZERS_PARALLELISM=false`, would mask ordinary words.
 SHORTEST_SECRET = 8
-SECRET_NAME = re.compile(
-    r"(?:^|[_-])(?:api_?key|key|token|secret|password|passwd|sig|signature|code|cookie"
-    r"|auth|authorization|credentials?)$",
-    re.IGNORECASE,
-)
+SECRET_NAME = re.compile(r"(?:^|_)(?:api_?key|key|token|secret|password|passwd)$", re.IGNORECASE)
+SECRET_PARAMETER = re.compile(r"key|token|secret|pass|auth|sig|code", re.IGNORECASE)
 KEY_SHAPE = r"\bsk-(?:ant|proj|lf)-[\w-]{8,}"
 PLAIN_HEADERS = frozenset({"accept", "accept-language", "content-type", "user-agent"})
 
@@ -41,11 +41,26 @@ class Redactor:
             masked = type(value)(map(self, value))
         return cast(T, masked)
 
+    def trial(self, trial: Trial) -> Trial:
+        """The trial with keys masked in all that the agent and its tools said."""
+        said = {
+            name: getattr(trial, name) for name in ("output", "error", "transcript", "metadata")
+        }
+        masked = {name: self(value) for name, value in said.items()}
+        if masked == said and not trial.tool_calls:
+            return trial
+        calls = tuple(
+            replace(call, arguments=self(call.arguments), result=self(call.result))
+            for call in trial.tool_calls
+        )
+        return replace(trial, tool_calls=calls, **masked)
+
 
 def endpoint_secrets(url: str, headers: Mapping[str, str]) -> list[str]:
     """The parts of a URL and its headers that may be credentials."""
     parts = urlsplit(url)
-    query = [pair.partition("=")[2] for pair in parts.query.split("&")]
+    pairs = [pair.partition("=")[::2] for pair in parts.query.split("&")]
+    query = [text for name, text in pairs if SECRET_PARAMETER.search(name) or not text.isalpha()]
     values = [value for name, value in headers.items() if name.lower() not in PLAIN_HEADERS]
     tokens = [value.rpartition(" ")[2] for value in values]
     path = [segment for segment in parts.path.split("/") if _looks_random(segment)]

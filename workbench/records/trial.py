@@ -12,6 +12,7 @@ Status = Literal["ok", "refused", "truncated", "error"]
 """How the agent ended. A refusal or truncation is the agent's own failure; an error is unknown."""
 
 Outcome = Literal["passed", "failed", "refused", "truncated", "error", "grader_error"]
+OUTCOMES: dict[bool | None, Outcome] = {True: "passed", False: "failed", None: "grader_error"}
 
 Purpose = Literal["measure", "retest"]
 """Only `measure` trials count toward rates. A `retest` was drawn because of what came before."""
@@ -32,6 +33,12 @@ class Usage:
     cache_read_tokens: int = 0
     cache_write_5m_tokens: int = 0
     cache_write_1h_tokens: int = 0
+
+    @property
+    def prompt_tokens(self) -> int:
+        """All input tokens, cached or not."""
+        written = self.cache_write_5m_tokens + self.cache_write_1h_tokens
+        return self.input_tokens + self.cache_read_tokens + written
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(
@@ -67,7 +74,6 @@ class Grade:
     graded_by: str = field(default="code", kw_only=True)
     advisory: bool = field(default=False, kw_only=True)
     cost_usd: float | None = field(default=0.0, kw_only=True)
-    saved_usd: float = field(default=0.0, kw_only=True)
     details: Mapping[str, Any] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -128,19 +134,17 @@ class Trial:
 
     @property
     def outcome(self) -> Outcome:
-        """A failed check settles the trial even where another check broke."""
-        if self.status != "ok":
-            return self.status
-        verdicts = [grade.passed for grade in self.grades if not grade.advisory]
-        if False in verdicts:
-            return "failed"
-        return "passed" if verdicts and None not in verdicts else "grader_error"
+        return OUTCOMES[self.passed] if self.status == "ok" else self.status
 
     @property
     def passed(self) -> bool | None:
         """None where an agent error or a missing grade leaves it unknown."""
-        outcome = self.outcome
-        return None if outcome in ("error", "grader_error") else outcome == "passed"
+        if self.status != "ok":
+            return None if self.status == "error" else False
+        verdicts = [grade.passed for grade in self.grades if not grade.advisory]
+        if False in verdicts:  # a failed check settles it, even where another check broke
+            return False
+        return True if verdicts and None not in verdicts else None
 
     @property
     def deciding_grade(self) -> Grade | None:

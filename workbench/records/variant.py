@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import (
     BaseModel,
@@ -19,7 +19,7 @@ from pydantic import (
 
 from workbench.records.case import Text, Texts
 from workbench.records.errors import InputError, explain
-from workbench.records.secrets import endpoint_secrets, public_url
+from workbench.records.secrets import SECRET_PARAMETER, endpoint_secrets, public_url
 
 KINDS = ("model", "task", "url")
 SHARED_FIELDS = frozenset({"name", "version"})
@@ -106,6 +106,13 @@ class Variant(BaseModel):
     def secrets(self) -> list[str]:
         """What in the agent's URL and headers may be a key."""
         return endpoint_secrets(self.url or self.base_url or "", self.headers)
+
+    def endpoint_identity(self) -> list[str]:
+        """The URL and headers without those named like keys, so that a new key can resume a run."""
+        address, _, query = (self.url or self.base_url or "").partition("?")
+        pairs = [*parse_qsl(query, keep_blank_values=True), *sorted(self.headers.items())]
+        kept = [f"{name}={value}" for name, value in pairs if not SECRET_PARAMETER.search(name)]
+        return [address.rpartition("@")[2], *kept]
 
     def shown(self) -> dict[str, Any]:
         """The chosen settings, with nothing that may be a key."""

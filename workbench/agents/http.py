@@ -1,0 +1,104 @@
+"""The user's agent behind a URL."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+from functools import partial
+from typing import Any
+
+import aiohttp
+
+from workbench.agents.base import Attempt, Services
+from workbench.agents.own import ANSWER_SHAPE, OwnAgent
+from workbench.models.calls import Meter
+from workbench.models.retry import HttpFault, retry
+from workbench.records.case import Case
+from workbench.records.errors import CallError, FatalError
+from workbench.records.hashing import jsonable
+from workbench.records.limits import MAX_OUTPUT_CHARS
+from workbench.records.secrets import Redactor, public_url
+from workbench.records.variant import Variant
+
+# These come from in front of the agent. A 500 is the agent's own crash: to retry it would hide
+# the crash, and could repeat what its tools had done.
+NEVER_REACHED = (429, 502, 503, 529)
+MAX_ANSWER_BYTES = 8 * MAX_OUTPUT_CHARS
+
+
+class HttpAgent(OwnAgent):
+    def __init__(self, variant: Variant) -> None:
+        super().__init__(variant)
+        self._url = str(variant.url)
+        self._redact = Redactor(variant.secrets())
+        self._session: aiohttp.ClientSession | None = None
+        self._is_down = False
+
+    async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
+        post = partial(self._post, {"input": jsonable(case.input)}, attempt.meter)
+        try:
+            # Once one trial has waited out an outage in vain, the others need not.
+            body = await (post() if self._is_down else retry(post))
+        except HttpFault:
+            self._is_down = True
+            raise
+        self._is_down = False
+        try:
+            answer = json.loads(body)
+        except (ValueError, RecursionError):
+            answer = None
+        if isinstance(answer, str) or (isinstance(answer, dict) and "output" in answer):
+            return answer
+        raise CallError(f"the agent answered {self._excerpt(body)}; it must answer {ANSWER_SHAPE}")
+
+    async def _post(self, payload: dict[str, Any], meter: Meter) -> bytes:
+        where, started = public_url(self._url), time.perf_counter()
+        try:
+            async with (
+                asyncio.timeout(meter.timeout_s),
+                # A redirect would carry the user's headers to another host.
+                self._open().post(self._url, json=payload, allow_redirects=False) as response,
+            ):
+                body = await _read(response)
+        except TimeoutError:
+            raise CallError(f"timed out after {meter.timeout_s:g} s") from None
+        except aiohttp.ClientConnectorError as error:
+            raise HttpFault(f"cannot reach {where}: {error.os_error.strerror}") from None
+        except aiohttp.ClientError as error:  # its text can hold the whole URL
+            raise CallError(f"the call to {where} broke: {type(error).__name__}") from None
+        finally:
+            meter.working_s = time.perf_counter() - started
+        if 200 <= response.status < 300:
+            return body
+        problem = f"HTTP {response.status} from {where}: {self._excerpt(body)}"
+        if response.status == 401:
+            raise FatalError(f"{problem}. Check the key in variant {self.variant.name!r}.")
+        if response.status in NEVER_REACHED:
+            raise HttpFault(problem, response.status, response.headers)
+        raise CallError(problem)
+
+    def _open(self) -> aiohttp.ClientSession:
+        self._session = self._session or aiohttp.ClientSession(
+            headers=self.variant.headers,
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),  # each trial starts afresh
+            timeout=aiohttp.ClientTimeout(),
+        )
+        return self._session
+
+    def _excerpt(self, body: bytes) -> str:
+        return repr(self._redact(body[:10_000].decode(errors="replace"))[:200])
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+
+async def _read(response: aiohttp.ClientResponse) -> bytes:
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > MAX_ANSWER_BYTES:
+            raise CallError(f"the agent's answer is over {MAX_ANSWER_BYTES:,} bytes")
+    return bytes(body)

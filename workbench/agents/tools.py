@@ -1,0 +1,108 @@
+"""Plain Python functions as tools, with schemas from their signatures and docstrings."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from workbench.records.errors import InputError, explain
+from workbench.user_code import name_of
+
+TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A function that the model may call. Wrap one only to change its name or description."""
+
+    function: Callable[..., Any]
+    name: str = ""
+    description: str | None = None
+
+    @classmethod
+    def of(cls, tool: object) -> Self:
+        if isinstance(tool, cls):
+            return tool
+        if not callable(tool):
+            raise InputError(f"The tool {tool!r:.80} is not a function. Pass the function itself.")
+        return cls(tool)
+
+    def replace(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    """Titles only repeat the names, and would be paid for on every call."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class ReadyTool:
+    schema: dict[str, Any]
+    function: Callable[..., Any]
+    arguments: type[BaseModel] = field(repr=False)
+
+    def bind(self, given: Mapping[str, Any]) -> Callable[[], Any]:
+        """The call that the model asked for. Raises `ValueError` with a message for the model."""
+        try:
+            checked = self.arguments.model_validate(given)
+        except ValidationError as error:
+            raise ValueError(explain(error, self.schema["input_schema"]["properties"])) from None
+        fields = self.arguments.model_fields
+        values = {str(fields[n].alias): getattr(checked, n) for n in checked.model_fields_set}
+        return partial(self.function, **values, **(checked.model_extra or {}))
+
+
+def prepare(tool: Tool) -> ReadyTool:
+    function = tool.function
+    name = tool.name or name_of(function)
+    if not TOOL_NAME.fullmatch(name) or name == "lambda":
+        raise InputError(
+            f"A tool cannot be called {name!r}. Use letters, digits, _ and -, as in "
+            "wb.Tool(function, name='look_up')."
+        )
+    doc = docstring_parser.parse(
+        inspect.getdoc(function.func if isinstance(function, partial) else function) or ""
+    )
+    try:
+        arguments = _arguments(function, {p.arg_name: p.description for p in doc.params})
+        input_schema = arguments.model_json_schema(schema_generator=_WithoutTitles)
+    except (PydanticUserError, NameError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The tool {name!r} has a parameter that a model cannot fill in "
+            f"({str(error).splitlines()[0]:.120}). Annotate each with a JSON-like type."
+        ) from None
+    del input_schema["title"]
+    description = (doc.description or "").strip() if tool.description is None else tool.description
+    schema = {"name": name, "description": description, "input_schema": input_schema}
+    return ReadyTool({key: value for key, value in schema.items() if value}, function, arguments)
+
+
+def _arguments(function: Callable[..., Any], docs: Mapping[str, str | None]) -> type[BaseModel]:
+    bound = function.keywords if isinstance(function, partial) else {}
+    fields: dict[str, Any] = {}
+    config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    for parameter in inspect.signature(function, eval_str=True).parameters.values():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            config["extra"] = "allow"
+        elif parameter.kind is parameter.POSITIONAL_ONLY:
+            raise TypeError(f"{parameter.name!r} is positional-only")
+        elif parameter.kind is not parameter.VAR_POSITIONAL and parameter.name not in bound:
+            kind = Any if parameter.annotation is parameter.empty else parameter.annotation
+            default = ... if parameter.default is parameter.empty else parameter.default
+            details: dict[str, Any] = {"alias": parameter.name}
+            if described := docs.get(parameter.name):
+                details["description"] = described
+            # Under an alias, a parameter may be called `schema` or `_id`, which pydantic reserves.
+            fields[f"p{len(fields)}"] = (kind, Field(default, **details))
+    return create_model("Arguments", __config__=config, **fields)

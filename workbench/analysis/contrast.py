@@ -1,0 +1,134 @@
+"""One candidate against the baseline."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+from workbench.analysis.difference import breakdown, difference
+from workbench.analysis.plan import plan
+from workbench.analysis.shifts import find_shifts
+from workbench.analysis.states import Pairing
+from workbench.analysis.tally import cases_by_tag
+from workbench.records.findings import CaseState, Contrast, Plan, Summary
+from workbench.records.run import RunRecord
+
+FALSE_ALARM_RATE = 0.05
+
+
+def contrast(
+    record: RunRecord, name: str, pairing: Pairing, summaries: Mapping[str, Summary]
+) -> tuple[Contrast, dict[str, CaseState]]:
+    """The contrast, with its gate still to be decided, and the state of each case."""
+    assert record.baseline is not None
+    alpha = FALSE_ALARM_RATE / (len(record.variants) - 1)
+    claims = pairing.claims(record.claims.get(name, {}), alpha)
+    states = pairing.states(claims)
+    in_state = defaultdict(list)
+    for case_id, state in states.items():
+        in_state[state].append(case_id)
+    settings = {info.name: info.settings for info in record.variants}
+    before, after = settings[record.baseline], settings[name]
+    was = [case.selected_by.was for case in record.cases.values() if case.selected_by]
+    figures = _figures(record, name, pairing, 1 - alpha)
+    found = Contrast(
+        baseline=record.baseline,
+        candidate=name,
+        scope=_scope(record, was),
+        confidence=1 - alpha,
+        margin=record.margin,
+        comparable=len(pairing.comparable),
+        was_passing=was.count("passing"),
+        regressed=in_state["regressed"],
+        suspect=in_state["suspect"],
+        cleared=[c for c, claim in claims.items() if claim == "cleared" and pairing.change(c) <= 0],
+        fixed=in_state["fixed"],
+        improved=in_state["improved"],
+        unknown=in_state["errors"],
+        changed=in_state["changed"],
+        removed=in_state["removed"],
+        added=in_state["added"],
+        not_run=in_state["not run"],
+        differs_in=[key for key in {**before, **after} if before.get(key) != after.get(key)],
+        shifts=find_shifts(
+            {case_id: pairing.baseline.measured[case_id] for case_id in pairing.measured},
+            {case_id: pairing.candidate.measured[case_id] for case_id in pairing.measured},
+        ),
+        plan=None,
+        gate="undecided",
+        gate_reasons=[],
+        **figures,
+    )
+    return replace(found, plan=_plan(found, pairing, summaries)), states
+
+
+def _scope(
+    record: RunRecord, was: list[Any]
+) -> Literal["suite", "failing cases", "regressions only"]:
+    if record.study == "regressions" or (was and "failing" not in was):
+        return "regressions only"
+    return "failing cases" if was else "suite"
+
+
+def _figures(record: RunRecord, name: str, pairing: Pairing, confidence: float) -> dict[str, Any]:
+    if not pairing.measured:
+        unknown = ("delta", "interval", "baseline_rate", "candidate_rate", "k", "pass_hat_k")
+        rest = {"verdict": "inconclusive", "errors_could_change_verdict": False}
+        return dict.fromkeys(unknown) | rest | {"by_check": {}, "by_tag": {}}
+    before, after, margin = pairing.before, pairing.after, record.margin
+    overall, is_open = difference(before, after, confidence, margin)
+    decisive = record.sequential.get(name) or overall
+    k = int(min(before.trials.min(), after.trials.min()))
+    figures = {
+        "delta": decisive.delta,
+        "interval": decisive.interval,
+        "verdict": decisive.verdict,
+        "baseline_rate": overall.baseline,
+        "candidate_rate": overall.candidate,
+        "errors_could_change_verdict": is_open and decisive.verdict == "inconclusive",
+        "k": k if k > 1 else None,
+        "pass_hat_k": difference(before, after, confidence, margin, k)[0] if k > 1 else None,
+    }
+    return figures | _breakdowns(record, pairing, confidence)
+
+
+def _breakdowns(record: RunRecord, pairing: Pairing, confidence: float) -> dict[str, Any]:
+    baseline, candidate = pairing.baseline, pairing.candidate
+    checks = {}
+    for check in {**baseline.grades, **candidate.grades}:
+        graded = {**baseline.grades.get(check, {}), **candidate.grades.get(check, {})}
+        case_ids = [case_id for case_id in pairing.measured if case_id in graded]
+        checks[check] = (
+            baseline.verdicts_of(check, case_ids),
+            candidate.verdicts_of(check, case_ids),
+        )
+    tags = {
+        tag: ({case_id: baseline.verdicts[case_id] for case_id in case_ids}, candidate.verdicts)
+        for tag, case_ids in cases_by_tag(record.cases, pairing.measured).items()
+    }
+    return {
+        "by_check": breakdown(checks, confidence, record.margin),
+        "by_tag": breakdown(tags, confidence, record.margin),
+    }
+
+
+def _plan(found: Contrast, pairing: Pairing, summaries: Mapping[str, Summary]) -> Plan | None:
+    """After an outage, the remedy is to retry it, and not more cases."""
+    if not pairing.measured or found.errors_could_change_verdict or found.unknown:
+        return None
+    sides = [summaries[found.baseline], summaries[found.candidate]]
+    prices = [
+        side.cost_per_trial_usd + (side.judge_cost_usd or 0) / (side.trials + side.retests)
+        for side in sides
+        if side.cost_per_trial_usd is not None
+    ]
+    made = plan(
+        (pairing.before.passes, pairing.before.trials),
+        (pairing.after.passes, pairing.after.trials),
+        confidence=found.confidence,
+        margin=found.margin,
+        cost_per_pair_usd=sum(prices) if len(prices) == len(sides) else None,
+    )
+    return made if found.verdict == "inconclusive" else Plan(made.detectable, *[None] * 4, "")

@@ -1,0 +1,125 @@
+"""Whether the run passes, fails or leaves it undecided, and why."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import fmean
+
+from workbench.analysis.tally import Side, Tally
+from workbench.records.findings import Contrast, GateState
+from workbench.records.gate import OVERALL, Rule, Target
+from workbench.records.run import RunRecord
+from workbench.records.trial import Grade, Trial
+
+Objection = tuple[GateState, str]
+MOST_NAMED = 5
+ROUNDING = 1e-9
+STOPS = {"budget": "the budget", "interrupted": "an interrupt", "fault": "a fault"}
+AS_GRADE = {True: Grade("pass"), False: Grade("fail"), None: Grade("error")}
+
+
+def decide(objections: Iterable[Objection]) -> tuple[GateState, list[str]]:
+    """A proven failure outweighs any doubt, and any doubt outweighs a pass."""
+    ranked = sorted(dict.fromkeys(objections), key=lambda objection: objection[0] != "fail")
+    return (ranked[0][0] if ranked else "pass"), [reason for _, reason in ranked]
+
+
+def unfinished(record: RunRecord) -> Iterator[Objection]:
+    if record.stopped:
+        yield "undecided", f"the run is unfinished: {STOPS[record.stopped]} stopped it"
+
+
+def against_baseline(found: Contrast, baseline: Side) -> Iterator[Objection]:
+    if found.regressed:
+        yield "fail", _cases(found.regressed, "regressed")
+    if found.verdict == "worse":
+        yield "fail", f"the pass rate fell by {abs(found.delta or 0) * 100:.1f} points"
+    if found.suspect:
+        yield "undecided", _cases(found.suspect, "may have regressed")
+    if found.unknown:
+        yield "undecided", _cases(found.unknown, "could not be checked, because of errors")
+    if found.errors_could_change_verdict:
+        yield "undecided", "errors could change the verdict"
+    elif baseline.measured and all(trial.passed is None for trial in baseline.trials):
+        yield "undecided", "every trial of the baseline ended in an error"
+    if not found.comparable:
+        yield "undecided", "no case could be compared"
+
+
+def on_its_own(side: Side, rules: Mapping[str, Rule]) -> Iterator[Objection]:
+    """With no baseline, every failure blocks, but for those that a rule provides for."""
+    if not side.trials:
+        yield "undecided", "no trial was run"
+    if OVERALL not in rules:
+        verdicts = [(trial, _verdict_without(trial, rules)) for trial in side.trials]
+        yield from _any_failure(verdicts, "")
+
+
+def under_rules(side: Side, rules: Mapping[str, Rule]) -> Iterator[Objection]:
+    for check, rule in rules.items():
+        if rule == "guardrail":
+            yield from _any_failure(_verdicts_on(side, check), f" the guardrail {check!r}")
+        elif isinstance(rule, Target):
+            yield from _target(side, check, rule)
+
+
+def _verdict_without(trial: Trial, rules: Mapping[str, Rule]) -> bool | None:
+    if trial.status != "ok" or not rules:
+        return trial.passed
+    verdicts = [grade.passed for grade in trial.grades if grade.check not in rules]
+    return False if False in verdicts else None if None in verdicts else True
+
+
+def _verdicts_on(side: Side, check: str) -> list[tuple[Trial, bool | None]]:
+    """Retests count here: a broken guardrail is a fact, and not a rate."""
+    if check == OVERALL:
+        return [(trial, trial.passed) for trial in side.trials]
+    graded = [(t, grade.passed) for t in side.trials for grade in t.grades if grade.check == check]
+    applies = {trial.case_id for trial, _ in graded}
+    answered = {trial.case_id for trial in side.trials if trial.status == "ok"}
+    unseen = [t for t in side.trials if t.case_id in applies or t.case_id not in answered]
+    return [*graded, *((trial, None) for trial in unseen if trial.status != "ok")]
+
+
+def _any_failure(verdicts: Sequence[tuple[Trial, bool | None]], what: str) -> Iterator[Objection]:
+    failed = {trial.case_id: None for trial, verdict in verdicts if verdict is False}
+    unknown = {trial.case_id: None for trial, verdict in verdicts if verdict is None}
+    if failed:
+        yield "fail", _cases(list(failed), f"failed{what}")
+    if unknown:
+        yield (
+            "undecided",
+            _cases(list(unknown), f"had trials with no grade{what and f' for{what}'}"),
+        )
+
+
+def _target(side: Side, check: str, target: Target) -> Iterator[Objection]:
+    if check == OVERALL:
+        grades = {case: [AS_GRADE[v] for v in verdicts] for case, verdicts in side.verdicts.items()}
+    else:
+        grades = side.grades_of(check, side.grades.get(check, ()))
+    tally = Tally.of({case: [grade.passed for grade in found] for case, found in grades.items()})
+    if not grades or tally.trials.min() < (target.k or 1):
+        yield "undecided", f"too few trials to hold {check!r} to its target of {target}"
+        return
+    if target.k:
+        low, high = (tally.rates(target.k, errors_pass=best).mean() for best in (False, True))
+    else:
+        low, high = (_mean_score(grades.values(), unknown) for unknown in (0.0, 1.0))
+    if high < target.at_least - ROUNDING:
+        yield "fail", f"{check!r} is at {low:.3g}, short of its target of {target}"
+    elif low < target.at_least - ROUNDING:
+        yield "undecided", f"errors could decide whether {check!r} meets its target of {target}"
+
+
+def _mean_score(by_case: Iterable[Sequence[Grade]], unknown: float) -> float:
+    return fmean(
+        fmean(unknown if grade.passed is None else grade.score or 0 for grade in grades)
+        for grades in by_case
+    )
+
+
+def _cases(case_ids: Sequence[str], did: str) -> str:
+    more = f" and {len(case_ids) - MOST_NAMED:,} more" if len(case_ids) > MOST_NAMED else ""
+    noun = "case" if len(case_ids) == 1 else "cases"
+    return f"{len(case_ids):,} {noun} {did}: {', '.join(case_ids[:MOST_NAMED])}{more}"

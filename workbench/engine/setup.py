@@ -1,0 +1,89 @@
+"""A study's inputs, checked and fingerprinted. Nothing here costs anything."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from workbench.agents import make_agent
+from workbench.agents.base import Agent
+from workbench.graders.suite import Step, plan_grading
+from workbench.models.calls import Request
+from workbench.records.case import Case, refuse_duplicates
+from workbench.records.errors import InputError, refuse
+from workbench.records.gate import Rule, Target
+from workbench.records.options import Options
+from workbench.records.secrets import Redactor
+from workbench.records.variant import Variant
+
+
+@dataclass(frozen=True)
+class Setup:
+    cases: Sequence[Case]
+    agents: dict[str, Agent]
+    steps: dict[str, list[Step]]
+    rules: dict[str, Rule]
+    options: Options
+    redact: Redactor
+
+    def requests(self, *, of_agents: bool) -> Iterator[Request]:
+        """The first call of every judge, and of every agent if asked, on every case."""
+        agents = list(self.agents.values()) if of_agents else []
+        for case in self.cases:
+            yield from filter(None, (agent.first_request(case) for agent in agents))
+            for step in self.steps[case.id]:
+                yield from step.grader.requests(case)
+
+
+def set_up(cases: Sequence[Case], variants: Sequence[Variant], options: Options) -> Setup:
+    """Raises `InputError` for anything that is known to be wrong before the first call."""
+    refuse_duplicates(cases)
+    refuse(_variant_problems(variants, options))
+    agents = {variant.name: make_agent(variant) for variant in variants}
+    rules = options.rules
+    refuse(_target_problems(rules, options))
+    steps = plan_grading(cases, options.graders, rules)
+    refuse([*_prompt_problems(cases, agents), *_misspelt_tools(cases, agents)])
+    redact = Redactor(secret for variant in variants for secret in variant.secrets())
+    return Setup(cases, agents, steps, rules, options, redact)
+
+
+def _variant_problems(variants: Sequence[Variant], options: Options) -> Iterator[str]:
+    for name, count in Counter(variant.name for variant in variants).items():
+        if count > 1:
+            yield f"{count} variants are called {name!r}. Rename one with .replace(name=...)."
+    for variant in variants:
+        if options.budget_usd is not None and not variant.model and variant.max_cost_usd is None:
+            yield (
+                f"budget_usd cannot be enforced: what variant {variant.name!r} spends is not "
+                "known. Give it max_cost_usd, the most that one trial can cost (0 if it is free)."
+            )
+
+
+def _target_problems(rules: dict[str, Rule], options: Options) -> Iterator[str]:
+    for check, rule in rules.items():
+        k = rule.k if isinstance(rule, Target) else None
+        if k and isinstance(options.trials, int) and k > options.trials:
+            yield f"The target for {check!r}, {rule}, needs trials={k} or more."
+
+
+def _prompt_problems(cases: Sequence[Case], agents: dict[str, Agent]) -> Iterator[str]:
+    for agent in agents.values():
+        for case in cases:
+            try:
+                agent.first_request(case)
+            except InputError as error:
+                yield str(error)
+
+
+def _misspelt_tools(cases: Sequence[Case], agents: dict[str, Agent]) -> Iterator[str]:
+    """A slip in `must_not_call` would pass for ever, and one in `must_call` fail for ever."""
+    if not all(agent.variant.model for agent in agents.values()):
+        return
+    tools = {t["name"] for agent in agents.values() for t in agent.info.settings.get("tools", ())}
+    for case in cases:
+        for name in {*case.must_call, *case.must_not_call} - tools:
+            if close := difflib.get_close_matches(name, tools, n=1, cutoff=0.9):
+                yield f"{case.label}: no variant has a tool {name!r}. Did you mean {close[0]!r}?"

@@ -1,0 +1,84 @@
+"""New questions for trials that have already been run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypedDict
+
+from workbench.graders.suite import refuse_unknown_rules
+from workbench.records.errors import InputError, refuse, suggest
+from workbench.records.gate import under_rules
+from workbench.records.options import Options
+from workbench.records.run import RunRecord
+
+
+class AnalysisOptions(TypedDict, total=False):
+    gate: Mapping[str, Any] | None
+    margin: float
+    label: Callable[[str], Any] | None
+
+
+def narrowed(
+    record: RunRecord, baseline: str, candidates: Sequence[str], given: AnalysisOptions
+) -> RunRecord:
+    """The record of a comparison between some of a run's variants."""
+    infos = {info.name: info for info in record.variants}
+    names = [baseline, *(candidates or [name for name in infos if name != baseline])]
+    refuse(f"There is no variant {n!r}. {suggest(n, infos)}" for n in names if n not in infos)
+    if len(set(names)) < max(2, len(names)):
+        raise InputError(f"A comparison needs different variants; there are: {', '.join(infos)}.")
+    known = list(AnalysisOptions.__annotations__)
+    refuse(
+        f"{key!r} is not an option here. {suggest(key, known)}" for key in given if key not in known
+    )
+    options = Options(**{"margin": record.margin, "gate": record.rules, **given})
+    rules = options.rules
+    trials = [trial for trial in record.trials if trial.variant in names]
+    if "gate" in given:
+        refuse_unknown_rules(rules, sorted({g.check for trial in trials for g in trial.grades}))
+        trials = [under_rules(trial, rules) for trial in trials]
+    same_baseline = baseline == record.baseline
+    return replace(
+        record,
+        study=record.study if same_baseline else "recorded",
+        variants=[infos[name] for name in names],
+        trials=trials,
+        baseline=baseline,
+        margin=options.margin,
+        rules=rules,
+        claims=record.claims if same_baseline else {},
+        sequential=record.sequential if same_baseline else {},
+    )
+
+
+def joined(baseline: RunRecord, candidate: RunRecord) -> RunRecord:
+    """Two runs as one record: the last variant of each, named apart where they share a name."""
+    infos = [record.variants[-1] for record in (baseline, candidate)]
+    names = [info.name for info in infos]
+    if names[0] == names[1]:
+        names = [record.run_id or record.name for record in (baseline, candidate)]
+    if names[0] == names[1]:
+        names = ["before", "after"]
+    trials = [
+        replace(trial, variant=name)
+        for record, info, name in zip((baseline, candidate), infos, names, strict=True)
+        for trial in record.trials
+        if trial.variant == info.name and trial.purpose == "measure"
+    ]
+    return RunRecord(
+        name=f"{baseline.run_id or baseline.name} against {candidate.run_id or candidate.name}",
+        study="recorded",
+        variants=[replace(info, name=name) for info, name in zip(infos, names, strict=True)],
+        trials=trials,
+        cases={**baseline.cases, **candidate.cases},
+        baseline=names[0],
+        started_at=candidate.started_at,
+        commit=candidate.commit,
+        margin=candidate.margin,
+        rules=candidate.rules,
+        judges=candidate.judges,
+        stopped=baseline.stopped or candidate.stopped,
+        missing=baseline.missing + candidate.missing,
+        notes=["These runs were not interleaved, so anything that changed between them counts."],
+    )

@@ -1,0 +1,133 @@
+"""A study from its inputs to its findings, in the foreground or the background."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from workbench.analysis.findings import analyze, as_dict
+from workbench.engine.bridge import Job
+from workbench.engine.ledger import blank_record, made_up_name
+from workbench.engine.sampler import Sampler
+from workbench.engine.session import open_session
+from workbench.engine.setup import set_up
+from workbench.experiments.promotion import promotion_offer, reliable_capabilities
+from workbench.records.case import Case
+from workbench.records.errors import FatalError
+from workbench.records.findings import Findings
+from workbench.records.options import Options
+from workbench.records.progress import Progress
+from workbench.records.run import Claim, RunRecord, Sequential, Study
+from workbench.records.variant import Variant
+from workbench.store.runs import end_run
+from workbench.views.progress import ProgressBar
+
+
+@dataclass
+class Conclusions:
+    """What a procedure found beyond the trials themselves, by candidate."""
+
+    claims: dict[str, dict[str, Claim]] = field(default_factory=dict)
+    sequential: dict[str, Sequential] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    promotable: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Design:
+    """What to run. `procedure` decides which trials to ask the sampler for."""
+
+    study: Study
+    cases: Sequence[Case]
+    variants: Sequence[Variant]
+    options: Options
+    procedure: Callable[[Design, Sampler, Conclusions], Awaitable[None]]
+    reopen: str | None = None
+    """The id of a finished run to add to."""
+    notes: Sequence[str] = ()
+
+    def continuing(self, record: RunRecord) -> Design:
+        """The same design, pointed at the run that it produced."""
+        options = self.options.model_copy(update={"name": record.name})
+        return replace(self, options=options, reopen=record.run_id)
+
+
+class Running:
+    """A study under way. Its inputs are checked at once; the rest happens in the background."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.name = design.options.name or made_up_name()
+        self._setup = set_up(design.cases, design.variants, design.options)
+        self._record = blank_record(self._setup, self.name, design.study)
+        self._sampler: Sampler | None = None
+        self._conclusions = Conclusions(notes=list(design.notes))
+        self._budget_usd: float | None = None
+        self.job = Job(self._conduct())
+
+    @property
+    def progress(self) -> Progress:
+        waiting = Progress(self.name, "waiting for the store", 0, 0, 0, None, 0.0, None)
+        return self._sampler.progress if self._sampler else waiting
+
+    def record(self) -> RunRecord:
+        """The run as it stands at this moment."""
+        sampler, found = self._sampler, self._conclusions
+        if sampler is None:
+            return self._record
+        return replace(
+            self._record,
+            trials=sampler.trials,
+            claims=dict(found.claims),
+            sequential=dict(found.sequential),
+            notes=[*found.notes, *filter(None, [sampler.stop_reason])],
+            promotable=found.promotable,
+            stopped=sampler.stopped,
+            missing=sampler.missing,
+            spent_usd=sampler.spent_usd,
+            budget_usd=self._budget_usd,
+        )
+
+    def wait(self) -> Findings:
+        """Block until the end, under a progress bar. An interrupt stops the spending first."""
+        try:
+            if not self.design.options.progress:
+                return self.job.result()
+            with ProgressBar() as bar:
+                return self.job.result(lambda: bar.update(self.progress))
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"Stopped. {self._how_to_resume()}") from None
+        except FatalError as fault:
+            resume = f"\n{self._how_to_resume()}" if self.progress.done else ""
+            raise type(fault)(self._setup.redact(f"{fault}{resume}")) from None
+
+    def _how_to_resume(self) -> str:
+        kept = f"{self.progress.done:,} of {self.progress.total:,} trials are kept"
+        return f"{kept}; to resume, run again with name={self.name!r}."
+
+    async def _offer_promotions(self, sampler: Sampler) -> None:
+        ready = await reliable_capabilities(sampler, self.design.cases, self.design.variants[-1])
+        if ready:
+            self._conclusions.promotable = ready
+            self._conclusions.notes.append(promotion_offer(ready))
+
+    async def _conduct(self) -> Findings:
+        design = self.design
+        async with open_session(self._setup, self._record, design.reopen) as (ledger, services):
+            self._record, self._budget_usd = ledger.record, services.budget.cap_usd
+            self._sampler = sampler = Sampler(self._setup, ledger, services)
+            fault = None
+            try:
+                await design.procedure(design, sampler, self._conclusions)
+                await self._offer_promotions(sampler)
+            except asyncio.CancelledError:
+                sampler.stopped = "interrupted"
+            except FatalError as error:
+                sampler.stopped, fault = "fault", error
+            findings = analyze(self.record(), design.options.label)
+            if sampler.has_begun:
+                end_run(ledger.store, findings.record, as_dict(findings))
+            if fault:
+                raise fault
+            return findings

@@ -1,0 +1,296 @@
+"""Ready-made code checks, known to users as `wb.checks`.
+
+Pass them as `graders=`, or name them under `checks` in a case or an experiment file.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from workbench.graders.base import quote, verdict
+from workbench.graders.registry import check
+from workbench.graders.values import folded, matches, numbers_in, parse_json, same_value, unfenced
+from workbench.records.case import Text, Texts
+from workbench.records.trial import Grade, Trial
+
+__all__ = [
+    *("contains", "contains_any", "equals", "expected", "includes_any", "json_schema", "length"),
+    *("max_cost", "max_latency", "max_tool_calls", "must_call", "must_include", "must_not_call"),
+    *("must_not_include", "not_contains", "not_regex", "number", "one_of", "regex"),
+    *("starts_with", "tool_arguments", "tool_order", "valid_json"),
+]
+Test = Callable[[Trial], Grade]
+SomeTexts = Annotated[Texts, Field(min_length=1)]
+
+
+@check
+def expected(value: Any) -> Test:
+    """The whole answer is this value: text whatever its case, numbers and JSON by value."""
+    return lambda trial: _is_wanted(matches(trial.output, value), quote(value), trial)
+
+
+@check
+def one_of(values: Annotated[list[Any], Field(min_length=1)]) -> Test:
+    """The whole answer is one of these values, compared as for `expected`."""
+    wanted = f"one of {quote(values)}"
+    return lambda trial: _is_wanted(any(matches(trial.output, v) for v in values), wanted, trial)
+
+
+@check
+def equals(text: Text) -> Test:
+    """The answer is exactly this text, but for space around it."""
+    return lambda trial: _is_wanted(trial.output.strip() == text.strip(), quote(text), trial)
+
+
+@check
+def starts_with(texts: SomeTexts) -> Test:
+    """The answer starts with one of these."""
+    wanted = f"a start of {_listed(texts, 'or')}"
+    return lambda trial: _is_wanted(trial.output.lstrip().startswith(texts), wanted, trial)
+
+
+@check
+def must_include(texts: SomeTexts) -> Test:
+    """The answer has all of these, whatever their case."""
+    return lambda trial: _has_all(texts, _found(texts, trial.output, folded))
+
+
+@check
+def must_not_include(texts: SomeTexts) -> Test:
+    """The answer has none of these, whatever their case."""
+    return lambda trial: _has_none(texts, _found(texts, trial.output, folded))
+
+
+@check
+def includes_any(texts: SomeTexts) -> Test:
+    """The answer has at least one of these, whatever their case."""
+    return lambda trial: _has_any(texts, _found(texts, trial.output, folded))
+
+
+@check
+def contains(texts: SomeTexts) -> Test:
+    """The answer has all of these, in the same case."""
+    return lambda trial: _has_all(texts, _found(texts, trial.output, str))
+
+
+@check
+def not_contains(texts: SomeTexts) -> Test:
+    """The answer has none of these, in the same case."""
+    return lambda trial: _has_none(texts, _found(texts, trial.output, str))
+
+
+@check
+def contains_any(texts: SomeTexts) -> Test:
+    """The answer has at least one of these, in the same case."""
+    return lambda trial: _has_any(texts, _found(texts, trial.output, str))
+
+
+@check
+def regex(pattern: re.Pattern[str]) -> Test:
+    """The pattern matches somewhere in the answer."""
+    wanted = f"a match for {quote(pattern.pattern)}"
+    return lambda trial: _is_wanted(bool(pattern.search(trial.output)), wanted, trial)
+
+
+@check
+def not_regex(pattern: re.Pattern[str]) -> Test:
+    """The pattern matches nowhere in the answer."""
+    return lambda trial: _has_none(
+        [pattern.pattern], [m[0] for m in [pattern.search(trial.output)] if m]
+    )
+
+
+@check
+def valid_json() -> Test:
+    """The answer is JSON and nothing else."""
+    return lambda trial: _is_json(trial.output)
+
+
+@check
+def json_schema(schema: dict[str, Any]) -> Test:
+    """The answer, alone or in one code block, is JSON that fits the schema."""
+    import jsonschema
+    from referencing import Registry
+
+    kind = jsonschema.validators.validator_for(schema)
+    try:
+        kind.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise ValueError(f"the schema is not valid: {error.message}") from None
+    # With a registry of its own, the validator never fetches a `$ref` from the network.
+    validator = kind(schema, registry=Registry())
+
+    def test(trial: Trial) -> Grade:
+        text = unfenced(trial.output)
+        if not (parsed := _is_json(text)).passed:
+            return parsed
+        error = jsonschema.exceptions.best_match(validator.iter_errors(json.loads(text)))
+        problem = f"{error.json_path}: {error.message:.200}" if error else ""
+        return verdict(error is None, problem, "fits the schema")
+
+    return test
+
+
+@check
+def length(
+    min: NonNegativeInt = 0,
+    max: NonNegativeInt | None = None,
+    unit: Literal["characters", "words"] = "characters",
+) -> Test:
+    """The answer's length is within the bounds."""
+    if (min, max) == (0, None) or (max is not None and max < min):
+        raise ValueError("give a min, a max, or both in that order")
+
+    def test(trial: Trial) -> Grade:
+        size = len(trial.output.split() if unit == "words" else trial.output)
+        bound = f"at least {min}" if size < min else f"at most {max}"
+        fits = min <= size and (max is None or size <= max)
+        return verdict(fits, f"{size} {unit}, wanted {bound}", f"{size} {unit}")
+
+    return test
+
+
+@check
+def number(value: Decimal, tolerance: Annotated[Decimal, Field(ge=0)] = Decimal(0)) -> Test:
+    """The last number in the answer is within `tolerance` of `value`."""
+    wanted = f"{value} ± {tolerance}" if tolerance else str(value)
+
+    def test(trial: Trial) -> Grade:
+        found = numbers_in(trial.output)
+        if not found:
+            return _is_wanted(False, wanted, trial)
+        close = value - tolerance <= found[-1] <= value + tolerance
+        return verdict(close, f"expected {wanted}, got {found[-1]!s:.40}", f"is {wanted}")
+
+    return test
+
+
+@check
+def must_call(tools: SomeTexts) -> Test:
+    """Each tool is called, in any order, at least as often as it is listed."""
+
+    def test(trial: Trial) -> Grade:
+        called = Counter(call.name for call in trial.tool_calls)
+        short = [
+            f"called {name} {called[name]} of {count} times"
+            if called[name]
+            else f"never called {name}"
+            for name, count in Counter(tools).items()
+            if called[name] < count
+        ]
+        return verdict(not short, "; ".join(short), f"called {', '.join(tools)}")
+
+    return test
+
+
+@check
+def must_not_call(tools: SomeTexts) -> Test:
+    """None of these tools is called."""
+
+    def test(trial: Trial) -> Grade:
+        called = [name for name in tools if any(call.name == name for call in trial.tool_calls)]
+        return verdict(
+            not called, f"called {', '.join(called)}", f"never called {', '.join(tools)}"
+        )
+
+    return test
+
+
+@check
+def max_tool_calls(limit: NonNegativeInt) -> Test:
+    """There are at most this many tool calls."""
+    return lambda trial: _within(len(trial.tool_calls), limit, "{} tool calls")
+
+
+@check
+def tool_arguments(tool: str, arguments: dict[str, Any]) -> Test:
+    """Some call to the tool has these arguments. It may have others too."""
+
+    def fits(given: Any) -> bool:
+        return isinstance(given, Mapping) and all(
+            name in given and same_value(given[name], value) for name, value in arguments.items()
+        )
+
+    def test(trial: Trial) -> Grade:
+        given = [call.arguments for call in trial.tool_calls if call.name == tool]
+        got = f"got {quote(given[-1])}" if given else "it was never called"
+        wanted = f"{tool} with {quote(arguments)}"
+        return verdict(any(map(fits, given)), f"expected {wanted}; {got}", f"called {wanted}")
+
+    return test
+
+
+@check
+def tool_order(tools: SomeTexts) -> Test:
+    """These tools are called in this order. Other calls may come between."""
+
+    def test(trial: Trial) -> Grade:
+        names = [call.name for call in trial.tool_calls]
+        remaining = iter(names)
+        wanted, got = " → ".join(tools), " → ".join(names) or "no calls"
+        in_order = all(name in remaining for name in tools)
+        return verdict(in_order, f"expected {wanted}, got {got}", f"called {wanted}")
+
+    return test
+
+
+@check
+def max_latency(seconds: NonNegativeFloat) -> Test:
+    """The trial took at most this long, not counting waits for a rate limit."""
+    return lambda trial: _within(trial.latency_s, seconds, "{:.3g} s")
+
+
+@check
+def max_cost(usd: NonNegativeFloat) -> Test:
+    """The trial cost at most this much. An unknown cost is an error, not a pass."""
+    return lambda trial: _within(trial.cost_usd, usd, "${:.3g}")
+
+
+def _is_wanted(is_it: bool, wanted: str, trial: Trial) -> Grade:
+    return verdict(is_it, f"expected {wanted}, got {quote(trial.output[:200])}", f"is {wanted}")
+
+
+def _is_json(text: str) -> Grade:
+    try:
+        parse_json(text)
+    except ValueError as error:
+        return Grade("fail", 0.0, f"not JSON: {error}")
+    return Grade("pass", 1.0, "is JSON")
+
+
+def _found(texts: Sequence[str], output: str, normal: Callable[[str], str]) -> list[str]:
+    answer = normal(output)
+    return [text for text in texts if normal(text) in answer]
+
+
+def _has_all(texts: Sequence[str], found: Sequence[str]) -> Grade:
+    missing = [text for text in texts if text not in found]
+    return verdict(not missing, f"lacks {_listed(missing, 'and')}", f"has {_listed(texts, 'and')}")
+
+
+def _has_any(texts: Sequence[str], found: Sequence[str]) -> Grade:
+    return verdict(
+        bool(found), f"has none of {_listed(texts, 'or')}", f"has {_listed(found, 'and')}"
+    )
+
+
+def _has_none(texts: Sequence[str], found: Sequence[str]) -> Grade:
+    return verdict(not found, f"has {_listed(found, 'and')}", f"has no {_listed(texts, 'or')}")
+
+
+def _listed(texts: Sequence[str], word: str) -> str:
+    return f" {word} ".join(map(quote, texts))
+
+
+def _within(amount: float | None, limit: float, form: str) -> Grade:
+    if amount is None:
+        return Grade("error", None, f"not known, so it cannot be held to {form.format(limit)}")
+    shown = form.format(amount)
+    return verdict(amount <= limit, f"{shown}, over the limit of {form.format(limit)}", shown)

@@ -1,0 +1,91 @@
+"""Which graders apply to each case, and in what order."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.graders import checks
+from workbench.graders.base import Grader
+from workbench.graders.function import FunctionGrader
+from workbench.graders.registry import build_check
+from workbench.records.case import Case
+from workbench.records.errors import InputError, refuse, suggest
+from workbench.records.gate import OVERALL, Rule
+
+LIST_FIELDS = ("must_include", "must_not_include", "must_call", "must_not_call")
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One grader as it applies to one case."""
+
+    name: str
+    key: str
+    grader: Grader
+
+
+def plan_grading(
+    cases: Sequence[Case],
+    graders: Iterable[Any],
+    rules: Mapping[str, Rule],
+) -> dict[str, list[Step]]:
+    """Each case's steps by its id, code before models. Refuses a case that cannot fail."""
+    shared = [_as_grader(grader) for grader in graders]
+    plan, problems = {}, []
+    for case in cases:
+        try:
+            plan[case.id] = _steps(case, shared, rules)
+        except InputError as error:
+            problems.append(f"{case.label}: {error}")
+    refuse(problems)
+    names = list(dict.fromkeys(step.name for steps in plan.values() for step in steps))
+    refuse_unknown_rules(rules, [*names, *checks.__all__])
+    return plan
+
+
+def refuse_unknown_rules(rules: Mapping[str, Rule], names: Sequence[str]) -> None:
+    known = [OVERALL, *names]
+    refuse(
+        f"The gate names {check!r}, which is not a check in this run. {suggest(check, known)}"
+        for check in rules
+        if check not in known
+    )
+
+
+def _as_grader(grader: Any) -> Grader:
+    if isinstance(grader, Grader):
+        return grader
+    return FunctionGrader(grader) if callable(grader) else build_check(grader)
+
+
+def _steps(case: Case, shared: Sequence[Grader], rules: Mapping[str, Rule]) -> list[Step]:
+    own = _own_graders(case)
+    seen: Counter[str] = Counter()
+    steps = []
+    # Shared graders are numbered first, so that each has the same name on every case.
+    for grader in (*shared, *own):
+        seen[grader.name] += 1
+        name = grader.name if seen[grader.name] == 1 else f"{grader.name} {seen[grader.name]}"
+        steps.append(Step(name, f"{name}:{grader.key(case)}", grader))
+    if all(rules.get(step.name) == "advisory" for step in steps):
+        raise InputError(
+            "nothing checks it, so it cannot fail. Give it 'expected', 'must_include' or "
+            "another check, or pass graders=."
+        )
+    own_first = steps[len(shared) :] + steps[: len(shared)]
+    return sorted(own_first, key=lambda step: bool(step.grader.models))
+
+
+def _own_graders(case: Case) -> list[Grader]:
+    if case.rubric:
+        raise InputError("it has a rubric, which needs a model judge. Use a code check instead.")
+    graders: list[Grader] = [checks.expected(case.expected)] if case.has_expected else []
+    for field in LIST_FIELDS:
+        if values := getattr(case, field):
+            graders.append(getattr(checks, field)(values))
+    if case.max_tool_calls is not None:
+        graders.append(checks.max_tool_calls(case.max_tool_calls))
+    return [*graders, *map(build_check, case.checks)]

@@ -1,0 +1,102 @@
+"""The options that every study takes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, Literal, TypedDict
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+)
+
+from workbench.records.case import Text
+from workbench.records.errors import InputError, explain
+from workbench.records.gate import Rule, parse_rules
+from workbench.records.limits import MAX_TRIALS
+from workbench.records.run import DEFAULT_MARGIN
+
+
+class OptionArguments(TypedDict, total=False):
+    """The keywords of `run`, `compare` and the other studies, for editors and type checkers."""
+
+    trials: int | Literal["auto"]
+    graders: Sequence[Any]
+    name: str | None
+    store: str | os.PathLike[str] | None
+    budget_usd: float | None
+    concurrency: int | None
+    timeout: float | None
+    batch: bool
+    prices: Mapping[str, Any] | None
+    executor: Any
+    gate: Mapping[str, Any] | None
+    margin: float
+    retest: bool
+    check_passing: bool
+    label: Callable[[str], Any] | None
+    progress: bool
+
+
+def _as_tuple(graders: Any) -> Any:
+    return tuple(graders) if isinstance(graders, (list, tuple)) else (graders,) if graders else ()
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    trials: int | Literal["auto"] = 3
+    graders: Annotated[tuple[Any, ...], BeforeValidator(_as_tuple)] = ()
+    name: Text | None = None
+    store: Any = None
+    budget_usd: float | None = Field(None, ge=0)
+    concurrency: PositiveInt | None = None
+    timeout: PositiveFloat | None = 600
+    batch: bool = False
+    prices: dict[str, Any] | None = None
+    executor: Any = None
+    gate: dict[str, Any] | None = None
+    margin: float = Field(DEFAULT_MARGIN, gt=0, lt=1)
+    retest: bool = True
+    check_passing: bool = True
+    label: Callable[[str], Any] | None = None
+    progress: bool = True
+
+    def __init__(self, **options: Any) -> None:
+        try:
+            super().__init__(**options)
+        except ValidationError as error:
+            raise InputError(f"Options: {explain(error, Options.model_fields)}") from None
+
+    @field_validator("trials", mode="before")
+    @classmethod
+    def _is_a_count_or_auto(cls, trials: Any) -> Any:
+        text = str(trials).strip().lower()
+        if text == "auto" or (text.isdecimal() and 1 <= int(text) <= MAX_TRIALS):
+            return text
+        raise ValueError(f"trials is {trials!r:.40}. Give 1 to {MAX_TRIALS:,}, or 'auto'.")
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_plain_name(cls, name: str | None) -> str | None:
+        if name is not None and (not name.strip() or not name.isprintable()):
+            raise ValueError(f"name is {name!r:.40}. Give printable text, or leave it out.")
+        return name
+
+    @field_validator("store")
+    @classmethod
+    def _is_a_path(cls, store: Any) -> Any:
+        if not isinstance(store, str | os.PathLike | None):
+            raise ValueError(f"store is {store!r:.40}. Give the path of a file.")
+        return store
+
+    @property
+    def rules(self) -> dict[str, Rule]:
+        return parse_rules(self.gate or {})

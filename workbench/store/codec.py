@@ -1,0 +1,56 @@
+"""Records to and from the JSON in the store.
+
+It is the standard library's JSON, escaped to ASCII: a lone surrogate, which SQLite and pydantic
+both refuse, then survives.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from workbench.records.hashing import jsonable
+from workbench.records.trial import Grade, ToolCall, Trial, Usage
+
+dump = json.JSONEncoder(separators=(",", ":"), default=jsonable).encode
+
+
+def column_text(text: str | None) -> str | None:
+    """Text for a plain column, which cannot hold a lone surrogate."""
+    return text and text.encode(errors="backslashreplace").decode()
+
+
+def encode_trial(trial: Trial) -> str:
+    return dump(
+        {
+            "output": trial.output,
+            "error": trial.error,
+            "tool_calls": trial.tool_calls,
+            "transcript": trial.transcript,
+            "usage": trial.usage,
+            "metadata": trial.metadata,
+        }
+    )
+
+
+def decode_trial(body: str) -> dict[str, Any]:
+    """The fields of a `Trial` that have no column of their own."""
+    fields: dict[str, Any] = json.loads(body)
+    fields["tool_calls"] = tuple(ToolCall(**call) for call in fields["tool_calls"])
+    fields["transcript"] = tuple(fields["transcript"])
+    fields["usage"] = fields["usage"] and Usage(**fields["usage"])
+    return fields
+
+
+def encode_grade(grade: Grade) -> str:
+    return dump({name: getattr(grade, name) for name in Grade.__slots__})
+
+
+class GradeDecoder(dict[str, Grade]):
+    """Grades by their JSON. Most grades in a run are alike, so each is built once."""
+
+    def __missing__(self, body: str) -> Grade:
+        fields: Mapping[str, Any] = json.loads(body)
+        grade = self[body] = Grade(**fields)
+        return grade

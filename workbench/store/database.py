@@ -1,0 +1,143 @@
+"""Opening the store: where it lies, its migrations, and what to say when SQLite fails."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from workbench.project import StrPath, project_root
+from workbench.records.errors import InputError, StoreError
+
+IN_MEMORY = ":memory:"
+APPLICATION_ID = 0x57424E43  # "WBNC"
+BUSY_SECONDS = 30
+MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
+REMEDIES = {
+    "SQLITE_FULL": "The disk is full. Free some space and run again under the same name.",
+    "SQLITE_IOERR": "The disk may be full or failing. Mend that and run again under the same name.",
+    "SQLITE_READONLY": "It is read-only. Make it and its folder writable, or choose another store.",
+    "SQLITE_CANTOPEN": "It must be a file in a writable folder. Mend that or choose another store.",
+    "SQLITE_BUSY": "Another program holds it locked. Close that and run again under the same name.",
+    "SQLITE_NOTADB": "It is damaged or is not a store. It was left as it is; choose another store.",
+    "SQLITE_CORRUPT": "It is damaged, and was left as it is. Choose another store, or rescue its "
+    "rows with the sqlite3 shell's .recover.",
+}
+
+
+def store_path(store: StrPath | None = None) -> Path:
+    """The given path, or `data/results.db` under the project's root."""
+    if store is None:
+        return project_root() / "data" / "results.db"
+    return Path(IN_MEMORY) if store == IN_MEMORY else Path(store).expanduser().resolve()
+
+
+def now() -> str:
+    """The time as the store writes it: ISO 8601 in UTC, so that it sorts as text."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+class Store:
+    """One connection, for one thread. The other modules of this package hold the queries."""
+
+    def __init__(self, store: StrPath | None = None, *, create: bool = True) -> None:
+        self.path = store_path(store)
+        self.is_on_disk = str(self.path) != IN_MEMORY
+        if not create and not self.path.exists():
+            raise InputError(f"There is no store at {self.path}. Run something first, or name one.")
+        with self._explained():
+            if self.is_on_disk:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._connection = sqlite3.connect(self.path, BUSY_SECONDS, isolation_level=None)
+            try:
+                self._prepare()
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        with self._explained():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Everything written inside is committed together, or not at all."""
+        with self._explained(), self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            yield self._connection
+
+    def try_lock(self, purpose: str) -> FileLock | None:
+        """A held lock, which the system frees if this process dies; None if another has it."""
+        lock = self._lock(purpose)
+        with self._explained(), suppress(Timeout):
+            lock.acquire(timeout=0)
+        return lock if lock.is_locked else None
+
+    def _lock(self, purpose: str) -> FileLock:
+        return FileLock(Path(f"{self.path}-locks", purpose))
+
+    def _prepare(self) -> None:
+        if self._version() < len(MIGRATIONS):
+            if self.is_on_disk:
+                # Switching to WAL fails at once, without waiting, if another process is at it.
+                with self._lock("migrate"):
+                    self._connection.execute("PRAGMA journal_mode = WAL")
+                    self._migrate()
+                    _keep_out_of_git(self.path)
+            else:
+                self._migrate()
+        # In WAL mode this survives a killed process, and spares a disk flush on each trial.
+        self._connection.execute("PRAGMA synchronous = NORMAL")
+
+    def _version(self) -> int:
+        version, application, tables = self._connection.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_user_version, pragma_application_id"
+        ).fetchone()
+        if tables and application != APPLICATION_ID:
+            raise StoreError(f"{self.path} is another program's database. Choose another store.")
+        if version > len(MIGRATIONS):
+            raise StoreError(
+                f"{self.path} was written by a newer workbench (format {version}; this one reads "
+                f"up to {len(MIGRATIONS)}). Upgrade the workbench. The store was left as it is."
+            )
+        return int(version)
+
+    def _migrate(self) -> None:
+        done = self._version()
+        for version, script in enumerate(MIGRATIONS[done:], done + 1):
+            self._connection.executescript(
+                f"BEGIN IMMEDIATE; {script.read_text(encoding='utf-8')}\n"
+                f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {version}; COMMIT"
+            )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.DatabaseError, OSError) as error:
+            code = getattr(error, "sqlite_errorname", "SQLITE_CANTOPEN")
+            remedy = REMEDIES.get("_".join(code.split("_")[:2]), "")
+            raise StoreError(f"Cannot use the store {self.path}: {error}. {remedy}") from error
+
+
+def _keep_out_of_git(path: Path) -> None:
+    """Transcripts may hold customers' words, so no `git add .` should pick the store up."""
+    ignore = path.with_name(".gitignore")
+    pattern = "/" + "".join(f"\\{c}" if c in "[]*?\\" else c for c in path.name) + "*"
+    if not ignore.exists():
+        ignore.write_text(f"/.gitignore\n{pattern}\n", encoding="utf-8")
+    elif pattern.encode() not in ignore.read_bytes().splitlines():
+        with ignore.open("a", encoding="utf-8") as lines:
+            lines.write(f"\n{pattern}\n")

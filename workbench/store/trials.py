@@ -1,0 +1,141 @@
+"""Writing and reading trials and their grades."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from workbench.records.trial import Commit, Grade, Trial
+from workbench.store.codec import (
+    GradeDecoder,
+    column_text,
+    decode_trial,
+    dump,
+    encode_grade,
+    encode_trial,
+)
+from workbench.store.database import Store
+
+COLUMNS = (
+    "t.id, t.variant, t.case_id, t.trial, t.case_hash, t.ran_at, t.git_sha, t.git_dirty, "
+    "t.agent_model, t.status, t.cost_usd, t.latency_s, t.body"
+)
+
+
+class TrialKey(NamedTuple):
+    """What a trial is reused by, under one run name."""
+
+    variant: str
+    fingerprint: str
+    case_id: str
+    case_hash: str
+    sample: str
+    """Keeps apart the trials that measure, that retest, and that follow a selection."""
+    number: int
+
+
+class Drawn(NamedTuple):
+    id: int
+    run_id: str
+    status: str
+
+
+def insert_trial(writer: sqlite3.Connection, run_id: str, key: TrialKey, trial: Trial) -> int:
+    commit = (trial.commit.sha, trial.commit.dirty) if trial.commit else (None, None)
+    facts = (column_text(trial.model), trial.status, trial.cost_usd, trial.latency_s)
+    row = (run_id, *key, trial.ran_at, *commit, *facts, encode_trial(trial))
+    cursor = writer.execute(f"INSERT INTO trials VALUES (NULL{', ?' * len(row)})", row)
+    return int(cursor.lastrowid or 0)
+
+
+def insert_grades(writer: sqlite3.Connection, trial_id: int, grades: Mapping[str, Grade]) -> None:
+    rows = [(trial_id, grader, encode_grade(grade)) for grader, grade in grades.items()]
+    writer.executemany("INSERT OR REPLACE INTO grades VALUES (?, ?, ?)", rows)
+
+
+def insert_outcomes(
+    writer: sqlite3.Connection, run_id: str, graded: Iterable[tuple[Trial, Iterable[str]]]
+) -> None:
+    """Make trials part of a run, each with the fingerprints of the grades that it used."""
+    rows = []
+    for trial, graders in graded:
+        deciding = trial.deciding_grade
+        verdict = (trial.outcome, deciding and deciding.graded_by, column_text(trial.reason))
+        rows.append((run_id, trial.id, trial.purpose, *verdict, dump(list(graders))))
+    writer.executemany("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+
+
+def index_trials(store: Store, name: str) -> list[tuple[TrialKey, Drawn]]:
+    """Every trial under a run name, oldest first."""
+    rows = store.query(
+        "SELECT t.variant, t.fingerprint, t.case_id, t.case_hash, t.sample, t.trial,"
+        " t.id, t.run_id, t.status FROM runs r JOIN trials t ON t.run_id = r.id"
+        " WHERE r.name = ? ORDER BY t.id",
+        [name],
+    )
+    return [(TrialKey(*row[:6]), Drawn(*row[6:])) for row in rows]
+
+
+def read_trials(
+    store: Store, ids: Sequence[int]
+) -> dict[int, tuple[dict[str, Any], dict[str, Grade]]]:
+    """By id: each trial's fields, and every grade that it ever got, by grader."""
+    among = "IN (SELECT value FROM json_each(?))"
+    decoded = GradeDecoder()
+    grades: defaultdict[int, dict[str, Grade]] = defaultdict(dict)
+    for trial_id, grader, body in store.query(
+        f"SELECT trial_id, grader, body FROM grades WHERE trial_id {among}", [dump(ids)]
+    ):
+        grades[trial_id][grader] = decoded[body]
+    rows = store.query(f"SELECT {COLUMNS} FROM trials t WHERE t.id {among}", [dump(ids)])
+    return {row[0]: (_fields(row), grades[row[0]]) for row in rows}
+
+
+def read_run_trials(store: Store, run_id: str) -> list[Trial]:
+    """The trials that a run stands on, graded as that run graded them."""
+    outcomes = store.query(
+        "SELECT trial_id, purpose, graders FROM outcomes WHERE run_id = ?", [run_id]
+    )
+    stored = read_trials(store, [trial_id for trial_id, _, _ in outcomes])
+    trials = []
+    for trial_id, purpose, graders in outcomes:
+        fields, grades = stored[trial_id]
+        used = tuple(grades[grader] for grader in json.loads(graders))
+        trials.append(Trial(**fields, grades=used, purpose=purpose))
+    return trials
+
+
+def count_history(
+    store: Store, fingerprint: str, before: str, name: str
+) -> dict[tuple[str, str], tuple[int, int]]:
+    """Passes and trials by case id and hash, from earlier runs under other names."""
+    rows = store.query(
+        "SELECT t.case_id, t.case_hash, sum(o.outcome = 'passed'), count(*)"
+        " FROM trials t JOIN outcomes o ON o.trial_id = t.id AND o.run_id = t.run_id"
+        " JOIN runs r ON r.id = t.run_id"
+        " WHERE t.fingerprint = ? AND t.ran_at <= ? AND r.name != ?"
+        " AND o.outcome NOT IN ('error', 'grader_error') GROUP BY 1, 2",
+        [fingerprint, before, name],
+    )
+    return {(case_id, case_hash): (passes, count) for case_id, case_hash, passes, count in rows}
+
+
+def _fields(row: Sequence[Any]) -> dict[str, Any]:
+    trial_id, variant, case_id, number, case_hash, ran_at, sha, dirty, *rest = row
+    model, status, cost_usd, latency_s, body = rest
+    return decode_trial(body) | {
+        "id": trial_id,
+        "variant": variant,
+        "case_id": case_id,
+        "number": number,
+        "case_hash": case_hash,
+        "ran_at": ran_at,
+        "commit": Commit(sha, bool(dirty)) if sha else None,
+        "model": model,
+        "status": status,
+        "cost_usd": cost_usd,
+        "latency_s": latency_s,
+    }
