@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from workbench.records.findings import Contrast, Findings, Summary
@@ -20,7 +21,9 @@ def facts(findings: Findings) -> list[Fact]:
     contrasts = findings.comparisons
     on_failing = any(contrast.scope == "failing cases" for contrast in contrasts)
     lines = {
-        "was passing" if on_failing else "regressions": by_candidate(contrasts, _losses),
+        "was passing" if on_failing else "regressions": by_candidate(
+            contrasts, partial(_losses, findings)
+        ),
         "gains": by_candidate(contrasts, _gains),
         "cases": [] if contrasts else _case_states(findings),
         "not paired": by_candidate(contrasts, _unpaired),
@@ -54,15 +57,21 @@ def _named(groups: dict[str, Sequence[str]]) -> list[str]:
     return [f"{len(ids):,} {what} ({listed(ids, 3)})" for what, ids in groups.items() if ids]
 
 
-def _losses(contrast: Contrast) -> str:
+def _passing_cases_checked(findings: Findings, contrast: Contrast) -> int:
+    left_out = (findings.record.cases[case_id].selected_by for case_id in contrast.not_run)
+    return contrast.was_passing - sum(bool(by and by.was == "passing") for by in left_out)
+
+
+def _losses(findings: Findings, contrast: Contrast) -> str:
     """The gate's reasons name the open cases, so only the proven ones are named here."""
-    on_failing = contrast.scope == "failing cases"
-    if on_failing and not contrast.was_passing:
-        parts = ["not checked"]
+    if contrast.scope != "failing cases":
+        among = f" in the {count(contrast.comparable, 'case')} run" if contrast.not_run else ""
+        parts = [] if contrast.regressed else [f"none confirmed{among}"]
+    elif checked := _passing_cases_checked(findings, contrast):
+        none = "" if contrast.regressed else ", no regression confirmed"
+        parts = [f"{count(checked, 'case')} checked{none}"]
     else:
-        parts = [f"{count(contrast.was_passing, 'case')} checked"] if on_failing else []
-        if not contrast.regressed:
-            parts.append("no regression confirmed" if on_failing else "none confirmed")
+        parts = ["not checked"]
     parts += _named({"regressed": contrast.regressed})
     if contrast.suspect:
         parts.append(f"{len(contrast.suspect):,} suspect")

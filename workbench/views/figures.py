@@ -81,10 +81,10 @@ def _one_variant(summary: Summary) -> list[Figure]:
     k = max(summary.pass_hat_k, default=1)
     for each in range(2, k + 1) if k <= MOST_KS else [k]:
         row = _rate(f"pass^{each}", summary.pass_hat_k[each], summary.pass_hat_k_interval.get(each))
-        rows.append(replace(row, reading=f"all {each} tries pass"))
+        rows.append(replace(row, reading=f"{each} of {each} tries pass"))
     if k > 1:
         row = _rate(f"pass@{k}", summary.pass_at_k[k], summary.pass_at_k_interval.get(k))
-        rows.append(replace(row, reading=f"at least one of {k} tries passes"))
+        rows.append(replace(row, reading=f"at least 1 of {k} tries passes"))
     return rows
 
 
@@ -110,12 +110,19 @@ def _one_candidate(findings: Findings, contrast: Contrast) -> list[Figure]:
     label, notes = "pass rate", _tallies(findings, contrast.baseline, contrast.candidate)
     if contrast.scope == "failing cases":
         label = "was failing"
-        scope = f"{count(contrast.comparable, 'case')}, baseline rerun; not the whole suite"
+        cases = min(
+            findings.variants[name].cases for name in (contrast.baseline, contrast.candidate)
+        )
+        scope = f"{count(cases, 'case')}, baseline rerun; not the whole suite"
         notes = (scope, *notes)
     rows = [replace(_overall(label, findings, contrast), notes=notes)]
     if contrast.pass_hat_k and contrast.scope != "regressions only":
         row = difference_figure(f"pass^{contrast.k}", contrast.pass_hat_k)
-        rows.append(replace(row, notes=(f"the chance that all {contrast.k} tries at a case pass",)))
+        rows.append(
+            replace(
+                row, notes=(f"the chance that {contrast.k} of {contrast.k} tries at a case pass",)
+            )
+        )
     return rows
 
 

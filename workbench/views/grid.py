@@ -16,6 +16,8 @@ from workbench.views.templating import macros
 from workbench.views.trials import MOST_CHOICES, choices, has_content
 
 UNFOLDED_ROWS = 30
+BYTES_IN_A_PAIR = 10_000
+"""A longer diff counts as several."""
 
 
 @dataclass(slots=True)
@@ -30,9 +32,9 @@ class Allowance:
         return Allowance(self.rows // ways, self.pairs // ways, self.size // ways)
 
     def take(self, html: Markup, pairs: int) -> bool:
-        """Whether a diff fits. One that does not still uses up its pairs, as it took the time."""
-        self.pairs -= pairs
+        """Whether a diff fits. One that does not still uses up pairs, as it took the time."""
         size = len(html.encode(errors="replace"))
+        self.pairs -= max(pairs, size // BYTES_IN_A_PAIR)
         if size > self.size:
             return False
         self.size -= size
@@ -43,33 +45,35 @@ def grid(
     rows: Sequence[CaseRow], cases: Mapping[str, Case], names: tuple[str, str], allowance: Allowance
 ) -> Markup:
     shown = rows[: allowance.rows]
-    openable = [row for row in shown if row.case_id in cases or has_content(row)]
+    groups: dict[str, list[CaseRow]] = {"worst": [], "more": [], "stable": [], "not run": []}
+    for row in shown:
+        if needs_a_look(row):
+            groups["worst" if len(groups["worst"]) < UNFOLDED_ROWS else "more"].append(row)
+        else:
+            groups[row.state].append(row)
+    openable = [
+        [row for row in group if allowance.pairs and (row.case_id in cases or has_content(row))]
+        for group in groups.values()
+    ]
     bodies = _bodies(openable, cases, allowance)
-    notable = [row for row in shown if needs_a_look(row)]
-    folded = {"more": notable[UNFOLDED_ROWS:]}
-    for state in ("stable", "not run"):
-        folded[state] = [row for row in shown if row.state == state]
     html: Markup = macros("grid").grid(
-        unfolded=notable[:UNFOLDED_ROWS],
-        folded=folded,
+        unfolded=groups.pop("worst"),
+        folded=groups,
         bodies=bodies,
         names=names if any(row.baseline for row in shown) else names[1:],
         trial_marks=_trial_marks,
         left_out=len(rows) - len(shown),
-        unopened=len(openable) - len(bodies),
+        unopened=sum(map(len, openable)) - len(bodies),
     )
     return html
 
 
 def _bodies(
-    rows: Sequence[CaseRow], cases: Mapping[str, Case], allowance: Allowance
+    groups: Sequence[Sequence[CaseRow]], cases: Mapping[str, Case], allowance: Allowance
 ) -> dict[str, Markup]:
-    """Worst first, each row gets its most telling pair; what is left goes on trial pickers."""
+    """Group by group, each row gets its most telling pair; what is left goes on trial pickers."""
     bodies: dict[str, Markup] = {}
-    notable = [row for row in rows if needs_a_look(row)]
-    quiet = [row for row in rows if not needs_a_look(row)]
-    # The very worst rows get their pickers before a long tail can use up the allowance.
-    for group in (notable[:UNFOLDED_ROWS], notable[UNFOLDED_ROWS:], quiet):
+    for group in groups:
         for most in (1, MOST_CHOICES):
             for row in group:
                 if allowance.pairs <= 0:

@@ -63,7 +63,7 @@ def _outage(summaries: Iterable[Summary]) -> Headline | None:
     errors, trials = sum(side.errors for side in down), sum(side.trials for side in down)
     if any(side.agent_errors for side in down):
         return Headline(
-            "open", "Can't tell", f"an outage hit {errors:,} of {count(trials, 'trial')}"
+            "open", "Can't tell", f"an outage or a bug hit {errors:,} of {count(trials, 'trial')}"
         )
     return Headline("open", "Can't tell", f"{errors:,} of {count(trials, 'trial')} went ungraded")
 
@@ -88,7 +88,7 @@ def _doubt(contrast: Contrast) -> str:
         return f"{_size(contrast)}, but {doubt}" if contrast.verdict == "better" else doubt
     if contrast.unknown:
         return f"errors may hide a regression in {count(len(contrast.unknown), 'case')}"
-    if not contrast.comparable and not contrast.was_passing:
+    if not contrast.comparable:
         return "no case can be compared"
     return "the gate is undecided"
 
@@ -97,13 +97,15 @@ def _passed(contrast: Contrast) -> Headline:
     if contrast.regressed or contrast.verdict == "worse":
         return Headline("open", "Passes your gate", f"but {_harm(contrast)}")
     if contrast.scope == "regressions only":
-        checked = count(contrast.comparable or contrast.was_passing, "case")
+        checked = count(contrast.comparable, "case")
         return Headline("good", "No regression found", f"{checked} checked")
     on_failing = contrast.scope == "failing cases"
     if contrast.verdict == "better" and on_failing and not contrast.was_passing:
         return Headline("open", "Promising", f"{_size(contrast)}; no passing case was checked")
     if contrast.verdict == "better":
-        return Headline("good", f"Ship {contrast.candidate}", _size(contrast))
+        suite = contrast.comparable + len(contrast.not_run)
+        sample = f", from {contrast.comparable:,} of {suite:,} cases" if contrast.not_run else ""
+        return Headline("good", f"Ship {contrast.candidate}", _size(contrast) + sample)
     where = " on the failing cases" if on_failing else ""
     if contrast.verdict == "equivalent":
         margin = f"{contrast.margin * 100:g} points"

@@ -23,7 +23,7 @@ from workbench.views.grid import Allowance, grid
 from workbench.views.templating import macros
 from workbench.views.wording import visible
 
-IN_A_NOTEBOOK = Allowance(rows=300, pairs=250, size=650_000)
+IN_A_NOTEBOOK = Allowance(rows=300, pairs=250, size=600_000)
 IN_A_PAGE = Allowance(rows=40_000, pairs=2_000, size=10_000_000)
 
 
@@ -103,11 +103,15 @@ def _report(findings: Findings, allowance: Allowance) -> Markup:
         for name, rows in findings.rows.items()
     }
     infos = {variant.name: variant for variant in record.variants}
-    settings = [
+    changed = [
         _settings_diff(infos[contrast.baseline], infos[contrast.candidate])
         for contrast in findings.comparisons
         if contrast.differs_in
     ]
+    room = allowance.share(4)
+    settings = [diff for diff in changed if room.take(diff, 1)]
     card = macros("card").card(build_card(findings), False)
-    html: Markup = macros("report").report(card, grids, settings, charts_for(findings))
+    html: Markup = macros("report").report(
+        card, grids, settings, len(changed) - len(settings), charts_for(findings)
+    )
     return html

@@ -28,6 +28,8 @@ def render_junit(findings: Findings) -> str:
     name = findings.record.name
     root = Element("testsuites", name=name)
     results = IN_A_COMPARISON if findings.comparisons else ON_ITS_OWN
+    if findings.gate == "pass":  # what the gate's rules allow must not turn a build red
+        results = {state: result for state, result in results.items() if not result}
     for variant, rows in findings.rows.items():
         suite = SubElement(root, "testsuite", name=f"{name}.{variant}")
         for row in rows:

@@ -34,13 +34,24 @@ TONES: dict[str, Tone] = {
 
 
 def needs_a_look(row: CaseRow) -> bool:
-    return row.state not in ("stable", "not run")
+    """An error is never folded away, even where every other trial of its case passed."""
+    if row.state == "stable":
+        return any(trial.passed is None for trial in (*row.baseline, *row.candidate))
+    return row.state != "not run"
+
+
+def plain_reason(reason: str) -> str:
+    """Without the check's name where the explanation repeats it, or results came with none."""
+    check, _, explanation = reason.partition(": ")
+    if check == CHECK:
+        return "" if explanation == "fail" else explanation
+    return explanation if explanation.startswith(f"{check} ") else reason
 
 
 def short_reason(row: CaseRow, most: int) -> str:
-    """Recorded results have one nameless check, and often no more to say than that it failed."""
-    reason = row.reason.removeprefix(f"{CHECK}: ")
-    return "" if reason == "fail" else one_line(reason, most)
+    reason = plain_reason(row.reason)
+    is_baselines = reason and all(trial.passed for trial in row.candidate)
+    return one_line(f"baseline: {reason}" if is_baselines else reason, most)
 
 
 def marks(trials: Sequence[Trial]) -> list[tuple[str, Tone]]:

@@ -17,9 +17,10 @@ SETTINGS = {
     "prompt": "the prompt template",
     "examples": "the examples",
     "tools": "the tools",
-    "tool_code": "the tools' code",
+    "tool_code": "the tools",
     "task": "the task function",
     "url": "the URL",
+    "version": "the version",
 }
 
 
@@ -37,9 +38,11 @@ def warnings(findings: Findings) -> list[str]:
 
 
 def _what_differs(contrast: Contrast) -> str:
-    things = [SETTINGS.get(key, key) for key in contrast.differs_in]
+    # A version only names a change; it counts where nothing else shows one.
+    keys = [key for key in contrast.differs_in if key != "version"] or contrast.differs_in
+    things = list(dict.fromkeys(SETTINGS.get(key, key) for key in keys))
     if not things:
-        return "No setting differs between the variants"
+        return "The variants have the same settings"
     if len(things) == 1:
         return f"Only {things[0]} changed"
     return f"{len(things)} things changed ({listed(things, 8)}), so their effects are mixed"
@@ -48,7 +51,7 @@ def _what_differs(contrast: Contrast) -> str:
 def _graded(findings: Findings) -> Iterator[str]:
     summaries = findings.variants.values()
     trials = sum(summary.trials for summary in summaries)
-    if trials and not any(summary.errors or summary.broken_grades for summary in summaries):
+    if trials and not any(s.broken_grades for s in summaries) and not _error_reasons(findings):
         yield f"{count(trials, 'trial')} graded, no errors."
     if retests := sum(summary.retests for summary in summaries):
         yield f"The rates leave out {count(retests, 'retest')} of single cases."
@@ -96,15 +99,20 @@ def _unfinished(findings: Findings) -> Iterator[str]:
     yield f"{cause}{left}. Finished trials are kept. To resume, {_again(findings)}{remedy}."
 
 
+def _error_reasons(findings: Findings) -> Counter[str]:
+    """Retests count here too, though the summaries leave them out."""
+    if not any(summary.errors or summary.retests for summary in findings.variants.values()):
+        return Counter()
+    return Counter(trial.reason for trial in findings.record.trials if trial.passed is None)
+
+
 def _errors(findings: Findings) -> Iterator[str]:
     summaries = findings.variants.values()
-    errors = sum(summary.errors for summary in summaries)
-    if errors:
-        reasons = Counter(t.reason for t in findings.record.trials if t.passed is None)
+    if reasons := _error_reasons(findings):
         commonest = "".join(one_line(reason, 160) for reason, _ in reasons.most_common(1))
         retry = f" To retry, call result.retry_errors() or {_again(findings)}."
         yield (
-            f"{count(errors, 'trial')} ended in an error, which counts as not passed. "
+            f"{count(reasons.total(), 'trial')} ended in an error, which is never a pass. "
             f"{'Most often' if len(reasons) > 1 else 'The error'}: {sentence(commonest)}"
             f"{'' if findings.record.study == 'recorded' else retry}"
         )

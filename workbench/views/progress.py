@@ -97,7 +97,7 @@ class _Notebook:
         self._handle.update({"text/html": page, "text/plain": text}, raw=True)
 
     def close(self) -> None:
-        self._handle.update({}, raw=True)
+        self._handle.update({"text/plain": ""}, raw=True)  # nbconvert warns of an empty bundle
 
 
 class _Terminal:

@@ -81,17 +81,22 @@ def _print(console: Console, text: Text, label: Text | None = None, indent: int 
     """Wrap `text` under a hanging label, with no trailing spaces."""
     if not text:
         return
+    text, label = _encodable(text, console), label and _encodable(label, console)
     if label and label.cell_len >= indent:
         _print(console, label)
         label = None
     for line in text.wrap(console, max(20, min(console.width, WIDEST) - indent)):
         whole = Text.assemble(label or "", " " * (indent - (label.cell_len if label else 0)), line)
         whole.rstrip()
-        if not console.encoding.startswith("utf"):
-            plain = whole.plain.translate(IN_ASCII).encode(console.encoding, "backslashreplace")
-            whole = Text(plain.decode(console.encoding))
         console.print(whole, soft_wrap=True)
         label = None
+
+
+def _encodable(text: Text, console: Console) -> Text:
+    if console.encoding.startswith("utf"):
+        return text
+    plain = text.plain.translate(IN_ASCII).encode(console.encoding, "backslashreplace")
+    return Text(plain.decode(console.encoding), text.style)
 
 
 def _text(words: str, style: str = "") -> Text:
