@@ -24,6 +24,7 @@ OTHER_NAMES = {
     "id": (
         *(("case_id",), ("test_id", "test_case_id"), ("sample_id", "example_id", "task_id")),
         ("question_id", "编号"),
+        ("case_name", "test_name"),
     ),
     "input": (
         (

@@ -25,6 +25,7 @@ else:
     from backports.zstd import ZstdError, zipfile
 
 CHUNK_BYTES = 1 << 20
+MAX_LINES = 10_000_000
 DAMAGED_ARCHIVE = (
     zipfile.BadZipFile,
     gzip.BadGzipFile,
@@ -52,6 +53,8 @@ def read_text(path: Path) -> str:
             stream.seek(0)
         data = stream.read(MAX_FILE_BYTES + 1)
     _refuse_past_limit(path, len(data))
+    if data.count(b"\n") > MAX_LINES:  # a short row takes a hundred times its size in memory
+        raise InputError(f"{path} has more than {MAX_LINES:,} lines. Split it into smaller files.")
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from workbench.formats.cells import parse_outcome
+from workbench.formats.cells import parse_number, parse_outcome
 from workbench.formats.files import open_archive
 from workbench.formats.json_text import parse_json
 from workbench.formats.messages import as_text, read_conversation, text_of
@@ -91,10 +91,10 @@ def _trial(
         "status": "error" if error else "ok",
         "error": as_text(error.get("message") if isinstance(error, dict) else error) or None,
         "grades": _grades(sample.get("scores") or {}, scorers),
-        "model": output.get("model") or None,
+        "model": as_text(output.get("model")) or None,
         "usage": Usage(*(int(usage.get(key) or 0) for key in TOKEN_KEYS)) if usage else None,
-        "cost_usd": usage.get("total_cost"),
-        "latency_s": sample.get("working_time", sample.get("total_time")),
+        "cost_usd": parse_number(usage.get("total_cost")),
+        "latency_s": parse_number(sample.get("working_time", sample.get("total_time"))),
         "ran_at": utc_time(sample.get("started_at") or spec.get("created")),
     }
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.formats.cases import derived_id
+from workbench.formats.cells import parse_number
 from workbench.formats.messages import as_text
 from workbench.formats.recorded import RECORDED, Recorded, agreeing, as_columns
 from workbench.formats.tables import Table
@@ -73,7 +74,7 @@ def _trial(result: Mapping[str, Any]) -> dict[str, Any]:
     broke = result.get("failureReason") == ERROR or response.get("error") or (error and not grading)
     reason = as_text(grading.get("reason"))
     cached = bool(response.get("cached"))
-    latency = None if cached else result.get("latencyMs")
+    latency = None if cached else parse_number(result.get("latencyMs"))
     counts = [int(tokens.get(key) or 0) for key in ("prompt", "completion")]
     return {
         "input": test.get("vars") or result.get("vars") or {},
@@ -85,7 +86,7 @@ def _trial(result: Mapping[str, Any]) -> dict[str, Any]:
         "grades": () if broke else agreeing(_grades(grading), result["success"] is True, reason),
         "usage": Usage(*counts) if any(counts) else None,
         # promptfoo writes a cost of 0 for a model that it has no price for.
-        "cost_usd": response.get("cost", result.get("cost") or None),
+        "cost_usd": parse_number(response.get("cost", result.get("cost") or None)),
         "latency_s": latency and latency / 1000,
         "replayed": cached,
     }

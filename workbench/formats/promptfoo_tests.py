@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from workbench.formats.case_columns import names_an_input
-from workbench.formats.cells import is_blank, parse_list
+from workbench.formats.cells import is_blank, parse_list, parse_number
 from workbench.formats.json_text import json_or_text
 from workbench.formats.tables import Table
 from workbench.records.errors import InputError
@@ -155,9 +155,9 @@ def _equivalent(
         raise InputError(f"{kind!r} with {setting} has no equivalent here. {remedy}")
     field, entries = EQUIVALENTS[kind]
     if kind in ("latency", "cost"):
-        if not isinstance(assertion.get("threshold"), (int, float)):
+        if (threshold := parse_number(assertion.get("threshold"))) is None:
             raise InputError(f"the {kind!r} assertion needs a number as its 'threshold'. Add one.")
-        return field, entries(assertion["threshold"])
+        return field, entries(threshold)
     if assertion.get("value") is None and kind != "is-json":
         raise InputError(f"the {kind!r} assertion has no 'value'. Add one.")
     return field, entries(_filled(assertion.get("value"), variables))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -243,4 +243,7 @@ def _document_table(
     kept = [entry for entry in entries if isinstance(entry[0], dict)]
     rows, lines, places = zip(*kept, strict=True) if kept else ((), (), ())
     columns = list({key: None for row in rows for key in row})
-    return Table(name, kind, columns, rows, lines, document=document, places=places)
+    table = Table(name, kind, columns, rows, lines, document=document, places=places)
+    if len(set(lines)) < len(lines):  # a line with several records on it says too little
+        return replace(table, lines=range(1, len(rows) + 1), unit="record")
+    return table

@@ -164,13 +164,10 @@ class _GridText:
         rows = []
         for case in cases:
             cells = case_cells(case, named)
-            if isinstance(case.input, dict) and all(
-                Target("input", k) in column_of for k in case.input
-            ):
+            parts = case.input if isinstance(case.input, dict) else {}
+            if parts and all(Target("input", key) in column_of for key in parts):
                 del cells[f"input{JSON_MARK}"]
-                cells |= {
-                    column_of[Target("input", k)]: guard(str(v)) for k, v in case.input.items()
-                }
+                cells |= {column_of[Target("input", k)]: guard(str(v)) for k, v in parts.items()}
             rows.append({column_of.get(Target(name), name): cell for name, cell in cells.items()})
         edits = self.add_columns(list({name: None for row in rows for name in row}))
         lines = [self._row([row.get(name, "") for name in self.columns]) for row in rows]

@@ -8,6 +8,7 @@ from workbench.formats.cells import plain_name
 from workbench.formats.tables import Table
 from workbench.records.errors import InputError, refuse, suggest
 
+VERDICT_NAMES = "pass is_pass success is_success correct is_correct resolved pass_fail ok"
 # The usual names for each field after its own, likeliest first.
 USUAL_NAMES = {
     "variant": "variant_name",
@@ -15,10 +16,10 @@ USUAL_NAMES = {
     "instance_id item_id case test_case id test test_name case_name item task",
     "trial": "trial_id trial_number trial_index trial_no epoch repetition repetition_number "
     "repeat rep attempt run_index run_number run seed",
-    "passed": "pass is_pass success is_success correct is_correct resolved pass_fail ok outcome "
-    "verdict grade reward score result status",
+    "passed": f"{VERDICT_NAMES} outcome verdict grade reward score result status",
     "outcome": "status",
     "score": "reward",
+    "check": "scorer metric assertion evaluator check_name",
     "error": "error_message exception",
     "output": "final_response final_answer actual_output model_output response completion "
     "prediction answer",
@@ -70,6 +71,8 @@ def find_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
     for field, names in NAMES.items():
         options = ([c for c in by_name.get(name, ()) if c not in taken] for name in names)
         if field not in found and (matches := next(filter(None, options), None)):
+            if field == "passed" and "passed" not in by_name:
+                matches = _differing_verdicts(table) or matches
             if len(matches) > 1:
                 raise InputError(
                     f"{table.name}: {' and '.join(map(repr, matches))} could each be {field}. "
@@ -85,6 +88,12 @@ def find_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
         if field not in found
     )
     return found
+
+
+def _differing_verdicts(table: Table) -> list[str]:
+    """`success` beside `correct` may only say that the call came back."""
+    columns = [column for column in table.columns if plain_name(column) in VERDICT_NAMES.split()]
+    return columns if len({str(table.column(column)) for column in columns}) > 1 else []
 
 
 def _row_ids(table: Table, by_name: Mapping[str, list[str]]) -> list[str]:

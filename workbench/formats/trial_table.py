@@ -11,7 +11,14 @@ from workbench.formats import trial_cells as cells
 from workbench.formats.cells import is_missing, parse_number, parse_outcome, plain_name
 from workbench.formats.json_text import json_or_text
 from workbench.formats.messages import as_text, read_conversation
-from workbench.formats.recorded import CHECK, RECORDED, Recorded, agreeing, utc_time
+from workbench.formats.recorded import (
+    CHECK,
+    RECORDED,
+    Recorded,
+    agreeing,
+    joined_by_trial,
+    utc_time,
+)
 from workbench.formats.spreadsheets import unguard
 from workbench.formats.tables import Table
 from workbench.formats.trial_columns import SETTINGS, find_columns
@@ -39,7 +46,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "ran_at": utc_time,
     **dict.fromkeys(TOKEN_FIELDS, cells.count),
     **dict.fromkeys(("cost_usd", "latency_s", "latency_ms"), parse_number),
-    **dict.fromkeys(("model", "graded_by", "case_hash", "git_sha"), cells.optional_text),
+    **dict.fromkeys(("model", "graded_by", "case_hash", "git_sha", "check"), cells.optional_text),
     **dict.fromkeys(("input", "expected"), lambda value: None if value == "" else value),
 }
 VERDICT_FIELDS = ("passed", "outcome", "error", "reason", "score", "graded_by")
@@ -69,7 +76,8 @@ def read_trial_table(table: Table, chosen: Mapping[str, str], problems: list[str
     _gather_spending(columns)
     if "trial" in columns:
         columns["label"] = columns.pop("trial")
-    return Recorded(columns, table.where, notes)
+    recorded = Recorded(columns, table.where, notes)
+    return joined_by_trial(recorded) if "check" in columns else recorded
 
 
 def _varying_settings(table: Table, case_column: str) -> dict[str, list[str]]:

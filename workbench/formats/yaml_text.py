@@ -51,11 +51,15 @@ class _Dumper(yaml.SafeDumper):
         style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else None
         return self.represent_scalar(f"{TAG}str", text, style)
 
+    def represent_number(self, number: float) -> yaml.ScalarNode:
+        return self.represent_scalar(f"{TAG}float", repr(number))
+
 
 for _kind, _pattern in PLAIN_SCALARS.items():
     for _side in (_Loader, _Dumper):
         _side.add_implicit_resolver(TAG + _kind, re.compile(f"(?:{_pattern})$"), None)
 _Loader.add_constructor(f"{TAG}float", _Loader.construct_number)
+_Dumper.add_representer(float, _Dumper.represent_number)
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 EXPECTED_NAMES = (
     *("expected_output", "expected_answer", "expected_result", "expected_response"),
-    *("expected_value", "expected_outcome", "correct_answer", "reference_answer"),
+    *("expected_value", "correct_answer", "reference_answer"),
     *("reference_output", "ground_truth", "gold_answer", "golden_answer", "ideal_answer"),
 )
 WANTS = r"(?:must|should)"
@@ -25,7 +25,15 @@ SYNONYMS = {
     "must_not_call": rf"{FORBIDS}{TOOLS}|(?:forbidden|banned)tools?",
     "max_tool_calls": r"max(?:imum)?(?:calls|tools|toolcalls|tooluses)|toolcalllimit",
     "checks": rf"asserts?|assertions|{WANTS}(?:not)?(?:match|startwith|(?:include|contain)any)",
+    "rubric": r"(?:grading|judge|llm)(?:rubric|criteria)",
     "expected": rf"expects?|{WANTS}(?:equal|be)",
+}
+COMPOUNDS = {
+    **dict.fromkeys(("mustinclude", "mustcontain"), "must_include"),
+    **dict.fromkeys(("mustnotinclude", "mustnotcontain"), "must_not_include"),
+    "mustcall": "must_call",
+    "mustnotcall": "must_not_call",
+    "maxtoolcalls": "max_tool_calls",
 }
 # Words one slip away from a field.
 ORDINARY_WORDS = frozenset(
@@ -48,10 +56,10 @@ def near_miss(name: str, fields: Collection[str]) -> str | None:
     for right, field in spelt.items():
         if len(right) > 2 and letters[:1] == right[0] and _one_slip_apart(letters, right):
             return field
-    # Long compound names resemble no ordinary word, so they may be further off.
-    compounds = [right for right in spelt if right.startswith(("must", "max"))]
-    close = difflib.get_close_matches(letters, compounds, n=1, cutoff=0.8)
-    return spelt[close[0]] if close else None
+    # Long compound names resemble no ordinary word, and `must_anything` is meant to be checked.
+    cutoff = 0 if re.match(r"must[\W_]", name.lower()) else 0.8
+    close = difflib.get_close_matches(letters, COMPOUNDS, n=1, cutoff=cutoff)
+    return COMPOUNDS[close[0]] if close else None
 
 
 def _one_slip_apart(typed: str, right: str) -> bool:
