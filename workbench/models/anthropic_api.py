@@ -61,13 +61,14 @@ def _connect(base_url: str | None) -> anthropic.AsyncAnthropic:
             http_client=anthropic.DefaultAioHttpClient(),
         )
     except (anthropic.AnthropicError, httpx2.InvalidURL) as error:
-        problem = Redactor()(f"Anthropic's client cannot be set up: {error}")
+        problem = Redactor()(f"Anthropic's client cannot be set up ({error}).")
     else:
+        client.api_key = (client.api_key or "").strip() or None  # as pasted, or read from a file
         headers = {name.lower() for name in client.default_headers}
-        if client.api_key or client.credentials or headers & {"authorization", "x-api-key"}:
+        if client.credentials or headers & {"authorization", "x-api-key"}:
             return client
-        problem = (
-            "No Anthropic credentials were found. Set ANTHROPIC_API_KEY (or ANTHROPIC_AUTH_TOKEN "
-            'or ANTHROPIC_PROFILE), or try a model that needs no key: "local:smollm2-360m".'
-        )
-    raise InputError(problem)
+        problem = "No Anthropic credentials were found."
+    raise InputError(
+        f"{problem} Set ANTHROPIC_API_KEY (or ANTHROPIC_AUTH_TOKEN or ANTHROPIC_PROFILE), or try "
+        'a model that needs no key: "local:smollm2-360m".'
+    )

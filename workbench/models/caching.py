@@ -52,7 +52,7 @@ class PromptCache:
         if call.tokens.likely < minimum or b'"cache_control":{' in encode(call.request):
             return
         prefixes = self._count(call, minimum)
-        if any(prefix.calls == 1 for _, _, prefix in prefixes):
+        if any(prefix.written is None for _, _, prefix in prefixes):
             await asyncio.sleep(COMPANY_WAIT_S)  # trials that start together arrive together
         chosen = self._choose(call, prefixes, FEWEST_SHARERS if lead else FEWEST_SHARERS_UNLED)
         for _, prefix in chosen if lead else ():
@@ -102,7 +102,11 @@ class PromptCache:
             if is_wanted and (prefix.written or tokens - covered >= SMALLEST_STEP):
                 chosen.append((position, prefix))
                 covered = tokens
-        return chosen if len(chosen) <= MOST_MARKERS else [chosen[0], *chosen[1 - MOST_MARKERS :]]
+        if not chosen:
+            return []
+        # A marker costs nothing, and the shortest prefix is the likeliest to be shared later.
+        shortest = (prefixes[0][0], prefixes[0][2])
+        return [shortest, *[pair for pair in chosen if pair[0] != shortest[0]][1 - MOST_MARKERS :]]
 
     def _will_go_on(self, request: Request) -> bool:
         turn = (request["model"], len(request["messages"]))

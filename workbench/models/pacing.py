@@ -18,7 +18,7 @@ MOST_BEFORE_A_REPLY = 256
 # A crowd that left in one turn of the event loop would count its own queue as latency.
 MOST_AT_ONCE = 8
 FIRST_WINDOW = 32
-GROWTH_PER_REPLY = 4
+GROWTH_PER_REPLY, SHRINKAGE = 4, 0.7
 # The pauses add up to over a minute for a model that has answered before, else to seven seconds.
 FIRST_PAUSE_S, FIRST_PAUSE_IF_NEVER_SERVED_S = 0.1, 0.01
 MOST_PAUSES, PAUSE_GROWTH = 7, 2.75
@@ -97,16 +97,17 @@ class Pacer:
         """Learn from a 429."""
         now = time.monotonic()
         self._buckets.correct(send, fault.headers, now, refused=True)
+        is_explained = any(left < send.costs[kind] for kind, _, left in read_limits(fault.headers))
+        if not is_explained:
+            self._was_crowded = True
+            self._window = max(1.0, min(self._window, self._in_flight - 1))
         if send.number <= self._paused_after:
             return  # it left before the last refusal was known
         self._paused_after = self._buckets.sent
         self._pauses += 1
-        is_explained = any(left < send.costs[kind] for kind, _, left in read_limits(fault.headers))
         if is_explained and self._pauses == 1:
             return  # the bucket now knows how long to wait
-        if not is_explained:
-            self._was_crowded = True
-            self._window = max(1.0, min(self._window, self._in_flight) * 0.7)
+        self._window = self._window if is_explained else max(1.0, self._window * SHRINKAGE)
         first = FIRST_PAUSE_S if self._served else FIRST_PAUSE_IF_NEVER_SERVED_S
         pause = max(fault.retry_after_s, first * PAUSE_GROWTH ** min(self._pauses - 1, MOST_PAUSES))
         self._paused_s += pause

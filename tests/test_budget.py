@@ -1,0 +1,109 @@
+import asyncio
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import workbench as wb
+from tests.model_runs import HAIKU, lookup, outcomes, questions, run
+from tests.scripted_api import DROP, last_user_text, message, tool_results, tool_use
+from workbench.models.budget import Budget
+from workbench.records.errors import BudgetReached, InputError
+
+CENT_A_CALL = {"claude-haiku-4-5": wb.Price(input=0, output=100)}
+FULL_USAGE = {"input_tokens": 1, "output_tokens": 100}
+
+
+def longest_reply(request):
+    return message(last_user_text(request), usage=FULL_USAGE)
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_the_cap_holds_and_the_run_resumes(api, batch):
+    api.reply = longest_reply
+    options = {"prices": CENT_A_CALL, "name": "capped", "batch": batch}
+    call = 0.005 if batch else 0.01
+    stopped = run(questions(20), budget_usd=7 * call, **options)
+    assert (len(api.requests), len(stopped.trials)) == (7, 7)
+    assert outcomes(run(questions(20), budget_usd=13 * call, **options)) == ["passed"] * 20
+    assert len(api.requests) == 20
+
+
+def test_calls_wait_for_room_that_cheap_replies_give_back(api):
+    result = run(questions(20), HAIKU.replace(max_tokens=4096), budget_usd=0.03)
+    assert outcomes(result) == ["passed"] * 20
+    assert api.peak_in_flight == 1
+
+
+def test_the_cap_holds_where_every_byte_is_a_token_written_to_cache(api):
+    def reply(request):
+        written = len(last_user_text(request).encode())
+        usage = {"input_tokens": 0, "cache_creation_input_tokens": written, "output_tokens": 100}
+        return message("ok", usage=usage)
+
+    api.reply = reply
+    cases = [wb.Case(id=str(n), input=f"{n}{'鬱' * 3000}", expected="ok") for n in range(20)]
+    result = run(cases, budget_usd=0.05)
+    assert len(api.requests) == len(result.trials)
+    assert 0.035 < sum(trial.cost_usd for trial in result.trials) <= 0.05
+
+
+def test_the_default_cap_is_25_dollars(api):
+    api.reply = longest_reply
+    run(questions(5), prices={"claude-haiku-4-5": wb.Price(input=0, output=100_000)})
+    assert len(api.requests) == 2
+
+
+def test_a_call_that_timed_out_counts_at_its_worst_case(api):
+    api.reply = lambda request: time.sleep(2) or "late"
+    result = run(questions(10), budget_usd=0.03, prices=CENT_A_CALL, timeout=0.3)
+    assert outcomes(result) == ["error"] * 3
+
+
+def test_a_dropped_connection_is_not_retried_past_the_cap(api):
+    api.reply = lambda request: time.sleep(0.15) or DROP
+    run(questions(1), budget_usd=0.03, prices=CENT_A_CALL)
+    assert len(api.requests) == 3
+
+
+def test_a_cap_that_cannot_be_enforced_is_refused(api):
+    with pytest.raises(InputError, match="no known price"):
+        run(questions(1), HAIKU.replace(model="house-model"), budget_usd=1)
+    assert not api.headers
+
+
+def test_a_tight_cap_finishes_tool_loops_and_a_resume_replays_paid_turns(api):
+    def reply(request):
+        block = last_user_text(request) if tool_results(request) else tool_use("lookup", order="1")
+        return message(block, usage=FULL_USAGE)
+
+    api.reply = reply
+    variant, options = HAIKU.replace(tools=[lookup]), {"prices": CENT_A_CALL, "name": "loops"}
+    assert len(run(questions(4), variant, budget_usd=0.05, concurrency=1, **options).trials) == 2
+    resumed = run(questions(4), variant, budget_usd=0.03, **options)
+    assert [trial.cost_usd for trial in resumed.trials] == [pytest.approx(0.02)] * 4
+    assert len(api.requests) == 8
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), st.floats(0, 1), st.booleans()), max_size=30))
+def test_no_order_of_calls_and_cancellations_passes_the_cap_or_hangs(calls):
+    budget, billed = Budget(2.0), []
+
+    async def spend(worst_case, share):
+        async with budget.reserve(worst_case, ahead=share > 0.5) as hold:
+            billed.append(worst_case * share)
+            await asyncio.sleep(0)
+            hold.settle(worst_case * share)
+
+    async def main():
+        tasks = [asyncio.create_task(spend(worst, share)) for worst, share, _ in calls]
+        for task, (*_, is_cancelled) in zip(tasks, calls, strict=True):
+            await asyncio.sleep(0)
+            if is_cancelled:
+                task.cancel()
+        return await asyncio.wait_for(asyncio.gather(*tasks, return_exceptions=True), 10)
+
+    for ending in asyncio.run(main()):
+        assert isinstance(ending, BudgetReached | asyncio.CancelledError | None)
+    assert sum(billed) <= 2 + 1e-9

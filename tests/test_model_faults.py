@@ -1,0 +1,165 @@
+import json
+import random
+import time
+import traceback
+
+import pytest
+
+import workbench as wb
+from tests.conftest import DUMMY_KEY
+from tests.model_runs import HAIKU, outcomes, questions, run
+from tests.scripted_api import DROP, Response, error, last_user_text
+from workbench.models import pacing, retry
+from workbench.records.errors import FatalError, InputError
+
+
+@pytest.fixture
+def hurried(monkeypatch):
+    monkeypatch.setattr(retry, "FAULT_DELAYS_S", (0.01,) * len(retry.FAULT_DELAYS_S))
+    monkeypatch.setattr(retry, "BUSY_DELAYS_S", (0.01,) * len(retry.BUSY_DELAYS_S))
+    monkeypatch.setattr(pacing, "PAUSE_GROWTH", 1.1)
+
+
+def test_nothing_is_lost_when_15_percent_of_calls_fail(api):
+    draws = random.Random(0)
+    faults = [error(500), error(529), DROP]
+    api.reply = lambda r: draws.choice(faults) if draws.random() < 0.15 else last_user_text(r)
+    assert outcomes(run(questions(200))) == ["passed"] * 200
+    assert len(api.requests) > 215
+
+
+@pytest.mark.parametrize(
+    ("fault", "attempts"),
+    [
+        (error(500), 8),
+        (DROP, 8),
+        (Response(200, "<html>Sign in to the network</html>"), 8),
+        (error(400, "prompt is too long: 250000 tokens > 200000 maximum"), 1),
+        (error(413), 1),
+    ],
+)
+def test_a_fault_on_one_case_is_that_trials_error(api, hurried, fault, attempts):
+    api.reply = lambda r: fault if last_user_text(r) == "<1>" else last_user_text(r)
+    assert outcomes(run(questions(3))) == ["passed", "error", "passed"]
+    assert len(api.requests) == 2 + attempts
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        (error(401, "invalid key"), "Set ANTHROPIC_API_KEY"),
+        (error(402), "spend limit"),
+        (error(429, code="enforced_spend_limit_reached"), "spend limit"),
+        (error(400, "You have reached your specified API usage limits."), "spend limit"),
+        (error(400, "max_tokens: 999999 > 64000"), "rejects a setting"),
+        (error(429, headers={"retry-after": 3600}), "refuses every call"),
+    ],
+)
+def test_a_fault_that_dooms_every_call_stops_the_run_at_once(api, fault, words):
+    api.reply = lambda request: fault
+    with pytest.raises(FatalError, match=words):
+        run(questions(100), concurrency=1)
+    assert len(api.requests) == 1
+
+
+def test_an_unknown_model_stops_the_run(api):
+    with pytest.raises(FatalError, match="does not know the model 'claude-hiaku'"):
+        run(questions(100), HAIKU.replace(model="claude-hiaku"))
+    assert len(api.rejections) < 20
+
+
+@pytest.mark.parametrize("served_first", [0, 5])
+@pytest.mark.parametrize("stated", [False, True])
+def test_429_for_ever_stops_the_run(api, hurried, served_first, stated):
+    name = "anthropic-ratelimit-requests"
+    headers = {f"{name}-limit": 6000, f"{name}-remaining": 0} if stated else {}
+    api.reply = lambda r: error(429, headers=headers) if len(api.requests) > served_first else "ok"
+    with pytest.raises(FatalError, match="refuses every call"):
+        run(questions(300))
+    assert len(api.requests) < 150
+
+
+def test_an_endpoint_that_never_answers_stops_the_run(hurried):
+    with pytest.raises(FatalError, match=r"no answer from http://127\.0\.0\.1:9"):
+        run(questions(3))
+
+
+def test_a_slow_call_times_out_alone(api):
+    api.reply = lambda r: time.sleep(5 * (last_user_text(r) == "<1>")) or last_user_text(r)
+    result = run(questions(3), timeout=1)
+    assert outcomes(result) == ["passed", "error", "passed"]
+    assert "timed out" in result.trials[1].error
+
+
+@pytest.mark.parametrize("model", ["claude-haiku-4-5", "openai:gpt-5"])
+def test_an_echoed_key_is_in_no_error_or_file(api, monkeypatch, tmp_path, model):
+    key = "plain-looking-secret-4711"
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key)
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    api.reply = lambda r: error(400 if len(api.requests) == 1 else 401, f"bad key {key}")
+    with pytest.raises(FatalError) as raised:
+        run(questions(2), HAIKU.replace(model=model), concurrency=1)
+    link = raised.value
+    while link:
+        assert key not in "".join(traceback.format_exception_only(link))
+        link = link.__cause__ or link.__context__
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert files and not any(key.encode() in path.read_bytes() for path in files)
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "words"),
+    [
+        ("claude-haiku-4-5", {"temperature": 0}, "temperature"),
+        ("claude-haiku-4-5-20251001", {"effort": "low"}, "effort"),
+        ("claude-sonnet-4-6", {"effort": "xhigh"}, "effort"),
+        ("claude-haiku-4-5", {"thinking": {"type": "adaptive"}}, "thinking=2048"),
+        ("claude-haiku-4-5", {"thinking": 2048}, "less than max_tokens"),
+        ("claude-sonnet-5-6", {"thinking": False}, "thinking"),
+        ("claude-haiku-5-5", {"thinking": False, "effort": "max"}, "must think"),
+    ],
+)
+def test_a_setting_that_the_model_rejects_is_refused_before_any_call(api, model, settings, words):
+    with pytest.raises(InputError, match=words):
+        run(questions(1), HAIKU.replace(model=model, **settings))
+    assert not api.headers
+
+
+def test_prefill_is_refused_only_where_the_model_rejects_it(api):
+    turns = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "Well"}]
+    cases = [wb.Case(id="prefilled", input=turns, must_include=["hi"])]
+    assert outcomes(run(cases)) == ["passed"]
+    with pytest.raises(InputError, match="prefilled reply"):
+        run(cases, HAIKU.replace(model="claude-sonnet-5-6"))
+
+
+@pytest.mark.parametrize("key", [None, ""])
+def test_missing_credentials_say_what_to_set(api, monkeypatch, key):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    if key is not None:
+        monkeypatch.setenv("ANTHROPIC_API_KEY", key)
+    with pytest.raises(InputError, match="Set ANTHROPIC_API_KEY"):
+        run(questions(1))
+
+
+def test_a_token_or_a_profile_on_disk_is_credentials_too(api, monkeypatch, tmp_path):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    files = {
+        "configs": {"authentication": {"type": "user_oauth"}},
+        "credentials": {"type": "oauth_token", "access_token": "token-from-a-profile"},
+    }
+    for folder, content in files.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "default.json").write_text(json.dumps(content))
+        (tmp_path / folder / "default.json").chmod(0o600)
+    monkeypatch.setenv("ANTHROPIC_CONFIG_DIR", str(tmp_path))
+    run(questions(1))
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", DUMMY_KEY)
+    run(questions(1))
+    sent = [headers["authorization"] for headers in api.headers]
+    assert sent == ["Bearer token-from-a-profile", f"Bearer {DUMMY_KEY}"]
+
+
+def test_a_key_pasted_with_a_line_break_works(api, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", f"{DUMMY_KEY}\r\n")
+    assert outcomes(run(questions(1))) == ["passed"]
