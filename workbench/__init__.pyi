@@ -1,5 +1,6 @@
 from .agents.tools import Tool as Tool
 from .experiments.estimate import estimate as estimate
+from .experiments.experiment_file import load_experiment as load_experiment
 from .experiments.loading import compare_runs as compare_runs
 from .experiments.loading import load_run as load_run
 from .experiments.loading import load_trials as load_trials

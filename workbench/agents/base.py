@@ -13,7 +13,7 @@ from workbench.models.gateway import Gateway
 from workbench.records.case import Case
 from workbench.records.hashing import digest, jsonable
 from workbench.records.run import VariantInfo
-from workbench.records.trial import Status, ToolCall
+from workbench.records.trial import Status, Timing, ToolCall
 from workbench.records.variant import Variant
 from workbench.user_code import Runner
 
@@ -39,6 +39,7 @@ class Attempt:
     error: str | None = None
     tool_calls: list[ToolCall] = field(default_factory=list)
     transcript: list[dict[str, Any]] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
 
     def end(self, status: Status, why: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +15,7 @@ from workbench.records.case import Case
 from workbench.records.errors import CallError, InputError, refuse
 from workbench.records.fingerprint import fingerprint
 from workbench.records.hashing import jsonable
-from workbench.records.trial import ToolCall
+from workbench.records.trial import Timing, ToolCall
 from workbench.records.variant import Variant
 
 COMPLETE = ("end_turn", "stop_sequence")
@@ -82,7 +83,11 @@ class BuiltInAgent(Agent):
         said = ""
         for _ in range(self.variant.max_turns):
             messages = [*self._examples, *attempt.transcript]
+            worked = attempt.meter.working_s
             reply = await services.gateway.call({**request, "messages": messages}, attempt.meter)
+            seconds = attempt.meter.working_s - worked
+            place = len(attempt.transcript)
+            attempt.timings.append(Timing("model", place, time.time(), seconds, reply.usage))
             attempt.transcript.append({"role": "assistant", "content": reply.content})
             attempt.output = said + reply.text
             uses = [block for block in reply.content if block["type"] == "tool_use"]
@@ -125,6 +130,8 @@ class BuiltInAgent(Agent):
             left = meter.timeout_s and max(meter.timeout_s - meter.working_s, 1e-3)
             returned = await services.runner(call, left)
             meter.working_s += returned.seconds
+            place = len(attempt.tool_calls)
+            attempt.timings.append(Timing("tool", place, time.time(), returned.seconds))
             if returned.timed_out:
                 attempt.tool_calls.append(ToolCall(name, use["input"], returned.error, True))
                 raise CallError(f"timed out after {meter.timeout_s:g} s, in the tool {name!r}")

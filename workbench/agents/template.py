@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from workbench.formats.tables import plain_name
 from workbench.records.case import Case
 from workbench.records.errors import InputError
 from workbench.records.hashing import jsonable
@@ -29,7 +30,7 @@ def fill(template: str, case: Case) -> str:
     given = {**case.metadata, **(case.input if isinstance(case.input, Mapping) else {})}
     values = {"id": case.id, "input": case.input}
     # A column headed "Order date" fills {order_date}.
-    values |= {re.sub(r"\W+", "_", str(name).strip().lower()): v for name, v in given.items()}
+    values |= {plain_name(str(name)): v for name, v in given.items()}
     values |= given
 
     def value_of(match: re.Match[str]) -> str:

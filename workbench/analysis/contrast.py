@@ -131,4 +131,8 @@ def _plan(found: Contrast, pairing: Pairing, summaries: Mapping[str, Summary]) -
         margin=found.margin,
         cost_per_pair_usd=sum(prices) if len(prices) == len(sides) else None,
     )
-    return made if found.verdict == "inconclusive" else Plan(made.detectable, *[None] * 4, "")
+    return (
+        made
+        if found.verdict == "inconclusive"
+        else Plan(made.detectable, None, None, None, None, "")
+    )

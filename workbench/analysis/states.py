@@ -102,7 +102,7 @@ def state_alone(verdicts: Sequence[bool | None]) -> CaseState:
 
 def rows(states: Mapping[str, CaseState], baseline: Side | None, candidate: Side) -> list[CaseRow]:
     """Worst first: by state, then by how far the case fell."""
-    ranked = []
+    ranked: list[tuple[int, float, int, CaseRow]] = []
     for case_id, state in states.items():
         before = baseline.all_of(case_id) if baseline else []
         after = candidate.all_of(case_id)

@@ -16,7 +16,7 @@ from workbench.store import trials as queries
 from workbench.store.database import Store, now
 from workbench.store.journal import StoredJournal
 from workbench.store.runs import EarlierRun, latest_run
-from workbench.store.trials import Drawn, TrialKey
+from workbench.store.trials import TrialKey
 
 
 def made_up_name() -> str:
@@ -49,16 +49,27 @@ class Ledger:
             self.run_id, started_at = earlier.id, earlier.started_at
         else:
             self.run_id, started_at = _unused_id(store, name, earlier), now()
+        judges = [
+            replace(info, name=check)
+            for check, judge in setup.judges.items()
+            if (info := judge.standing(store, blank.variants))
+        ]
         self.record = replace(
-            blank, run_id=self.run_id, started_at=started_at, commit=current_commit()
+            blank,
+            run_id=self.run_id,
+            store=str(store.path),
+            started_at=started_at,
+            commit=current_commit(),
+            judges=judges,
         )
         self.journal = StoredJournal(store, name, setup.redact)
         opaque = {name for name, agent in setup.agents.items() if agent.variant.is_opaque}
-        self.reusable: dict[TrialKey, Drawn] = {
-            key: drawn
-            for key, drawn in queries.index_trials(store, name)
-            if key.variant not in opaque or drawn.run_id == self.run_id
+        self.reusable = {
+            key: trial_id
+            for key, trial_id, run_id in queries.index_answered(store, name)
+            if key.variant not in opaque or run_id == self.run_id
         }
+        """Trial ids by key."""
 
     def _continues(self, earlier: EarlierRun, blank: RunRecord, reopen: str | None) -> bool:
         if earlier.selections != blank.selections:

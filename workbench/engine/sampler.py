@@ -12,7 +12,7 @@ from functools import partial
 from workbench.agents.base import Services
 from workbench.engine.ledger import Ledger
 from workbench.engine.setup import Setup
-from workbench.engine.worker import Slot, Worker
+from workbench.engine.worker import Slot, Worker, trial_key
 from workbench.models.calls import Request
 from workbench.records.case import Case
 from workbench.records.errors import BudgetReached
@@ -52,7 +52,7 @@ class Sampler:
 
     async def draw(self, slots: Iterable[Slot]) -> list[Trial | None]:
         """The trial for each slot; None where the run stopped before it."""
-        keyed = [(self._key(slot), slot) for slot in slots]
+        keyed = [(trial_key(self._setup, slot), slot) for slot in slots]
         wanted = {key: slot for key, slot in keyed if key not in self._trials}
         self._asked.update(wanted)
         work = self._replay(wanted)
@@ -70,10 +70,11 @@ class Sampler:
 
     async def history(self, cases: Iterable[Case], variant: Variant) -> dict[str, tuple[int, int]]:
         """Passes and trials from earlier runs: a prior to steer by, never evidence."""
+        if variant.is_opaque:  # its earlier trials may be another agent's
+            return {}
         record, info = self._ledger.record, self._setup.agents[variant.name].info
-        counts = count_history(
-            self._ledger.store, info.fingerprint, record.started_at or "", record.name
-        )
+        before = record.started_at or ""
+        counts = count_history(self._ledger.store, info.fingerprint, before, record.name)
         return {c.id: counts[key] for c in cases if (key := (c.id, c.content_hash)) in counts}
 
     @property
@@ -106,17 +107,10 @@ class Sampler:
             name, self.phase, done, total, self._errors, self.spent_usd, elapsed, remaining
         )
 
-    def _key(self, slot: Slot) -> TrialKey:
-        case, info = slot.case, self._setup.agents[slot.variant.name].info
-        sample = f"{slot.purpose} after {case.selected_by.id}" if case.selected_by else slot.purpose
-        return TrialKey(
-            info.name, info.fingerprint, case.id, case.content_hash, sample, slot.number
-        )
-
     def _replay(self, wanted: dict[TrialKey, Slot]) -> dict[TrialKey, Work]:
-        """Take what the store has, and return the work that is left. An error measured nothing."""
+        """Take what the store has, and return the work that is left."""
         reusable = self._ledger.reusable
-        ids = {k: reusable[k].id for k in wanted if k in reusable and reusable[k].status != "error"}
+        ids = {key: reusable[key] for key in wanted if key in reusable}
         stored = read_trials(self._ledger.store, list(ids.values())) if ids else {}
         work: dict[TrialKey, Work] = {}
         replayed = {}

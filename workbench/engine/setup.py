@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from workbench.agents import make_agent
 from workbench.agents.base import Agent
+from workbench.graders.base import Grader
 from workbench.graders.suite import Step, plan_grading
 from workbench.models.calls import Request
 from workbench.records.case import Case, refuse_duplicates
@@ -28,6 +29,12 @@ class Setup:
     options: Options
     redact: Redactor
 
+    @property
+    def judges(self) -> dict[str, Grader]:
+        """The graders that call models, by the name of their check."""
+        steps = (step for steps in self.steps.values() for step in steps)
+        return {step.name: step.grader for step in steps if step.grader.models}
+
     def requests(self, *, of_agents: bool) -> Iterator[Request]:
         """The first call of every judge, and of every agent if asked, on every case."""
         agents = list(self.agents.values()) if of_agents else []
@@ -44,7 +51,7 @@ def set_up(cases: Sequence[Case], variants: Sequence[Variant], options: Options)
     agents = {variant.name: make_agent(variant) for variant in variants}
     rules = options.rules
     refuse(_target_problems(rules, options))
-    steps = plan_grading(cases, options.graders, rules)
+    steps = plan_grading(cases, options.graders, rules, [a.info for a in agents.values()])
     refuse([*_prompt_problems(cases, agents), *_misspelt_tools(cases, agents)])
     redact = Redactor(secret for variant in variants for secret in variant.secrets())
     return Setup(cases, agents, steps, rules, options, redact)

@@ -36,6 +36,12 @@ class Slot(NamedTuple):
     purpose: Purpose = "measure"
 
 
+def trial_key(setup: Setup, slot: Slot) -> TrialKey:
+    case, info = slot.case, setup.agents[slot.variant.name].info
+    sample = f"{slot.purpose} after {case.selected_by.id}" if case.selected_by else slot.purpose
+    return TrialKey(info.name, info.fingerprint, case.id, case.content_hash, sample, slot.number)
+
+
 class Worker:
     def __init__(self, setup: Setup, ledger: Ledger, services: Services) -> None:
         self._setup, self._ledger, self._services = setup, ledger, services
@@ -122,7 +128,8 @@ class Worker:
             model=meter.model,
             usage=None if meter.usage == Usage() else meter.usage,
             cost_usd=meter.cost_usd,
-            latency_s=meter.working_s,
+            latency_s=None if meter.was_batched else meter.working_s,
+            timings=tuple(attempt.timings),
             ran_at=now(),
             commit=self._ledger.record.commit,
             case_hash=slot.case.content_hash,

@@ -16,7 +16,7 @@ from workbench.stats.stopping import LARGE_SUITE
 
 async def measure(design: Design, sampler: Sampler, found: Conclusions) -> None:
     """The same number of trials of every variant on every case, or as many as a verdict needs."""
-    cases, _ = _split(design.cases)
+    cases, _ = split_cases(design.cases)
     trials = design.options.trials
     if isinstance(trials, int):
         numbers = range(1, trials + 1)
@@ -37,7 +37,7 @@ async def confirm(design: Design, sampler: Sampler, found: Conclusions) -> None:
     await measure(design, sampler, found)
     await _retest(design, sampler, found, in_any_case=True)
     baseline, *candidates = design.variants
-    cases, _ = _split(design.cases)
+    cases, _ = split_cases(design.cases)
     sampler.phase = "confirming fixes"
     for candidate in candidates:
         alpha = FALSE_ALARM_RATE / 2 / len(candidates)
@@ -55,7 +55,7 @@ async def screen(design: Design, sampler: Sampler, found: Conclusions) -> None:
 
 async def _retest(design: Design, sampler: Sampler, found: Conclusions, in_any_case: bool) -> None:
     baseline, *candidates = design.variants
-    cases, was_passing = _split(design.cases)
+    cases, was_passing = split_cases(design.cases)
     # A gate can also fail on a `worse` verdict, which takes the other half of the rate.
     alpha = FALSE_ALARM_RATE / 2 / len(candidates) / (2 if cases and was_passing else 1)
     for candidate in candidates:
@@ -76,7 +76,7 @@ def _is_worth_retesting(design: Design, found: Conclusions, candidate: Variant) 
     return design.options.retest and not is_settled
 
 
-def _split(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
+def split_cases(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
     """The cases to measure, and those that ride along with a failing-case dataset."""
     riding = {c.id: c for c in cases if c.selected_by and c.selected_by.was == "passing"}
     return [case for case in cases if case.id not in riding], list(riding.values())

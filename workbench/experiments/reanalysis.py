@@ -73,6 +73,7 @@ def joined(baseline: RunRecord, candidate: RunRecord) -> RunRecord:
         trials=trials,
         cases={**baseline.cases, **candidate.cases},
         baseline=names[0],
+        store=candidate.store if candidate.store == baseline.store else None,
         started_at=candidate.started_at,
         commit=candidate.commit,
         margin=candidate.margin,

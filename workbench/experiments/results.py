@@ -84,7 +84,7 @@ class Result:
     def compare(
         self, baseline: str, *candidates: str, **options: Unpack[AnalysisOptions]
     ) -> Comparison:
-        """Compare variants of this result by name, with no new trial. By default, all the others."""
+        """Compare variants by name, with no new trial. By default, with all the others."""
         record = narrowed(self.record, baseline, candidates, options)
         return Comparison(analyze(record, options.get("label")))
 
@@ -216,3 +216,8 @@ class Comparison(Result):
 
 def result_of(findings: Findings, design: Design | None = None) -> Run | Comparison:
     return (Run if findings.record.baseline is None else Comparison)(findings, design)
+
+
+def conduct(design: Design) -> Run | Comparison:
+    """Run a study to its end."""
+    return result_of(Running(design).wait(), design)

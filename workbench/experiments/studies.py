@@ -63,6 +63,8 @@ def design_study(
     )
     if study != "run" and len(variants) < 2:
         raise InputError("A comparison needs a baseline and a candidate. For one variant, use run.")
+    if study == "regressions" and len(variants) > 2:
+        raise InputError("A regression check takes one candidate. For several, use compare.")
     if study == "run" and options.trials == "auto":
         raise InputError("trials='auto' stops when a comparison is settled. Give run a number.")
     dataset = cases if isinstance(cases, Dataset) else Dataset(cases)

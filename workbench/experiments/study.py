@@ -95,6 +95,9 @@ class Running:
             if not self.design.options.progress:
                 return self.job.result()
             with ProgressBar() as bar:
+                judges = self._setup.judges.values()
+                if models := dict.fromkeys(model for judge in judges for model in judge.models):
+                    bar.say(f"Judging with {', '.join(models)}.")
                 return self.job.result(lambda: bar.update(self.progress))
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Stopped. {self._how_to_resume()}") from None

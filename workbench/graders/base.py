@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 
 from workbench.records.case import Case
 from workbench.records.hashing import digest
-from workbench.records.run import VariantInfo
+from workbench.records.run import JudgeInfo, VariantInfo
 from workbench.records.trial import Grade, Trial
 
 if TYPE_CHECKING:
     from workbench.models.calls import Request
     from workbench.models.gateway import Gateway
+    from workbench.store.database import Store
 
 # Raise this when a built-in check changes its mind, so that stored grades are not reused.
 CHECKS_VERSION = 1
@@ -43,6 +44,10 @@ class Grader(ABC):
     def requests(self, case: Case) -> Sequence[Request]:
         """Its model calls for a case, with no answer in them yet: to check and to estimate."""
         return ()
+
+    def standing(self, store: Store, variants: Sequence[VariantInfo]) -> JudgeInfo | None:
+        """For a model judge: how far its verdicts on these variants can be trusted."""
+        return None
 
     @abstractmethod
     def key(self, case: Case) -> str:

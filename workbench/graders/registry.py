@@ -22,7 +22,7 @@ CHECKS: dict[str, Callable[..., Check]] = {}
 def check(make_test: Callable[P, Callable[[Trial], Grade]]) -> Callable[P, Check]:
     """Turn a maker of tests into a maker of named checks that validates its arguments."""
     name, signature = make_test.__name__, inspect.signature(make_test)
-    validated = validate_call(make_test, config=ConfigDict(defer_build=True))
+    validated = validate_call(config=ConfigDict(defer_build=True))(make_test)
 
     @functools.wraps(make_test)
     def make_check(*args: P.args, **kwargs: P.kwargs) -> Check:

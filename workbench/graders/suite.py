@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from workbench.graders import checks
-from workbench.graders.base import Grader
+from workbench.graders.base import Check, Grader
 from workbench.graders.function import FunctionGrader
 from workbench.graders.registry import build_check
 from workbench.records.case import Case
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.gate import OVERALL, Rule
+from workbench.records.run import VariantInfo
+from workbench.records.trial import Grade
 
 LIST_FIELDS = ("must_include", "must_not_include", "must_call", "must_not_call")
 
@@ -31,6 +34,7 @@ def plan_grading(
     cases: Sequence[Case],
     graders: Iterable[Any],
     rules: Mapping[str, Rule],
+    variants: Sequence[VariantInfo],
 ) -> dict[str, list[Step]]:
     """Each case's steps by its id, code before models. Refuses a case that cannot fail."""
     shared = [_as_grader(grader) for grader in graders]
@@ -46,6 +50,13 @@ def plan_grading(
     return plan
 
 
+def unchecked_cases(cases: Iterable[Case]) -> list[str]:
+    """The ids of cases with no check of their own. Refuses checks that cannot be built."""
+    anything = Check("anything", None, lambda trial: Grade("pass"))
+    plan = plan_grading(list(cases), [anything], {}, [])
+    return [case_id for case_id, steps in plan.items() if len(steps) == 1]
+
+
 def refuse_unknown_rules(rules: Mapping[str, Rule], names: Sequence[str]) -> None:
     known = [OVERALL, *names]
     refuse(
@@ -53,6 +64,11 @@ def refuse_unknown_rules(rules: Mapping[str, Rule], names: Sequence[str]) -> Non
         for check in rules
         if check not in known
     )
+
+
+def grader_from_file(spec: object, folder: Path) -> Grader:
+    """An entry under `checks` in an experiment file that lies in `folder`."""
+    return build_check(spec)
 
 
 def _as_grader(grader: Any) -> Grader:

@@ -33,8 +33,8 @@ LIBRARY_FOLDERS = (
 )
 LITERALS = (str, bytes, Number, type(None), PurePath, enum.Enum, date, time, timedelta, range)
 MUTATORS = frozenset(
-    "append appendleft extend insert add update setdefault pop popleft popitem remove discard "
-    "clear subtract".split()
+    {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "subtract"}
+    | {"pop", "popleft", "popitem", "remove", "discard", "clear"}
 )
 READS_BY_NAME = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_ATTR"})
 WRITES_BY_NAME = frozenset({"STORE_GLOBAL", "STORE_ATTR"})

@@ -65,6 +65,8 @@ class RunRecord:
     baseline: str | None = None
     run_id: str | None = None
     """The name; or `name#2` where an earlier run under the name had to be kept."""
+    store: str | None = None
+    """The path of the store that holds it."""
     started_at: str | None = None
     commit: Commit | None = None
     margin: float = DEFAULT_MARGIN

@@ -59,6 +59,19 @@ class ToolCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Timing:
+    """When one model or tool call of the built-in agent happened."""
+
+    kind: Literal["model", "tool"]
+    index: int
+    """The place of the reply in the transcript, or of the call among the tool calls."""
+    ended_at: float
+    """Unix time."""
+    seconds: float
+    usage: Usage | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Grade:
     """One check's verdict on one trial.
 
@@ -120,8 +133,9 @@ class Trial:
     cost_usd: float | None = None
     latency_s: float | None = None
     """Time spent working, without time spent waiting for a rate limit, retry or batch."""
+    timings: tuple[Timing, ...] = ()
     ran_at: str | None = None
-    """ISO 8601, UTC."""
+    """When it ended: ISO 8601, UTC."""
     commit: Commit | None = None
     case_hash: str | None = None
     purpose: Purpose = "measure"

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from workbench.records.hashing import jsonable
-from workbench.records.trial import Grade, ToolCall, Trial, Usage
+from workbench.records.trial import Grade, Timing, ToolCall, Trial, Usage
 
 dump = json.JSONEncoder(separators=(",", ":"), default=jsonable).encode
 
@@ -29,6 +29,7 @@ def encode_trial(trial: Trial) -> str:
             "tool_calls": trial.tool_calls,
             "transcript": trial.transcript,
             "usage": trial.usage,
+            "timings": trial.timings,
             "metadata": trial.metadata,
         }
     )
@@ -39,8 +40,12 @@ def decode_trial(body: str) -> dict[str, Any]:
     fields: dict[str, Any] = json.loads(body)
     fields["tool_calls"] = tuple(ToolCall(**call) for call in fields["tool_calls"])
     fields["transcript"] = tuple(fields["transcript"])
-    fields["usage"] = fields["usage"] and Usage(**fields["usage"])
-    return fields
+    fields["timings"] = tuple(Timing(**_with_usage(timing)) for timing in fields["timings"])
+    return _with_usage(fields)
+
+
+def _with_usage(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"usage": fields["usage"] and Usage(**fields["usage"])}
 
 
 def encode_grade(grade: Grade) -> str:

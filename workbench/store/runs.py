@@ -113,6 +113,7 @@ def read_run(store: Store, run_id: str) -> RunRecord:
     return RunRecord(
         name=name,
         run_id=run_id,
+        store=str(store.path),
         started_at=started_at,
         commit=Commit(sha, bool(dirty)) if sha else None,
         variants=list(variants.values()),

@@ -37,12 +37,6 @@ class TrialKey(NamedTuple):
     number: int
 
 
-class Drawn(NamedTuple):
-    id: int
-    run_id: str
-    status: str
-
-
 def insert_trial(writer: sqlite3.Connection, run_id: str, key: TrialKey, trial: Trial) -> int:
     commit = (trial.commit.sha, trial.commit.dirty) if trial.commit else (None, None)
     facts = (column_text(trial.model), trial.status, trial.cost_usd, trial.latency_s)
@@ -68,15 +62,15 @@ def insert_outcomes(
     writer.executemany("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
 
-def index_trials(store: Store, name: str) -> list[tuple[TrialKey, Drawn]]:
-    """Every trial under a run name, oldest first."""
+def index_answered(store: Store, name: str) -> list[tuple[TrialKey, int, str]]:
+    """Key, id and run id of the trials under a name, but for errors, which measured nothing."""
     rows = store.query(
         "SELECT t.variant, t.fingerprint, t.case_id, t.case_hash, t.sample, t.trial,"
-        " t.id, t.run_id, t.status FROM runs r JOIN trials t ON t.run_id = r.id"
-        " WHERE r.name = ? ORDER BY t.id",
+        " t.id, t.run_id FROM runs r JOIN trials t ON t.run_id = r.id"
+        " WHERE r.name = ? AND t.status != 'error' ORDER BY t.id",
         [name],
     )
-    return [(TrialKey(*row[:6]), Drawn(*row[6:])) for row in rows]
+    return [(TrialKey(*row[:6]), row[6], row[7]) for row in rows]
 
 
 def read_trials(
@@ -121,6 +115,18 @@ def count_history(
         [fingerprint, before, name],
     )
     return {(case_id, case_hash): (passes, count) for case_id, case_hash, passes, count in rows}
+
+
+def recent_effort(store: Store, fingerprint: str, batch: bool) -> tuple[float, float] | None:
+    """The mean calls and cost of an agent's last trials. A batched trial has no latency."""
+    ((calls, cost),) = store.query(
+        "SELECT avg(max(1, (SELECT count(*) FROM json_each(body, '$.timings')"
+        "  WHERE json_extract(value, '$.kind') = 'model'))), avg(cost_usd)"
+        " FROM (SELECT body, cost_usd FROM trials WHERE fingerprint = ? AND status != 'error'"
+        "  AND cost_usd IS NOT NULL AND (latency_s IS NULL) = ? ORDER BY id DESC LIMIT 200)",
+        [fingerprint, batch],
+    )
+    return None if cost is None else (calls, cost)
 
 
 def _fields(row: Sequence[Any]) -> dict[str, Any]:

@@ -1,0 +1,65 @@
+"""What the commands share: their common options, printing, and exit codes."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from workbench.experiments.results import Result
+
+EXIT_CODES = {"pass": 0, "fail": 1, "undecided": 3}
+WRONG_CALL, INTERRUPTED = 2, 130
+
+AsJson = Annotated[
+    bool, typer.Option("--json", help="Print the findings as JSON, and nothing else.")
+]
+HtmlFile = Annotated[Path | None, typer.Option("--html", help="Write the report to this file.")]
+JunitFile = Annotated[Path | None, typer.Option("--junit", help="Write JUnit XML to this file.")]
+StoreFile = Annotated[
+    Path | None, typer.Option("--store", help="The store. By default, data/results.db.")
+]
+
+
+def complain(message: str) -> None:
+    """Print to standard error, which keeps standard output for the result."""
+    from workbench.views.wording import visible
+
+    print(visible(message), file=sys.stderr)
+
+
+def print_json(data: Mapping[str, Any] | list[Any]) -> None:
+    print(json.dumps(data, indent=2, allow_nan=False))
+
+
+@contextmanager
+def users_code() -> Iterator[None]:
+    """What an agent prints goes to standard error, and an interrupt says how to resume."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except KeyboardInterrupt as interrupt:
+        complain(str(interrupt) or "Stopped.")
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def present(result: Result, as_json: bool, html: Path | None, junit: Path | None = None) -> None:
+    """Print the card or the JSON, then write the files that were asked for."""
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        from rich.console import Console
+
+        from workbench.views.text import print_findings
+
+        print_findings(result.findings, Console())
+    if html:
+        complain(f"Report: {result.to_html(html)}")
+    if junit:
+        complain(f"JUnit: {result.to_junit(junit)}")

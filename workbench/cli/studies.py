@@ -1,0 +1,109 @@
+"""`run`, `analyze` and `show`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import workbench as wb
+from workbench.cli.output import (
+    EXIT_CODES,
+    AsJson,
+    HtmlFile,
+    JunitFile,
+    StoreFile,
+    present,
+    print_json,
+    users_code,
+)
+from workbench.records.errors import InputError
+
+commands = typer.Typer()
+Several = list[str] | None
+
+
+@commands.command()
+def run(
+    experiment: Annotated[Path, Argument(help="A YAML file of cases, variants and checks.")],
+    tag: Annotated[Several, Option(help="Only cases with this tag. Repeatable.")] = None,
+    split: Annotated[Several, Option(help="Only cases in this split. Repeatable.")] = None,
+    case: Annotated[Several, Option(help="Only the case with this id. Repeatable.")] = None,
+    name: Annotated[str | None, Option(help="Under a name, only missing trials run.")] = None,
+    trials: Annotated[str | None, Option(help="Trials a case, or 'auto'.")] = None,
+    budget_usd: Annotated[
+        float | None, Option("--budget-usd", "--budget", help="A hard cap.")
+    ] = None,
+    concurrency: Annotated[int | None, Option(help="The most trials at once.")] = None,
+    batch: Annotated[bool, Option("--batch", help="Use Message Batches, at half price.")] = False,
+    regressions: Annotated[
+        bool, Option("--regressions", help="Only check that what passed still passes.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls and cost only.")] = False,
+    store: StoreFile = None,
+    as_json: AsJson = False,
+    html: HtmlFile = None,
+    junit: JunitFile = None,
+) -> None:
+    """Run an experiment file and print the decision card."""
+    from workbench.experiments.estimate import estimate_design
+    from workbench.experiments.results import conduct
+
+    given = {"name": name, "trials": trials, "store": store, "batch": batch or None}
+    limits = {"budget_usd": budget_usd, "concurrency": concurrency}
+    options: Any = {key: value for key, value in (given | limits).items() if value is not None}
+    with users_code():
+        chosen = wb.load_experiment(experiment).select(tags=tag, split=split, ids=case)
+        design = chosen.design(options, "regressions" if regressions else None)
+        result = None if dry_run else conduct(design)
+    if result is None:
+        estimate = estimate_design(design)
+        return print_json(estimate.to_dict()) if as_json else print(estimate)
+    present(result, as_json, html, junit)
+    raise typer.Exit(EXIT_CODES[result.gate])
+
+
+@commands.command()
+def analyze(
+    trials: Annotated[list[Path], Argument(help="Files of results recorded elsewhere.")],
+    baseline: Annotated[str | None, Option(help="The variant to compare the others with.")] = None,
+    candidate: Annotated[Several, Option(help="Compare only this variant. Repeatable.")] = None,
+    column: Annotated[
+        Several, Option(metavar="FIELD=COLUMN", help="Where a field is, as in passed=ok.")
+    ] = None,
+    margin: Annotated[float | None, Option(help="The margin for 'equivalent' (0.05).")] = None,
+    as_json: AsJson = False,
+    html: HtmlFile = None,
+    junit: JunitFile = None,
+) -> None:
+    """Analyse recorded results. With no baseline it only summarises, and exits 0."""
+    if baseline is None and (candidate or margin):
+        raise InputError("--candidate and --margin are for a comparison. Add --baseline NAME.")
+    if unpaired := [pair for pair in column or () if "=" not in pair]:
+        raise InputError(f"--column {unpaired[0]} needs the form FIELD=COLUMN, as in passed=ok.")
+    recorded = wb.load_trials(trials, columns=dict(pair.split("=", 1) for pair in column or ()))
+    if baseline is None:
+        return present(recorded, as_json, html, junit)
+    options: Any = {} if margin is None else {"margin": margin}
+    result = recorded.compare(baseline, *candidate or (), **options)
+    present(result, as_json, html, junit)
+    raise typer.Exit(EXIT_CODES[result.gate])
+
+
+@commands.command()
+def show(
+    name: Annotated[str, Argument(help="The name of a stored run.")],
+    against: Annotated[str | None, Option(help="A stored run to take as the baseline.")] = None,
+    store: StoreFile = None,
+    as_json: AsJson = False,
+    html: HtmlFile = None,
+    junit: JunitFile = None,
+) -> None:
+    """Show a stored run, or compare it with another. Calls no model."""
+    result = (
+        wb.compare_runs(against, name, store=store) if against else wb.load_run(name, store=store)
+    )
+    present(result, as_json, html, junit)
+    raise typer.Exit(EXIT_CODES[result.gate])

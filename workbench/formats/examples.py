@@ -1,0 +1,35 @@
+"""The example notebooks and suites, and a new project made from them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from workbench.formats.exports import write_text
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries the examples inside the package; a checkout has them beside it.
+EXAMPLES = _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent
+PATTERNS = ("notebooks/*.ipynb", "data/*/*.*", "data/*/*/*.txt")
+PROJECT_FILES = {
+    "pyproject.toml": "# This file marks the project's root: the store is data/results.db.\n",
+    ".gitignore": "results.db*\n/reports/*\n!/reports/.gitkeep\n__pycache__/\n"
+    ".ipynb_checkpoints/\n.venv/\n",
+    "reports/.gitkeep": "",
+}
+
+
+def lay_out_project(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Returns the files that it wrote, and those that were there and that it left alone."""
+    sources = [file for pattern in PATTERNS for file in sorted(EXAMPLES.glob(pattern))]
+    files = {
+        str(file.relative_to(EXAMPLES)): file.read_text(encoding="utf-8")
+        for file in sources
+        if "results.db" not in str(file.relative_to(EXAMPLES))
+    }
+    written, kept = [], []
+    for name, text in (files | PROJECT_FILES).items():
+        if (folder / name).exists():
+            kept.append(folder / name)
+        else:
+            written.append(write_text(folder / name, text))
+    return written, kept
