@@ -59,7 +59,7 @@ def tool_use(name, /, **arguments):
 
 
 def message(*content, stop_reason=None, usage=None, **fields):
-    """A whole reply. `usage` replaces the simulated counts; `fields` may set `model` or `headers`."""
+    """A whole reply. `usage` replaces the simulated counts; `fields` may be `headers`."""
     content = [text(block) if isinstance(block, str) else block for block in content]
     calls_a_tool = any(block["type"] == "tool_use" for block in content)
     stop_reason = stop_reason or ("tool_use" if calls_a_tool else "end_turn")

@@ -19,6 +19,8 @@ from workbench.records.trial import Usage
 
 # Bounds what a server can have written before it dropped the connection.
 FASTEST_TOKENS_PER_S = 1000
+# One case may make a server hang up; several, with no answer ever, are the endpoint's fault.
+MOST_UNANSWERED = 3
 
 
 @dataclass(slots=True)
@@ -65,12 +67,15 @@ class Lane:
         self._endpoint = endpoint
         self._pacer = pacer
         self._till = till
+        self._failed_calls = 0
 
     async def call(self, call: Call) -> Json:
         try:
             return await retry(lambda: self._attempt(call))
         except HttpFault as fault:
-            if not self._endpoint.has_answered:
+            self._failed_calls += 1
+            is_hopeless = isinstance(fault, NotSent) or self._failed_calls >= MOST_UNANSWERED
+            if is_hopeless and not self._endpoint.has_answered:
                 raise FatalError(
                     f"There was {fault}. Check the network and the base URL."
                 ) from None
