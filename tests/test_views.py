@@ -195,6 +195,14 @@ def test_many_variants_are_ranked_without_naming_a_winner():
     assert [figure.label for figure in card.figures] == [f"m{n}" for n in reversed(range(35))]
 
 
+def test_many_candidates_get_a_line_each():
+    rates = {f"m{n}": [3] * 19 + [2 + n % 2] for n in range(8)}
+    result = recorded({"old": [3] * 20, **rates}).compare("old", *rates)
+    rows = build_card(result.findings).figures[1:]
+    assert [row.caveat for row in rows] == ["(gate pass)"] * 4 + ["(1 suspect)"] * 4
+    assert not any(row.notes for row in rows)
+
+
 @given(st.floats(1e-9, 1 - 1e-9))
 def test_rounding_never_reaches_all_or_nothing(value):
     assert percent(value) not in ("0%", "0.0%", "100%", "100.0%")
@@ -268,6 +276,14 @@ def test_only_the_changed_words_are_marked(before, after, removed, added):
 def test_a_diff_loses_no_text(before, after):
     sides = word_diff(before, after)
     assert ["".join(piece for piece, _ in side.pieces) for side in sides] == [before, after]
+
+
+def test_unrelated_texts_are_unmarked_but_an_addition_is_marked():
+    one, other = (" ".join(f"the {word}{n}," for n in range(60)) for word in ("cat", "dog"))
+    assert "<ins>" not in html.render_word_diff(one, other)
+    assert f"<ins> {other}</ins>" in html.render_word_diff(
+        "Be very brief.", f"Be very brief. {other}"
+    )
 
 
 def test_a_long_output_is_cut_around_its_first_change():

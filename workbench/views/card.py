@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from workbench.records.findings import Findings, GateState
+from workbench.records.findings import Contrast, Findings, GateState
 from workbench.records.run import RunRecord
 from workbench.views.facts import Fact, by_candidate, capped, facts
 from workbench.views.figures import Figure, figures
@@ -34,7 +34,7 @@ class Card:
 
 def build_card(findings: Findings) -> Card:
     rows = figures(findings)
-    advice = by_candidate(findings.comparisons, lambda c: c.plan.advice if c.plan else "")
+    advice = by_candidate(findings.comparisons, lambda c: _advice(findings, c))
     return Card(
         headline=headline(findings),
         subject=" · ".join(filter(None, [_variants(findings), _size(findings)])),
@@ -48,6 +48,12 @@ def build_card(findings: Findings) -> Card:
         next=capped(advice),
         provenance=" · ".join([*_origin(findings.record), *_models(findings)]),
     )
+
+
+def _advice(findings: Findings, contrast: Contrast) -> str:
+    """Among several, a candidate that fails the gate is not worth more cases."""
+    is_out = contrast.gate == "fail" and len(findings.comparisons) > 1
+    return contrast.plan.advice if contrast.plan and not is_out else ""
 
 
 def _variants(findings: Findings) -> str:

@@ -15,8 +15,8 @@ from workbench.views.wording import as_text
 
 MOST_CHARS = 6000
 LEAD_IN_CHARS = 300
-# Below this share of common words, marking the changes would mark nearly everything.
-LEAST_IN_COMMON = 0.25
+SHORT_TEXT_CHARS = 300
+PHRASE_CHARS = 8
 # Scripts that put no spaces between words (Thai, kana, Han) are compared by character.
 UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
 TOKEN = re.compile(
@@ -53,9 +53,7 @@ def word_diff(before: str, after: str, most: int = MOST_CHARS) -> tuple[Side, Si
     old, new = (TOKEN.findall(text[start : start + most]) for text in (before, after))
     left, right = excerpt(before, most, start), excerpt(after, most, start)
     runs = list(_runs(old, new))
-    common = sum(len(was) for was, _, changed in runs if not changed)
-    shorter = min(sum(map(len, old)), sum(map(len, new)))
-    if shorter > 200 and common < LEAST_IN_COMMON * shorter:
+    if _are_unrelated(runs):
         return left, right
     return (
         left._replace(pieces=[(was, changed) for was, _, changed in runs if was]),
@@ -63,14 +61,22 @@ def word_diff(before: str, after: str, most: int = MOST_CHARS) -> tuple[Side, Si
     )
 
 
+def _are_unrelated(runs: Sequence[tuple[str, str, bool]]) -> bool:
+    """Two long texts always share stray words, and marking all the rest would only be noise."""
+    lengths = sum(len(was) for was, _, _ in runs), sum(len(now) for _, now, _ in runs)
+    shorter, longer = sorted(lengths)
+    shared = sum(len(was) for was, _, changed in runs if not changed and len(was) >= PHRASE_CHARS)
+    return longer > SHORT_TEXT_CHARS and shared < min(0.6 * shorter, 0.3 * longer)
+
+
 def _runs(old: list[str], new: list[str]) -> Iterator[tuple[str, str, bool]]:
-    """Alternating kept and changed stretches. A lone space does not split a change in two."""
+    """Kept and changed stretches in turn. A lone space or sign does not split a change."""
     removed = added = ""
     for step in Indel.opcodes(old, new):
         was = "".join(old[step.src_start : step.src_end])
         now = "".join(new[step.dest_start : step.dest_end])
         between = (removed or added) and step.src_end < len(old) and step.dest_end < len(new)
-        if step.tag != "equal" or (between and was.isspace()):
+        if step.tag != "equal" or (between and len(was) <= 2 and not any(map(str.isalnum, was))):
             removed, added = removed + was, added + now
             continue
         yield removed, added, True

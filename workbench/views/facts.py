@@ -10,6 +10,8 @@ from workbench.records.findings import Contrast, Findings, Summary
 from workbench.views.wording import count, listed, money, percent, seconds
 
 MOST_LINES = 6
+MOST_IN_DETAIL = 4
+"""With more candidates than this, each has one line among the figures and no more."""
 
 
 class Fact(NamedTuple):
@@ -19,12 +21,13 @@ class Fact(NamedTuple):
 
 def facts(findings: Findings) -> list[Fact]:
     contrasts = findings.comparisons
+    detailed = contrasts if len(contrasts) <= MOST_IN_DETAIL else []
     on_failing = any(contrast.scope == "failing cases" for contrast in contrasts)
     lines = {
         "was passing" if on_failing else "regressions": by_candidate(
-            contrasts, partial(_losses, findings)
+            detailed, partial(_losses, findings)
         ),
-        "gains": by_candidate(contrasts, _gains),
+        "gains": by_candidate(detailed, _gains),
         "cases": [] if contrasts else _case_states(findings),
         "not paired": by_candidate(contrasts, _unpaired),
         "checks": [] if contrasts else _check_rates(findings),
@@ -159,8 +162,10 @@ def _per_thousand(summary: Summary) -> str:
 
 
 def _cost(findings: Findings) -> Iterator[str]:
-    summaries = list(findings.variants.values())
-    total = _total(summary.cost_usd for summary in summaries if summary.trials or summary.retests)
+    summaries = [side for side in findings.variants.values() if side.trials or side.retests]
+    if not summaries:
+        return
+    total = _total(summary.cost_usd for summary in summaries)
     known = sum(summary.known_cost_usd for summary in summaries)
     if any(summary.cost_per_trial_usd for summary in summaries):
         line = f"{_across(findings, _per_thousand)} per 1,000 trials"
@@ -170,7 +175,7 @@ def _cost(findings: Findings) -> Iterator[str]:
     parts = [f"{money(total)} in all" if total else money(total)]
     if total is None and known:
         parts = [f"total unknown, at least {money(known)}"]
-    if (judging := _total(s.judge_cost_usd for s in summaries if s.trials or s.retests)) != 0:
+    if (judging := _total(s.judge_cost_usd for s in summaries)) != 0:
         parts = [f"agents {parts[0]}", f"judging {money(judging)}"]
     savings = {
         "caching": sum(summary.saved_by_cache_usd for summary in summaries),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from workbench.records.findings import Contrast, Difference, Findings, Interval, Summary
+from workbench.views.facts import MOST_IN_DETAIL
 from workbench.views.headline import contrast_headline
 from workbench.views.wording import (
     VERDICTS,
@@ -33,6 +34,8 @@ class Figure:
     point: float | None = None
     interval: Interval | None = None
     notes: tuple[str, ...] = ()
+    caveat: str = ""
+    """A few words to follow the reading."""
 
 
 def figures(findings: Findings) -> list[Figure]:
@@ -67,13 +70,14 @@ def _pass_rate(label: str, summary: Summary) -> Figure:
     return _rate(label, summary.pass_rate, summary.interval)
 
 
+def _odd_endings(summary: Summary) -> tuple[str, ...]:
+    """In a long list, a variant's counts get a line only if trials did more than pass and fail."""
+    return (tally(summary),) if summary.errors or summary.refused or summary.truncated else ()
+
+
 def _ranked(name: str, summary: Summary) -> Figure:
-    """One line a variant, unless its trials ended in more ways than passing and failing."""
-    if summary.errors or summary.refused or summary.truncated:
-        return replace(_pass_rate(name, summary), notes=(tally(summary),))
-    return replace(
-        _pass_rate(name, summary), reading=f"{summary.passed:,} of {summary.trials:,} passed"
-    )
+    passed = f"{summary.passed:,} of {summary.trials:,} passed"
+    return replace(_pass_rate(name, summary), reading=passed, notes=_odd_endings(summary))
 
 
 def _one_variant(summary: Summary) -> list[Figure]:
@@ -134,7 +138,20 @@ def _several_candidates(findings: Findings) -> list[Figure]:
         rate = percent(baseline.pass_rate)
         rows.append(Figure(name, rate, reading="baseline", notes=(tally(baseline),)))
     for contrast in sorted(findings.comparisons, key=lambda c: -(c.delta or 0)):
-        line = contrast_headline(findings, contrast)
-        notes = (tally(findings.variants[contrast.candidate]), str(line))
-        rows.append(replace(_overall(contrast.candidate, findings, contrast), notes=notes))
+        row = _overall(contrast.candidate, findings, contrast)
+        summary = findings.variants[contrast.candidate]
+        if len(findings.comparisons) <= MOST_IN_DETAIL:
+            rows.append(
+                replace(row, notes=(tally(summary), str(contrast_headline(findings, contrast))))
+            )
+        else:
+            rows.append(replace(row, caveat=_caveat(contrast), notes=_odd_endings(summary)))
     return rows
+
+
+def _caveat(contrast: Contrast) -> str:
+    if contrast.regressed:
+        return f"({len(contrast.regressed):,} broke)"
+    if contrast.suspect:
+        return f"({len(contrast.suspect):,} suspect)"
+    return f"(gate {contrast.gate})"

@@ -120,18 +120,19 @@ def _several_candidates(findings: Findings) -> Headline:
     good = [contrast for contrast in contrasts if lines[contrast.candidate].tone == "good"]
     if good:
         return _winners(good, lines[good[0].candidate])
+    better = [contrast for contrast in contrasts if contrast.verdict == "better"]
     if all(contrast.gate == "fail" for contrast in contrasts):
-        better = [contrast.candidate for contrast in contrasts if contrast.verdict == "better"]
         gain = f", though {len(better)} scored better" if better else ""
         return Headline("bad", f"Keep {baseline}", f"every candidate fails the gate{gain}")
     if all(line.decision == "No difference" for line in lines.values()):
         return lines[contrasts[0].candidate]
+    because = f"no candidate is shown to be better than {baseline}"
+    if better:
+        because = f"{len(better)} scored better than {baseline}, but none is cleared to ship"
     return (
         _unfinished(findings)
         or _outage(findings.variants.values())
-        or Headline(
-            "open", "No clear winner", f"no candidate is shown to be safely better than {baseline}"
-        )
+        or Headline("open", "No clear winner", because)
     )
 
 

@@ -24,7 +24,7 @@ from workbench.views.templating import macros
 from workbench.views.wording import visible
 
 IN_A_NOTEBOOK = Allowance(rows=300, pairs=250, size=600_000)
-IN_A_PAGE = Allowance(rows=40_000, pairs=2_000, size=10_000_000)
+IN_A_PAGE = Allowance(rows=40_000, pairs=1_500, size=10_000_000)
 
 
 def render_fragment(findings: Findings) -> str:

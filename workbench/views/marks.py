@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from workbench.formats.recorded import CHECK
 from workbench.records.findings import CaseRow
 from workbench.records.trial import Outcome, Trial
-from workbench.views.wording import Tone, one_line
+from workbench.views.wording import Tone, count, one_line
 
 MOST_MARKS = 10
 OUTCOMES: dict[Outcome, tuple[str, str, Tone]] = {
@@ -55,8 +55,9 @@ def short_reason(row: CaseRow, most: int) -> str:
 
 
 def marks(trials: Sequence[Trial]) -> list[tuple[str, Tone]]:
-    """A mark for each measured trial; for a great many, a count of each outcome."""
+    """A mark for each measured trial, or else each retest; for many, a count of each outcome."""
     outcomes = [trial.outcome for trial in trials if trial.purpose == "measure"]
+    outcomes = outcomes or [trial.outcome for trial in trials]
     if len(outcomes) > MOST_MARKS:
         return [
             (f"{outcomes.count(outcome)}{mark} ", tone)
@@ -69,7 +70,8 @@ def marks(trials: Sequence[Trial]) -> list[tuple[str, Tone]]:
 def retests(trials: Sequence[Trial]) -> str:
     """Passes among the retests, such as "2/8"."""
     passed = [trial.passed for trial in trials if trial.purpose == "retest"]
-    return f"{passed.count(True)}/{len(passed)}" if passed else ""
+    errors = f", {count(passed.count(None), 'error')}" if None in passed else ""
+    return f"{passed.count(True)}/{len(passed)}{errors}" if passed else ""
 
 
 def plain_marks(trials: Sequence[Trial]) -> str:

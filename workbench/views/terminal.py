@@ -36,8 +36,7 @@ def print_card(card: Card, console: Console) -> None:
     state = _text(card.gate, f"bold {STYLES[TONES[card.gate]]}")
     _print_labelled(console, "gate", [state, *map(_text, card.gate_reasons)])
     console.print()
-    for advice in card.next:
-        _print(console, _text(advice), _text("Next:", "bold"), 6)
+    _print_labelled(console, "Next:", map(_text, card.next), 6)
     _print(console, _text(card.key, "dim"))
     _print(console, _text(card.provenance, "dim"))
 
@@ -66,15 +65,19 @@ def _print_figures(figures: Sequence[Figure], console: Console) -> None:
     widths = [max(map(len, column)) for column in zip(*columns, strict=True)]
     for figure, cells in zip(figures, columns, strict=True):
         numbers = "  ".join(c.rjust(width) for c, width in zip(cells, widths, strict=True) if width)
-        line = Text.assemble(f"{numbers}  ", _text(figure.reading, STYLES[figure.tone]))
+        line = Text.assemble(
+            f"{numbers}  ", _text(figure.reading, STYLES[figure.tone]), f" {figure.caveat}"
+        )
         _print(console, line, _text(figure.label, "bold"), min(label_width, 30))
         for note in figure.notes:
             _print(console, _text(note, "dim"), indent=LABEL_WIDTH)
 
 
-def _print_labelled(console: Console, label: str, lines: Iterable[Text]) -> None:
+def _print_labelled(
+    console: Console, label: str, lines: Iterable[Text], indent: int = LABEL_WIDTH
+) -> None:
     for index, line in enumerate(lines):
-        _print(console, line, None if index else _text(label, "bold"), LABEL_WIDTH)
+        _print(console, line, None if index else _text(label, "bold"), indent)
 
 
 def _print(console: Console, text: Text, label: Text | None = None, indent: int = 0) -> None:

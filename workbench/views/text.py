@@ -44,11 +44,11 @@ def render_markdown(findings: Findings) -> str:
         *(f"> {_escape(warning)}" for warning in card.warnings),
         _figure_table(card),
         _fact_list(card),
-        *(f"**Next:** {_escape(advice)}" for advice in card.next),
+        f"**Next:** {'<br>'.join(map(_escape, card.next))}" if card.next else "",
         *(_case_table(*listing) for listing in _cases_to_list(findings)),
         f"<sub>{_escape(f'{card.key} {card.provenance}')}</sub>",
     ]
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _cases_to_list(findings: Findings) -> Iterator[tuple[str, Sequence[CaseRow], int]]:
@@ -79,7 +79,7 @@ def _figure_table(card: Card) -> str:
     rows = [
         [
             *map(_escape, (f.label, f.value, f.change, f.range, f.reading)),
-            "<br>".join(map(_escape, f.notes)),
+            "<br>".join(map(_escape, filter(None, [f.caveat, *f.notes]))),
         ]
         for f in card.figures
     ]
