@@ -24,6 +24,7 @@ TAGGED = [
     ("yaml", "cases:\r\n  - id: a  # first‹\r\n    tags: [kept]›\r\n    input: q\r\n"),
     ("yaml", "- input: |\n    two\n    lines‹\n  tags: [kept]›\n\n  # why\n  id: a\n"),
     ("yaml", "- id: a\n  tags:\n    - x  # ours‹\n    - kept›\n  input: q\n"),
+    ("yaml", "- id: a\n  tags:\n  - |\n    x‹\n  - kept›\n  input: q\n"),
     ("yaml", "- id: a\n  tags:‹ [kept]›\n  input: q\n"),
     ("yaml", "- {id: a‹, tags: [kept]›, input: q}\n"),
     ("csv", '\ufeffCases\r\nid;input‹;tags›\r\nb;"x\ny"‹;›\r\n\r\na;"q"‹;kept›\r\n'),

@@ -101,10 +101,10 @@ def _tag_yaml(text: str, record: yaml.MappingNode, tags: Sequence[str]) -> Edit:
             return Edit(key.end_mark.index, _end_of_line(text, key.end_mark.index), f": {listed}")
         if not (isinstance(old, yaml.SequenceNode) and old.value):
             return Edit(key.end_mark.index, old.end_mark.index, f": {listed}")
-        last = old.value[-1].end_mark.index
+        last = _end_of_node(text, old.value[-1])
         if old.flow_style:
             return _insert(last, f", {_yaml_entry(tags[-1])}")
-        entry = f"\n{_indent_at(text, last)}- {_yaml_entry(tags[-1])}"
+        entry = f"\n{_indent_at(text, old.value[-1].start_mark.index)}- {_yaml_entry(tags[-1])}"
         return _insert(_end_of_line(text, last), entry)
     key, value = own[0]
     if record.flow_style:
