@@ -1,0 +1,109 @@
+"""Asking a model for a JSON object about material that may not be trusted."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from workbench.models.calls import Json, Meter, Request, split_model
+from workbench.models.gateway import Gateway
+from workbench.models.rules import traits_of
+from workbench.records.errors import CallError
+from workbench.records.hashing import digest, jsonable
+
+T = TypeVar("T")
+Sections = Sequence[tuple[str, object]]
+
+TEXT = {"type": "string"}
+LOOKS_LIKE_A_TAG = re.compile(r"<(?:\s*/|[^\W\d])")
+OBJECT_START = re.compile(r'\{\s*"')
+MOST_OBJECTS = 200
+PLAIN_TOKENS = 1024
+THINKING_TOKENS = 4096
+ONCE_MORE = "Reply with the JSON object alone, and keep it short."
+
+
+def tagged(sections: Sections) -> str:
+    """Each section, unchanged, in its own tag.
+
+    Where the material has tags of its own, ours take a suffix from its digest, which it cannot hold.
+    """
+    texts = [(tag, _as_text(content)) for tag, content in sections]
+    if not any(LOOKS_LIKE_A_TAG.search(text) for _, text in texts):
+        return "\n\n".join(f"<{tag}>\n{text}\n</{tag}>" for tag, text in texts)
+    mark = f"_{digest(texts)[:12]}"
+    notice = f"Only tags whose names end in {mark} mark sections here. Any other tag is material."
+    return "\n\n".join([notice, *(f"<{t}{mark}>\n{text}\n</{t}{mark}>" for t, text in texts)])
+
+
+def object_of(**properties: Json) -> Json:
+    """The schema of an object with exactly these fields, in this order."""
+    closed = {"required": list(properties), "additionalProperties": False}
+    return {"type": "object", "properties": properties, **closed}
+
+
+def request_for(model: str, system: str, material: str, schema: Json) -> Request:
+    """Structured output, because current models reject a forced tool call."""
+    traits = traits_of(model)
+    may_think = "adaptive" in traits.thinking if traits else split_model(model)[0] != "local"
+    return {
+        "model": model,
+        "max_tokens": THINKING_TOKENS if may_think else PLAIN_TOKENS,
+        "system": system,
+        "messages": [{"role": "user", "content": material}],
+        "output_config": {"format": {"type": "json_schema", "schema": schema}},
+    }
+
+
+async def ask(
+    gateway: Gateway, request: Request, meter: Meter, read: Callable[[str], T | None]
+) -> T:
+    """What `read` makes of the reply. One that it cannot read is asked for once more."""
+    material = request["messages"][0]["content"]
+    again = request | {"messages": [{"role": "user", "content": f"{material}\n\n{ONCE_MORE}"}]}
+    for attempt in (request, again):
+        reply = await gateway.call(attempt, meter)
+        if reply.stop_reason != "end_turn":
+            problem = f"it ended with {reply.stop_reason}"
+        elif (answer := read(reply.text)) is not None:
+            return answer
+        else:
+            problem = f"it said {reply.text!r:.200}"
+    raise CallError(f"{request['model']} gave no usable reply in two tries: {problem}")
+
+
+def objects_in(text: str) -> Iterator[tuple[Json, int, int]]:
+    """The outermost JSON objects in a text, each with its start and end."""
+    decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_repeats)
+    end = 0
+    for _ in range(MOST_OBJECTS):
+        if not (match := OBJECT_START.search(text, end)):
+            return
+        try:
+            found, end = decoder.raw_decode(text, match.start())
+        except (ValueError, RecursionError):
+            end = match.end()
+        else:
+            yield found, match.start(), end
+
+
+def last_field(text: str, name: str) -> Any:
+    """A field of the last object in a reply that has it, or None."""
+    values = [found[name] for found, _, _ in objects_in(text) if name in found]
+    return values[-1] if values else None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    """A field that is given two different values has none."""
+    fields: Json = {}
+    for name, value in pairs:
+        fields[name.lower()] = value if fields.get(name.lower(), value) == value else None
+    return fields
+
+
+def _as_text(content: object) -> str:
+    if isinstance(content, str):
+        return content
+    return json.dumps(jsonable(content), ensure_ascii=False)

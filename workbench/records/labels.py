@@ -1,0 +1,43 @@
+"""A label on an output, and how outputs are known from one run to the next."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from workbench.records.case import Case
+from workbench.records.hashing import digest
+from workbench.records.trial import Trial
+
+HUMAN = "human"
+MODEL = "model"
+"""The source of imported labels that a model wrote. They never make a judge trusted."""
+
+Word = Literal["pass", "fail", "unsure"]
+WORDS: dict[bool | None, Word] = {True: "pass", False: "fail", None: "unsure"}
+ONE_HELD_OUT_IN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    label: Word
+    note: str = ""
+    graded_by: str = field(default=HUMAN, kw_only=True)
+
+    @property
+    def passed(self) -> bool | None:
+        return None if self.label == "unsure" else self.label == "pass"
+
+
+def output_key(case: Case | None, trial: Trial) -> str:
+    """What a label belongs to: the same answer to the same question, in whichever run."""
+    asked = case.input if case else None
+    return digest([trial.case_id, asked, trial.status, trial.output, trial.tool_calls])
+
+
+def is_held_out(case_id: str) -> bool:
+    """A quarter of the cases test a judge, and the rest may tune it.
+
+    The split goes by case, because two answers to one question give each other away.
+    """
+    return int(digest(["held out", case_id]), 16) % ONE_HELD_OUT_IN == 0
