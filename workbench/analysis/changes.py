@@ -1,0 +1,130 @@
+"""What changed between two runs, in words."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from workbench.records.hashing import digest
+from workbench.records.history import TrendPoint
+from workbench.records.run import JudgeInfo, RunRecord
+from workbench.records.trial import Trial
+
+SETTINGS = {
+    "system": "the system prompt",
+    "prompt": "the prompt template",
+    "examples": "the examples",
+    "tool_code": "the tools' code",
+    "task": "the agent's function",
+    "url": "the agent's URL",
+}
+MOST_NAMED = 3
+
+
+class Setup(NamedTuple):
+    """What stood behind one variant's trials."""
+
+    settings: Mapping[str, Any]
+    models: Sequence[str]
+    """As the API named them."""
+    case_hashes: Mapping[str, str | None]
+    judges: Sequence[JudgeInfo]
+
+
+def changes_between_runs(before: RunRecord, after: RunRecord) -> list[str]:
+    """What differs between the last variant of each run, and in what it was given."""
+    old, new = _measured(before), _measured(after)
+    return [
+        *_changes(_setup(before, old), _setup(after, new)),
+        *_regrouped("checks", *(_checks(trials, old, new) for trials in (old, new))),
+        *_context_changes(old, new),
+    ]
+
+
+def changes_between_points(before: TrendPoint, after: TrendPoint, *, cases: bool) -> list[str]:
+    """The same, as far as it can be told without reading trials; of the `cases` only if asked."""
+
+    def setup(point: TrendPoint) -> Setup:
+        hashes = {count.case_id: count.case_hash for count in point.counts if cases}
+        return Setup(point.variant.settings, point.models, hashes, point.judges)
+
+    return list(_changes(setup(before), setup(after)))
+
+
+def _measured(record: RunRecord) -> list[Trial]:
+    name = record.variants[-1].name
+    return [t for t in record.trials if t.variant == name and t.purpose == "measure"]
+
+
+def _setup(record: RunRecord, trials: Sequence[Trial]) -> Setup:
+    models = sorted({trial.model for trial in trials if trial.model})
+    hashes = {trial.case_id: trial.case_hash for trial in trials}
+    return Setup(record.variants[-1].settings, models, hashes, record.judges)
+
+
+def _changes(before: Setup, after: Setup) -> Iterator[str]:
+    old, new = before.settings, after.settings
+    for key in {**old, **new} if old and new else ():
+        if key == "tools":
+            schemas = ({t["name"]: digest(t) for t in side.get(key, ())} for side in (old, new))
+            yield from _regrouped("tool schemas", *schemas)
+        elif old.get(key) != new.get(key):
+            was, now = (f"{side.get(key, 'not set')!s:.60}" for side in (old, new))
+            yield SETTINGS.get(key) or f"{key} ({was} → {now})"
+    if old.get("model") == new.get("model") and before.models and after.models:
+        was, now = (", ".join(side.models) for side in (before, after))
+        yield from [f"the model that answered ({was} → {now})"] if was != now else []
+    if before.case_hashes and after.case_hashes:
+        yield from _regrouped("cases", before.case_hashes, after.case_hashes)
+    judges = ({judge.name: judge.fingerprint for judge in side.judges} for side in (before, after))
+    yield from _regrouped("judges", *judges)
+
+
+def _checks(trials: Sequence[Trial], *sides: Sequence[Trial]) -> dict[str, None]:
+    """The code checks on the cases that are the same, and were graded, on both sides."""
+    shared = set.intersection(*({t.case_hash for t in side if t.grades} for side in sides))
+    grades = (grade for trial in trials if trial.case_hash in shared for grade in trial.grades)
+    return dict.fromkeys(grade.check for grade in grades if grade.graded_by == "code")
+
+
+def _regrouped(
+    what: str, before: Mapping[str, str | None], after: Mapping[str, str | None]
+) -> Iterator[str]:
+    known = [name for name in before if before[name] and after.get(name)]
+    groups = {
+        "edited": [name for name in known if before[name] != after[name]],
+        "added": [name for name in after if name not in before],
+        "removed": [name for name in before if name not in after],
+    }
+    if said := [f"{_named(names)} {how}" for how, names in groups.items() if names]:
+        yield f"the {what} ({'; '.join(said)})"
+
+
+def _context_changes(before: Iterable[Trial], after: Iterable[Trial]) -> Iterator[str]:
+    """Only a call that had one result every time can show that the data behind it moved."""
+    old, new = _results(before), _results(after)
+    moved = [
+        call for call, results in old.items() if len(results) == 1 and call in new
+        if not results & new[call]
+    ]  # fmt: skip
+    if moved:
+        tools, cases = (list(dict.fromkeys(call[part] for call in moved)) for part in (1, 0))
+        yield (
+            f"the retrieved context ({_named(tools)} answered the same call differently, "
+            f"in {_named(cases)})"
+        )
+
+
+def _results(trials: Iterable[Trial]) -> dict[tuple[str, str, str], set[str]]:
+    results = defaultdict(set)
+    for trial in trials:
+        for call in trial.tool_calls:
+            if call.result is not None:
+                results[trial.case_id, call.name, digest(call.arguments)].add(call.result)
+    return results
+
+
+def _named(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more
