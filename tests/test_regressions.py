@@ -75,6 +75,10 @@ def test_cases_that_never_passed_need_one_trial_a_side():
     assert (found["gate"], found["suspect"], found["calls"]) == ("pass", [], 40)
 
 
+def test_in_a_passing_suite_one_baseline_failure_excuses_nothing():
+    assert study(wb.check_regressions, [0] + [1] * 19, [0] + [1] * 19)["calls"] == 3 + 19 * 3
+
+
 @pytest.mark.parametrize("down", ["old", "new"])
 def test_an_outage_neither_accuses_nor_passes(down):
     agents = [

@@ -134,6 +134,7 @@ def regression_table(runs, data):
     settings = [
         *product(KINDS, [60], [(1, 0.2)]),
         *product(REAL, [60], [(1, 0), (1, 0.5), (0.95, 0.2), (0.9, 0.2)]),
+        *product(["reliable"], [60], [(0.95, 0.2), (0.9, 0.2)]),
         *product(REAL, [20, 600], [(1, 0), (1, 0.2), (1, 0.5)]),
     ]
     return {

@@ -31,6 +31,7 @@ PRIOR_ODDS = 0.01
 MOST_REMEMBERED = 8
 STALE = 0.05
 """Agents drift, so history counts as a few trials at most, and has this chance of being wrong."""
+FEW_CASES, FEW_SHARE = 4, 0.2
 PATIENCE = 3
 """Rounds in a row with nothing but errors, after which a case is left unsettled."""
 
@@ -104,13 +105,18 @@ class Retest:
         pairs = self._pairs[:, :2].sum(axis=1)
         bar = np.clip(CLEAR_BELOW * (pairs / GRACE_PAIRS) ** 2, CLEAR_BELOW, CONFIRM_ABOVE)
         retested = (self._round > 0) & (self._failed_rounds == 0)
-        checked = self._seen[:, 2:].sum(axis=1) > 0
+        checked = (self._seen[:, 2:].sum(axis=1) > 0) & ~self._unlucky(known)
         self._cleared |= self._open() & retested & checked & (self._odds < np.log(bar))
         if self._round <= SCREEN_ROUNDS:
             self._screened = known
             self._weights = self._open() * expit(self._odds + np.log(PRIOR_ODDS))
             if not self._screening().any():
                 self._round = SCREEN_ROUNDS
+
+    def _unlucky(self, known: Floats) -> Mask:
+        """Where few cases fail, one failure of the baseline is too little to excuse a case."""
+        once = self._open() & (known[:, 0] == 0) & (known[:, 1] == 1) & (known[:, 2] == 0)
+        return np.asarray(once & (once.sum() <= max(FEW_CASES, FEW_SHARE * len(known))))
 
     def _open(self) -> Mask:
         return ~self._regressed & ~self._cleared & (self._failed_rounds < PATIENCE)
