@@ -29,6 +29,19 @@ class Returned:
     error: str | None = None
     seconds: float = 0.0
     timed_out: bool = False
+    line: str = ""
+    """Where it raised. That helps the user, but is no business of a model's."""
+
+    @staticmethod
+    def raised(error: BaseException, seconds: float = 0.0) -> Returned:
+        frames = list(traceback.walk_tb(error.__traceback__))[1:]
+        lines = [f" ({Path(frame.f_code.co_filename).name}, line {n})" for frame, n in frames[-1:]]
+        summary = "".join(traceback.format_exception_only(error)).strip()
+        return Returned(None, summary, seconds, line="".join(lines))
+
+    @property
+    def problem(self) -> str:
+        return f"{self.error}{self.line}"
 
     @staticmethod
     def late(timeout_s: float | None) -> Returned:
@@ -94,24 +107,29 @@ def call_now(call: Callable[[], Any]) -> Returned:
     try:
         return Returned(call(), None, time.perf_counter() - started)
     except BaseException as error:
-        return Returned(None, describe_error(error), time.perf_counter() - started)
+        return Returned.raised(error, time.perf_counter() - started)
 
 
 async def _on_user_loop(call: Callable[[], Awaitable[Any]], timeout_s: float | None) -> Returned:
-    claim = threading.Lock()
+    done: Future[Returned] = Future()
 
-    async def work() -> Returned:
-        if not claim.acquire(blocking=False):
-            return Returned()
-        started = time.perf_counter()
-        try:
-            return Returned(await call(), None, time.perf_counter() - started)
-        except BaseException as error:
-            return Returned(None, describe_error(error), time.perf_counter() - started)
+    async def work() -> None:
+        if done.set_running_or_notify_cancel():
+            started = time.perf_counter()
+            try:
+                returned = Returned(await call(), None, time.perf_counter() - started)
+            except BaseException as error:
+                returned = Returned.raised(error, time.perf_counter() - started)
+            done.set_result(returned)  # at once: the next call may block this loop
 
     loop = _user_loop.loop
-    returned = await _wait(asyncio.run_coroutine_threadsafe(work(), loop), timeout_s)
-    if returned.timed_out and claim.acquire(blocking=False):
+    scheduled = asyncio.run_coroutine_threadsafe(work(), loop)
+    try:
+        returned = await _wait(done, timeout_s)
+    finally:
+        if not done.done():
+            scheduled.cancel()
+    if done.cancel():
         # It never began: another call is blocking the loop, which is not this one's fault.
         _user_loop.abandon(loop)
         return await _on_user_loop(call, timeout_s)
@@ -133,12 +151,7 @@ def is_async(call: Callable[..., Any]) -> bool:
 
 def describe_error(error: BaseException) -> str:
     """The exception, and the line that raised it."""
-    summary = traceback.format_exception_only(error)[-1].strip()
-    frames = list(traceback.walk_tb(error.__traceback__))[1:]
-    if not frames:
-        return summary
-    frame, line = frames[-1]
-    return f"{summary} ({Path(frame.f_code.co_filename).name}, line {line})"
+    return Returned.raised(error).problem
 
 
 def require_parameters(function: Callable[..., Any], role: str, *names: str) -> None:

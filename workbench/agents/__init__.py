@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from workbench.agents.agent_sdk import SdkAgent
 from workbench.agents.base import Agent
 from workbench.agents.builtin import BuiltInAgent
 from workbench.agents.own import FunctionAgent
@@ -14,4 +15,6 @@ def make_agent(variant: Variant) -> Agent:
         from workbench.agents.http import HttpAgent  # aiohttp is slow to import
 
         return HttpAgent(variant)
-    return FunctionAgent(variant) if variant.task else BuiltInAgent(variant)
+    kinds = {"model": BuiltInAgent, "task": FunctionAgent, "agent_sdk": SdkAgent}
+    agent: Agent = kinds[variant.kind](variant)
+    return agent

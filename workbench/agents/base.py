@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from workbench.models.budget import Budget
 from workbench.models.calls import Meter, Request
 from workbench.models.gateway import Gateway
 from workbench.records.case import Case
+from workbench.records.errors import CallError
+from workbench.records.fingerprint import fingerprint
 from workbench.records.hashing import digest, jsonable
 from workbench.records.run import VariantInfo
 from workbench.records.trial import Status, Timing, ToolCall
 from workbench.records.variant import Variant
-from workbench.user_code import Runner
+from workbench.user_code import Runner, name_of, require_parameters, run_here
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +31,8 @@ class Services:
     runner: Runner
     own_agents: asyncio.Semaphore
     """Holds back the user's own functions and URLs, first come first served."""
+    setups: asyncio.Semaphore
+    """Bounds how many trials hold a set-up, such as a database, at once."""
 
 
 @dataclass(slots=True)
@@ -41,6 +47,8 @@ class Attempt:
     transcript: list[dict[str, Any]] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
+    state: Any = None
+    """What the variant's `setup` returned for this trial."""
 
     def end(self, status: Status, why: str) -> None:
         self.status, self.error = status, why
@@ -50,15 +58,36 @@ class Agent(ABC):
     def __init__(self, variant: Variant, **described: Any) -> None:
         """`described` holds plain data in place of the settings that are functions."""
         self.variant = variant
+        for hook, parameter in (("setup", "case"), ("teardown", "state")):
+            if function := getattr(variant, hook):
+                require_parameters(function, hook, parameter)
+                described[hook] = describe_function(function)
         settings = jsonable(variant.shown() | described)
         del settings["name"]
         # The card shows a URL without its query and headers, yet they may choose the agent.
         identity = {**settings, "max_cost_usd": None, "endpoint": variant.endpoint_identity()}
         self.info = VariantInfo(variant.name, digest(identity), settings)
 
+    def check(self, case: Case) -> None:  # noqa: B027
+        """Raise `InputError` if this agent cannot be given this case."""
+
     def first_request(self, case: Case) -> Request | None:
-        """The first model call for a case, if the workbench makes it. May raise `InputError`."""
+        """The first model call for a case, if the workbench makes it."""
         return None
+
+    async def run(self, case: Case, attempt: Attempt, services: Services) -> None:
+        """Make the attempt, between the variant's `setup` and `teardown` if it has them."""
+        if self.variant.setup is None:
+            return await self.attempt(case, attempt, services)
+        async with services.setups:
+            attempt.state = await _hook("setup", self.variant.setup, case, attempt)
+            try:
+                return await self.attempt(case, attempt, services)
+            finally:
+                attempt.metadata["state"] = _snapshot(attempt.state)
+                if self.variant.teardown:
+                    left = await _hook("teardown", self.variant.teardown, attempt.state, attempt)
+                    attempt.metadata |= {} if left is None else {"state": _snapshot(left)}
 
     @abstractmethod
     async def attempt(self, case: Case, attempt: Attempt, services: Services) -> None:
@@ -66,3 +95,20 @@ class Agent(ABC):
 
     async def close(self) -> None:  # noqa: B027
         """Release what the run's attempts shared."""
+
+
+def describe_function(function: Callable[..., Any]) -> str:
+    return f"{name_of(function)} ({fingerprint(function)[:12]})"
+
+
+async def _hook(role: str, hook: Callable[..., Any], argument: Any, attempt: Attempt) -> Any:
+    returned = await run_here(partial(hook, argument), attempt.meter.timeout_s)
+    if returned.error:
+        raise CallError(f"in {role}: {returned.problem}")
+    return returned.value
+
+
+def _snapshot(state: Any) -> Any:
+    """Stored with the trial, so that a check can read it when the run is regraded too."""
+    is_plain_object = hasattr(state, "__dict__") and not hasattr(state, "model_dump")
+    return jsonable(vars(state) if is_plain_object and not isinstance(state, dict) else state)

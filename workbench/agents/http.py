@@ -15,7 +15,7 @@ from workbench.agents.own import ANSWER_SHAPE, OwnAgent
 from workbench.models.calls import Meter
 from workbench.models.retry import HttpFault, retry
 from workbench.records.case import Case
-from workbench.records.errors import CallError, FatalError
+from workbench.records.errors import CallError, FatalError, InputError
 from workbench.records.hashing import jsonable
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.secrets import Redactor, public_url
@@ -34,6 +34,13 @@ class HttpAgent(OwnAgent):
         self._redact = Redactor(variant.secrets())
         self._session: aiohttp.ClientSession | None = None
         self._is_down = False
+
+    def check(self, case: Case) -> None:
+        if case.later_turns:
+            raise InputError(
+                f"{case.label}: an HTTP agent is sent one input, so it cannot be given later_turns. "
+                "Call it from a task= function, or drop them."
+            )
 
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
         post = partial(self._post, {"input": jsonable(case.input)}, attempt.meter)

@@ -11,16 +11,15 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from workbench.agents.base import Agent, Attempt, Services
+from workbench.agents.base import Agent, Attempt, Services, describe_function
 from workbench.agents.template import as_text
 from workbench.records.case import Case
 from workbench.records.errors import CallError
-from workbench.records.fingerprint import fingerprint
 from workbench.records.hashing import jsonable
 from workbench.records.limits import size_problem
 from workbench.records.trial import ToolCall, Usage
 from workbench.records.variant import Variant
-from workbench.user_code import name_of, require_parameters
+from workbench.user_code import require_parameters
 
 ANSWER_SHAPE = 'text, or {"output": ..., "tool_calls": [{"name": ..., "arguments": ...}]}'
 
@@ -52,20 +51,19 @@ class OwnAgent(Agent):
 class FunctionAgent(OwnAgent):
     def __init__(self, variant: Variant) -> None:
         assert variant.task
-        require_parameters(variant.task, "task", "case")
-        super().__init__(
-            variant, task=f"{name_of(variant.task)} ({fingerprint(variant.task)[:12]})"
-        )
+        require_parameters(variant.task, "task", "case", *(["state"] if variant.setup else []))
+        super().__init__(variant, task=describe_function(variant.task))
         self._task = variant.task
 
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
         # An agent that appends to the case's messages must not change the next trial's input.
         is_immutable = isinstance(case.input, str) and not case.metadata
         own_copy = case if is_immutable else copy.deepcopy(case)
-        returned = await services.runner(partial(self._task, own_copy), attempt.meter.timeout_s)
+        call = partial(self._task, own_copy, *([attempt.state] if self.variant.setup else []))
+        returned = await services.runner(call, attempt.meter.timeout_s)
         attempt.meter.working_s = returned.seconds
         if returned.error:
-            raise CallError(returned.error)
+            raise CallError(returned.problem)
         return returned.value
 
 
@@ -93,7 +91,7 @@ def _read_answer(answer: Any, attempt: Attempt) -> None:
 def _read_account(answer: Mapping[str, Any], attempt: Attempt) -> None:
     meter, cost, usage = attempt.meter, jsonable(answer.get("cost_usd")), answer.get("usage")
     if isinstance(cost, (int, float)) and math.isfinite(cost) and cost >= 0:
-        meter.cost_usd = meter.known_cost_usd = float(cost)
+        meter.cost_usd = float(cost)
     if isinstance(answer.get("model"), str):
         meter.model = answer["model"]
     if isinstance(counts := jsonable(usage), dict):

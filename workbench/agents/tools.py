@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -17,6 +17,10 @@ from workbench.records.errors import InputError, explain
 from workbench.user_code import name_of
 
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
+STATE_MARK = "the trial's state"
+T = TypeVar("T")
+State = Annotated[T, STATE_MARK]
+"""Marks a tool's parameter that takes what `setup` returned. The model never sees it."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,9 @@ class ReadyTool:
     schema: dict[str, Any]
     function: Callable[..., Any]
     arguments: type[BaseModel] = field(repr=False)
+    state_parameters: tuple[str, ...]
 
-    def bind(self, given: Mapping[str, Any]) -> Callable[[], Any]:
+    def bind(self, given: Mapping[str, Any], state: Any) -> Callable[[], Any]:
         """The call that the model asked for. Raises `ValueError` with a message for the model."""
         try:
             checked = self.arguments.model_validate(given)
@@ -60,7 +65,8 @@ class ReadyTool:
             raise ValueError(explain(error, self.schema["input_schema"]["properties"])) from None
         fields = self.arguments.model_fields
         values = {str(fields[n].alias): getattr(checked, n) for n in checked.model_fields_set}
-        return partial(self.function, **values, **(checked.model_extra or {}))
+        values |= checked.model_extra or {}
+        return partial(self.function, **values | dict.fromkeys(self.state_parameters, state))
 
 
 def prepare(tool: Tool) -> ReadyTool:
@@ -75,7 +81,9 @@ def prepare(tool: Tool) -> ReadyTool:
         inspect.getdoc(function.func if isinstance(function, partial) else function) or ""
     )
     try:
-        arguments = _arguments(function, {p.arg_name: p.description for p in doc.params})
+        arguments, state_parameters = _arguments(
+            function, {p.arg_name: p.description for p in doc.params}
+        )
         input_schema = arguments.model_json_schema(schema_generator=_WithoutTitles)
     except (PydanticUserError, NameError, TypeError, ValueError) as error:
         raise InputError(
@@ -85,16 +93,23 @@ def prepare(tool: Tool) -> ReadyTool:
     del input_schema["title"]
     description = (doc.description or "").strip() if tool.description is None else tool.description
     schema = {"name": name, "description": description, "input_schema": input_schema}
-    return ReadyTool({key: value for key, value in schema.items() if value}, function, arguments)
+    schema = {key: value for key, value in schema.items() if value}
+    return ReadyTool(schema, function, arguments, state_parameters)
 
 
-def _arguments(function: Callable[..., Any], docs: Mapping[str, str | None]) -> type[BaseModel]:
+def _arguments(
+    function: Callable[..., Any], docs: Mapping[str, str | None]
+) -> tuple[type[BaseModel], tuple[str, ...]]:
+    """The model's arguments, and the names of those that take the trial's state."""
+    stateful = []
     bound = function.keywords if isinstance(function, partial) else {}
     fields: dict[str, Any] = {}
     config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
     for parameter in inspect.signature(function, eval_str=True).parameters.values():
         if parameter.kind is parameter.VAR_KEYWORD:
             config["extra"] = "allow"
+        elif STATE_MARK in getattr(parameter.annotation, "__metadata__", ()):
+            stateful.append(parameter.name)
         elif parameter.kind is parameter.POSITIONAL_ONLY:
             raise TypeError(f"{parameter.name!r} is positional-only")
         elif parameter.kind is not parameter.VAR_POSITIONAL and parameter.name not in bound:
@@ -105,4 +120,4 @@ def _arguments(function: Callable[..., Any], docs: Mapping[str, str | None]) -> 
                 details["description"] = described
             # Under an alias, a parameter may be called `schema` or `_id`, which pydantic reserves.
             fields[f"p{len(fields)}"] = (kind, Field(default, **details))
-    return create_model("Arguments", __config__=config, **fields)
+    return create_model("Arguments", __config__=config, **fields), tuple(stateful)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from workbench.records.errors import InputError, import_extra
-from workbench.user_code import Returned, describe_error, is_async, run_here
+from workbench.user_code import Returned, is_async, run_here
 
 LARGEST_CHUNK = 8
 GATHERING_S = 0.005
@@ -89,7 +89,7 @@ class ClusterRunner:
 
     def _fail(self, chunk: list[_Order], error: BaseException, future: Any = None) -> None:
         if len(chunk) == 1:
-            self._answer(chunk, [Returned(error=describe_error(error))], future)
+            self._answer(chunk, [Returned.raised(error)], future)
             return
         # One call that kills every worker it touches must not take its neighbours with it.
         self._sent.discard(future)

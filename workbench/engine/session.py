@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -19,6 +20,7 @@ from workbench.user_code import Runner, run_here
 
 # Modest, because the user's agent has rate limits of its own that we cannot see.
 OWN_AGENT_CONCURRENCY = 8
+SETUPS = 32
 
 
 @asynccontextmanager
@@ -50,7 +52,9 @@ async def open_session(
         for agent in setup.agents.values():
             stack.push_async_callback(agent.close)
         own_agents = asyncio.Semaphore(options.concurrency or seats)
-        yield ledger, Services(gateway, budget, runner, own_agents)
+        # A batch must gather all its trials, however much each set-up holds.
+        setups = asyncio.Semaphore(sys.maxsize if options.batch else options.concurrency or SETUPS)
+        yield ledger, Services(gateway, budget, runner, own_agents, setups)
 
 
 @asynccontextmanager

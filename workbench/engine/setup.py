@@ -62,11 +62,17 @@ def _variant_problems(variants: Sequence[Variant], options: Options) -> Iterator
         if count > 1:
             yield f"{count} variants are called {name!r}. Rename one with .replace(name=...)."
     for variant in variants:
-        if options.budget_usd is not None and not variant.model and variant.max_cost_usd is None:
+        if (
+            options.budget_usd is not None
+            and variant.kind != "model"
+            and variant.max_cost_usd is None
+        ):
             yield (
                 f"budget_usd cannot be enforced: what variant {variant.name!r} spends is not "
                 "known. Give it max_cost_usd, the most that one trial can cost (0 if it is free)."
             )
+        if options.executor is not None and variant.setup:
+            yield f"The state of variant {variant.name!r} cannot travel. Drop executor= or setup=."
 
 
 def _target_problems(rules: dict[str, Rule], options: Options) -> Iterator[str]:
@@ -80,7 +86,7 @@ def _prompt_problems(cases: Sequence[Case], agents: dict[str, Agent]) -> Iterato
     for agent in agents.values():
         for case in cases:
             try:
-                agent.first_request(case)
+                agent.check(case)
             except InputError as error:
                 yield str(error)
 

@@ -108,7 +108,7 @@ class Worker:
         meter = Meter(journal_key, self._setup.options.timeout)
         attempt = Attempt(meter)
         try:
-            await self._setup.agents[slot.variant.name].attempt(slot.case, attempt, self._services)
+            await self._setup.agents[slot.variant.name].run(slot.case, attempt, self._services)
         except (FatalError, BudgetReached):
             raise
         except Exception as error:

@@ -27,7 +27,7 @@ from workbench.store.trials import recent_effort
 from workbench.views.wording import count, money
 
 # What is assumed until the store has trials of the same agent.
-ANSWER_TOKENS, VERDICT_TOKENS, TOOL_RESULT_TOKENS = 300, 120, 200
+ANSWER_TOKENS, VERDICT_TOKENS, TOOL_CALL_TOKENS, TOOL_RESULT_TOKENS = 250, 120, 100, 150
 CALLS_WITH_TOOLS = 3
 
 
@@ -124,8 +124,10 @@ def _assumed(agent: Agent, case: Case, prices: Prices, batch: bool) -> tuple[flo
     if request is None:
         return 1, agent.variant.max_cost_usd
     calls = min(CALLS_WITH_TOOLS if request.get("tools") else 1, agent.variant.max_turns)
-    answer, prompt = min(ANSWER_TOKENS, request["max_tokens"]), prices.input_tokens(request)
-    turns = [Usage(prompt + turn * (answer + TOOL_RESULT_TOKENS), answer) for turn in range(calls)]
+    calls += len(agent.variant.steps[1:]) + len(case.later_turns)
+    outputs = [*[TOOL_CALL_TOKENS] * (calls - 1), min(ANSWER_TOKENS, request["max_tokens"])]
+    prompt, growth = prices.input_tokens(request), TOOL_CALL_TOKENS + TOOL_RESULT_TOKENS
+    turns = [Usage(prompt + turn * growth, output) for turn, output in enumerate(outputs)]
     return calls, _sum([prices.cost(request["model"], usage, batch=batch) for usage in turns])
 
 

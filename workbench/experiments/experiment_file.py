@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from workbench.agents.mcp_tools import MCP
 from workbench.agents.tools import Tool
 from workbench.experiments.estimate import Estimate, estimate_design
 from workbench.experiments.results import Comparison, Run, conduct
@@ -132,6 +133,10 @@ class _Reader:
     def _tool(self, given: object) -> object:
         if not isinstance(given, Mapping):
             return self._function(given)
+        if "mcp" in given:
+            fields = _fields(given, "an MCP server", ("mcp", "env"))
+            command = [_with_variables(part) for part in _listed(fields["mcp"])]
+            return MCP(*command, env=_with_variables(fields.get("env", {})), cwd=self._folder)
         fields = _fields(given, "a tool", ("function", "name", "description"))
         return Tool(self._function(fields.pop("function", None)), **fields)
 

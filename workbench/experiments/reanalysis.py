@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypedDict
 
+from workbench.analysis.changes import changes_between_runs
 from workbench.graders.suite import refuse_unknown_rules
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.gate import under_rules
@@ -66,6 +67,9 @@ def joined(baseline: RunRecord, candidate: RunRecord) -> RunRecord:
         for trial in record.trials
         if trial.variant == info.name and trial.purpose == "measure"
     ]
+    notes = ["These runs were not interleaved, so anything that changed between them counts."]
+    if changes := changes_between_runs(baseline, candidate):
+        notes.append(f"Changed between them: {'; '.join(changes)}.")
     return RunRecord(
         name=f"{baseline.run_id or baseline.name} against {candidate.run_id or candidate.name}",
         study="recorded",
@@ -81,5 +85,5 @@ def joined(baseline: RunRecord, candidate: RunRecord) -> RunRecord:
         judges=candidate.judges,
         stopped=baseline.stopped or candidate.stopped,
         missing=baseline.missing + candidate.missing,
-        notes=["These runs were not interleaved, so anything that changed between them counts."],
+        notes=notes,
     )

@@ -13,10 +13,18 @@ from workbench.records.errors import InputError
 from workbench.records.near_miss import EXPECTED_NAMES, near_miss
 
 JSON_MARK = " (json)"
-PHRASE_FIELDS = ("must_include", "must_not_include")
+PHRASE_FIELDS = ("must_include", "must_not_include", "later_turns")
 NAME_FIELDS = ("must_call", "must_not_call", "tags")
 LIST_FIELDS = (*PHRASE_FIELDS, *NAME_FIELDS)
-CHECKING_FIELDS = {*FIELDS} - {"id", "input", "tags", "split", "metadata", "selected_by"}
+CHECKING_FIELDS = {*FIELDS} - {
+    "id",
+    "input",
+    "later_turns",
+    "tags",
+    "split",
+    "metadata",
+    "selected_by",
+}
 
 # Names that fill a field where no column has the field's own name, in ranks: the first rank that
 # a file uses wins.

@@ -167,7 +167,7 @@ def number(value: Decimal, tolerance: Annotated[Decimal, Field(ge=0)] = Decimal(
         if not found:
             return _is_wanted(False, wanted, trial)
         close = value - tolerance <= found[-1] <= value + tolerance
-        return verdict(close, f"expected {wanted}, got {found[-1]!s:.40}", f"is {wanted}")
+        return verdict(close, f"wanted {wanted}, got {found[-1]!s:.40}", f"is {wanted}")
 
     return test
 
@@ -222,7 +222,7 @@ def tool_arguments(tool: str, arguments: dict[str, Any]) -> Test:
         given = [call.arguments for call in trial.tool_calls if call.name == tool]
         got = f"got {quote(given[-1])}" if given else "it was never called"
         wanted = f"{tool} with {quote(arguments)}"
-        return verdict(any(map(fits, given)), f"expected {wanted}; {got}", f"called {wanted}")
+        return verdict(any(map(fits, given)), f"wanted {wanted}; {got}", f"called {wanted}")
 
     return test
 
@@ -236,7 +236,7 @@ def tool_order(tools: SomeTexts) -> Test:
         remaining = iter(names)
         wanted, got = " → ".join(tools), " → ".join(names) or "no calls"
         in_order = all(name in remaining for name in tools)
-        return verdict(in_order, f"expected {wanted}, got {got}", f"called {wanted}")
+        return verdict(in_order, f"wanted {wanted}, got {got}", f"called {wanted}")
 
     return test
 
@@ -254,7 +254,7 @@ def max_cost(usd: NonNegativeFloat) -> Test:
 
 
 def _is_wanted(is_it: bool, wanted: str, trial: Trial) -> Grade:
-    return verdict(is_it, f"expected {wanted}, got {quote(trial.output[:200])}", f"is {wanted}")
+    return verdict(is_it, f"wanted {wanted}, got {quote(trial.output[:200])}", f"is {wanted}")
 
 
 def _is_json(text: str) -> Grade:

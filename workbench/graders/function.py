@@ -36,7 +36,7 @@ class FunctionGrader(Grader):
         async with self._turns:
             returned = await run_here(partial(self._function, case, trial), setting.timeout_s)
         if returned.error:
-            return Grade("error", None, returned.error)
+            return Grade("error", None, returned.problem)
         return _as_grade(returned.value)
 
 

@@ -62,6 +62,7 @@ class Case(BaseModel):
 
     id: Text
     input: Any
+    later_turns: Texts = ()
     expected: Any = None
     must_include: Texts = ()
     must_not_include: Texts = ()

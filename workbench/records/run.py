@@ -50,6 +50,8 @@ class JudgeInfo:
     trusted: bool = False
     standing: str = "not yet checked against human labels"
     cautions: tuple[str, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """What `Judge` needs to be built again."""
 
 
 @dataclass(frozen=True, slots=True)

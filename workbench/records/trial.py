@@ -147,6 +147,11 @@ class Trial:
     `trace_url`, and `tool_call_count` for recorded results that give only the number."""
 
     @property
+    def state(self) -> Any:
+        """For a variant with a `setup`: the state that the trial left, as JSON data."""
+        return self.metadata.get("state")
+
+    @property
     def outcome(self) -> Outcome:
         return OUTCOMES[self.passed] if self.status == "ok" else self.status
 

@@ -22,8 +22,14 @@ from workbench.records.errors import InputError, explain
 from workbench.records.secrets import SECRET_PARAMETER, endpoint_secrets, public_url
 
 KINDS = ("model", "task", "url")
-SHARED_FIELDS = frozenset({"name", "version"})
-OWN_AGENT_FIELDS = {"task": {"task", "max_cost_usd"}, "url": {"url", "headers", "max_cost_usd"}}
+PROMPTED = {"model", "system", "prompt", "steps", "tools", "max_turns", "effort"}
+SAMPLED = {"examples", "max_tokens", "thinking", "temperature", "stop_sequences", "output_schema"}
+SETTINGS_OF = {
+    "model": {*PROMPTED, *SAMPLED, "base_url"},
+    "agent_sdk": {*PROMPTED, "agent_sdk", "builtin_tools", "max_cost_usd"},
+    "task": {"task", "max_cost_usd"},
+    "url": {"url", "headers", "max_cost_usd"},
+}
 
 
 class Variant(BaseModel):
@@ -38,6 +44,7 @@ class Variant(BaseModel):
     model: str | None = Field(None, min_length=1)
     system: str | None = None
     prompt: str | None = None
+    steps: Texts = ()
     examples: tuple[tuple[str, str], ...] = ()
     tools: tuple[Any, ...] = ()
     max_tokens: PositiveInt = 4096
@@ -48,9 +55,13 @@ class Variant(BaseModel):
     stop_sequences: Texts = ()
     output_schema: dict[str, Any] | None = None
     base_url: str | None = None
+    agent_sdk: bool = False
+    builtin_tools: Texts = ()
     task: Callable[..., Any] | None = None
     url: str | None = None
     headers: dict[str, str] = {}
+    setup: Callable[..., Any] | None = None
+    teardown: Callable[..., Any] | None = None
     max_cost_usd: NonNegativeFloat | None = None
     version: Text | None = None
 
@@ -85,13 +96,21 @@ class Variant(BaseModel):
         kinds = [kind for kind in KINDS if getattr(self, kind) is not None]
         if len(kinds) != 1:
             raise ValueError("give exactly one of model=, task= and url=.")
-        chosen = self.chosen().keys() - SHARED_FIELDS
-        own = OWN_AGENT_FIELDS.get(kinds[0])
-        unused = chosen - own if own else chosen & OWN_AGENT_FIELDS["url"]
-        if unused:
-            names = ", ".join(sorted(unused))
-            raise ValueError(f"a {kinds[0]}= agent would ignore {names}. Leave that out.")
+        unused = self.chosen().keys() - SETTINGS_OF[self.kind]
+        if names := ", ".join(sorted(unused - {"name", "version", "setup", "teardown"})):
+            raise ValueError(f"an agent with {self.kind}= would ignore {names}. Leave that out.")
+        if self.prompt and self.steps:
+            raise ValueError("give prompt= or steps=, not both: the first step is the prompt.")
+        if self.teardown and not self.setup:
+            raise ValueError("teardown= is given what setup= returns. Add a setup=.")
         return self
+
+    @property
+    def kind(self) -> str:
+        """Which agent runs it: "model" (the built-in one), "agent_sdk", "task" or "url"."""
+        if self.model is None:
+            return "url" if self.task is None else "task"
+        return "agent_sdk" if self.agent_sdk else "model"
 
     @property
     def is_opaque(self) -> bool:
@@ -105,7 +124,8 @@ class Variant(BaseModel):
 
     def secrets(self) -> list[str]:
         """What in the agent's URL and headers may be a key."""
-        return endpoint_secrets(self.url or self.base_url or "", self.headers)
+        of_servers = [key for tool in self.tools for key in getattr(tool, "secrets", ())]
+        return [*endpoint_secrets(self.url or self.base_url or "", self.headers), *of_servers]
 
     def endpoint_identity(self) -> list[str]:
         """The URL and headers without those named like keys, so that a new key can resume a run."""

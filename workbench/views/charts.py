@@ -89,10 +89,10 @@ def trend_chart(
     title: str = "Pass rate",
     marked: Mapping[str, str] | None = None,
     write: Callable[[float], str] = percent,
+    width: int = 760,
 ) -> Markup:
     """Lines over labels, in their order of first appearance. `marked` gives notes by label."""
     labels = list(dict.fromkeys(point[0] for points in series.values() for point in points))
-    width = 760
     places = _places(labels, width)
     y = _value_axis([Point(*point) for points in series.values() for point in points])
     notes = marked or {}

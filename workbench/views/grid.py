@@ -61,7 +61,7 @@ def grid(
         folded=groups,
         bodies=bodies,
         names=names if any(row.baseline for row in shown) else names[1:],
-        trial_marks=_trial_marks,
+        trial_marks=trial_marks,
         left_out=len(rows) - len(shown),
         unopened=sum(map(len, openable)) - len(bodies),
     )
@@ -97,7 +97,7 @@ def _add_body(
         bodies[row.case_id] = html
 
 
-def _trial_marks(trials: Sequence[Trial]) -> Markup:
+def trial_marks(trials: Sequence[Trial]) -> Markup:
     """Built here, a run of like marks to an element: a large report has over 100,000 marks."""
     runs = groupby(marks(trials))
     html = "".join(f'<b class="{tone}">{mark * len(list(run))}</b>' for (mark, tone), run in runs)

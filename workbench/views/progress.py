@@ -62,7 +62,7 @@ def _title(progress: Progress) -> str:
     return one_line(": ".join(filter(None, [progress.name, progress.phase])), 120)
 
 
-def _status(progress: Progress) -> str:
+def status(progress: Progress) -> str:
     parts = [f"{progress.done:,}/{count(progress.total, 'trial')}"] if progress.total else []
     if progress.errors:
         parts.append(count(progress.errors, "error"))
@@ -88,9 +88,9 @@ class _Notebook:
         bar = (
             f'<progress value="{progress.done}" max="{progress.total or 1}" '
             'style="width:14em;margin-right:1em;accent-color:var(--jp-brand-color1,#2f6fde)">'
-            f"</progress><b>{escape(_title(progress))}</b>&emsp;{_status(progress)}"
+            f"</progress><b>{escape(_title(progress))}</b>&emsp;{status(progress)}"
         )
-        self._draw(bar, _status(progress))
+        self._draw(bar, status(progress))
 
     def _draw(self, bar: str, text: str) -> None:
         page = f'<div class="mathjax_ignore tex2jax_ignore">{self._notices}{bar}</div>'
@@ -114,7 +114,7 @@ class _Terminal:
             description=one_line(progress.phase or progress.name, 40),
             completed=progress.done,
             total=progress.total or None,
-            status=_status(progress),
+            status=status(progress),
             refresh=True,
         )
 
@@ -151,7 +151,7 @@ class _Log:
     def show(self, progress: Progress) -> None:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + LOG_EVERY_S
-            self.say(f"{_title(progress)}, {_status(progress)}".rstrip(", "))
+            self.say(f"{_title(progress)}, {status(progress)}".rstrip(", "))
 
     def close(self) -> None:
         """Lines already written are the log."""

@@ -39,14 +39,14 @@ def print_findings(findings: Findings, console: Console) -> None:
 def render_markdown(findings: Findings) -> str:
     card = build_card(findings)
     blocks = [
-        f"### {ICONS[card.headline.tone]} {_escape(str(card.headline))}",
-        _escape(f"Tested: {card.subject}. {card.context}"),
-        *(f"> {_escape(warning)}" for warning in card.warnings),
+        f"### {ICONS[card.headline.tone]} {escape_markdown(str(card.headline))}",
+        escape_markdown(f"Tested: {card.subject}. {card.context}"),
+        *(f"> {escape_markdown(warning)}" for warning in card.warnings),
         _figure_table(card),
         _fact_list(card),
-        f"**Next:** {'<br>'.join(map(_escape, card.next))}" if card.next else "",
+        f"**Next:** {'<br>'.join(map(escape_markdown, card.next))}" if card.next else "",
         *(_case_table(*listing) for listing in _cases_to_list(findings)),
-        f"<sub>{_escape(f'{card.key} {card.provenance}')}</sub>",
+        f"<sub>{escape_markdown(f'{card.key} {card.provenance}')}</sub>",
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -61,7 +61,7 @@ def _cases_to_list(findings: Findings) -> Iterator[tuple[str, Sequence[CaseRow],
             yield name, shown, len(notable) - len(shown)
 
 
-def _escape(text: str, most: int = 2000) -> str:
+def escape_markdown(text: str, most: int = 2000) -> str:
     """Text that makes no markup, mathematics or link, and mentions nobody."""
     plain = one_line(text, most).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     plain = MARKDOWN_SYNTAX.sub(r"\\\g<0>", plain)
@@ -78,8 +78,8 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def _figure_table(card: Card) -> str:
     rows = [
         [
-            *map(_escape, (f.label, f.value, f.change, f.range, f.reading)),
-            "<br>".join(map(_escape, filter(None, [f.caveat, *f.notes]))),
+            *map(escape_markdown, (f.label, f.value, f.change, f.range, f.reading)),
+            "<br>".join(map(escape_markdown, filter(None, [f.caveat, *f.notes]))),
         ]
         for f in card.figures
     ]
@@ -89,7 +89,7 @@ def _figure_table(card: Card) -> str:
 def _fact_list(card: Card) -> str:
     facts = [*card.facts, (f"gate {card.gate}", card.gate_reasons)]
     return "\n".join(
-        f"- **{label.capitalize()}**{': ' if lines else ''}{'<br>'.join(map(_escape, lines))}"
+        f"- **{label.capitalize()}**{': ' if lines else ''}{'<br>'.join(map(escape_markdown, lines))}"
         for label, lines in facts
     )
 
@@ -97,14 +97,14 @@ def _fact_list(card: Card) -> str:
 def _case_table(name: str, rows: Sequence[CaseRow], more: int) -> str:
     cells = [
         [
-            _escape(row.case_id, 80),
+            escape_markdown(row.case_id, 80),
             row.state,
             plain_marks(row.baseline),
             plain_marks(row.candidate),
-            _escape(short_reason(row, 200)),
+            escape_markdown(short_reason(row, 200)),
         ]
         for row in rows
     ]
-    table = _table(["Case", "State", "Baseline", _escape(name), "Reason"], cells)
+    table = _table(["Case", "State", "Baseline", escape_markdown(name), "Reason"], cells)
     rest = f"And {count(more, 'more case')}. " if more else ""
     return f"{table}\n\n<sub>{rest}{LEGEND}</sub>"

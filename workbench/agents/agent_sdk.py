@@ -1,0 +1,166 @@
+"""The Claude Agent SDK as the agent under test, cut off from the user's own settings."""
+
+from __future__ import annotations
+
+import asyncio
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from workbench.agents.base import Attempt, Services
+from workbench.agents.own import OwnAgent
+from workbench.agents.prompting import Script, script_for, templates_of
+from workbench.agents.template import as_text
+from workbench.agents.toolbox import Toolbox
+from workbench.records.case import Case
+from workbench.records.errors import CallError, FatalError, InputError, import_extra
+from workbench.records.trial import ToolCall, Usage
+from workbench.records.variant import Variant
+
+SERVER = "workbench"
+OWN_TOOL_PREFIX = f"mcp__{SERVER}__"
+DOOMED_STATUSES = (401, 402, 403, 404)
+ISOLATION = {
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+    "CLAUDE_CODE_MAX_RETRIES": "4",
+}
+
+
+class SdkAgent(OwnAgent):
+    """The SDK makes its own model calls, so pacing and the budget treat it as a user's agent."""
+
+    def __init__(self, variant: Variant) -> None:
+        self._sdk = import_extra("claude_agent_sdk", "agent-sdk")
+        self._toolbox, self._templates = Toolbox(variant), templates_of(variant)
+        super().__init__(variant, agent_sdk=self._sdk.__version__, **self._toolbox.described)
+
+    def check(self, case: Case) -> None:
+        opening = self._script(case).opening
+        if len(opening) > 1 or not isinstance(opening[0]["content"], str):
+            raise InputError(
+                f"{case.label}: the Agent SDK cannot start from earlier turns. Give one user "
+                "message, and the later ones as later_turns."
+            )
+
+    def _script(self, case: Case) -> Script:
+        return script_for(case, self.variant.system, self._templates)
+
+    async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
+        script, meter, started = self._script(case), attempt.meter, time.perf_counter()
+        try:
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                options = self._options(script, Path(folder), attempt, services)
+                async with (
+                    asyncio.timeout(meter.timeout_s),
+                    self._sdk.ClaudeSDKClient(options) as sdk,
+                ):
+                    for turn in (script.opening[0]["content"], *script.later):
+                        if attempt.status == "ok":
+                            await self._converse(sdk, turn, attempt)
+        except TimeoutError:
+            raise CallError(f"timed out after {meter.timeout_s:g} s") from None
+        finally:
+            meter.working_s = time.perf_counter() - started
+        return attempt.output
+
+    def _options(self, script: Script, folder: Path, attempt: Attempt, services: Services) -> Any:
+        variant, work = self.variant, folder / "work"
+        work.mkdir()
+        # Calls are recorded from the SDK's own messages, which list its built-in tools too.
+        aside = replace(attempt, tool_calls=[], timings=[])
+
+        def as_sdk_tool(schema: dict[str, Any]) -> Any:
+            async def handle(arguments: dict[str, Any]) -> dict[str, Any]:
+                call = await self._toolbox.use(schema["name"], arguments, aside, services)
+                return {
+                    "content": [{"type": "text", "text": call.result}],
+                    "is_error": call.is_error,
+                }
+
+            described = schema["name"], schema.get("description", ""), schema["input_schema"]
+            return self._sdk.tool(*described)(handle)
+
+        tools = [as_sdk_tool(schema) for schema in self._toolbox.schemas]
+        return self._sdk.ClaudeAgentOptions(
+            model=variant.model,
+            system_prompt=script.system or None,
+            effort=variant.effort,
+            max_turns=variant.max_turns,
+            max_budget_usd=variant.max_cost_usd or None,
+            tools=list(variant.builtin_tools),
+            mcp_servers={SERVER: self._sdk.create_sdk_mcp_server(SERVER, tools=tools)}
+            if tools
+            else {},
+            allowed_tools=[
+                *variant.builtin_tools,
+                *(OWN_TOOL_PREFIX + tool.name for tool in tools),
+            ],
+            permission_mode="dontAsk",
+            setting_sources=[],
+            strict_mcp_config=True,
+            skills=[],
+            verbatim_prompts=True,  # a case's "@path" or "/command" is text
+            cwd=work,
+            env={**ISOLATION, "CLAUDE_CONFIG_DIR": str(folder / "config")},
+            stderr=lambda _line: None,
+        )
+
+    async def _converse(self, client: Any, turn: str, attempt: Attempt) -> None:
+        attempt.transcript.append({"role": "user", "content": turn})
+        await client.query(turn)
+        places: dict[str, int] = {}
+        async for message in client.receive_response():
+            if isinstance(message, self._sdk.ResultMessage):
+                _note_result(message, attempt)
+            elif isinstance(message, (self._sdk.AssistantMessage, self._sdk.UserMessage)):
+                is_reply = isinstance(message, self._sdk.AssistantMessage)
+                if is_reply and not message.error:
+                    attempt.meter.model = message.model
+                blocks = [] if isinstance(message.content, str) else message.content
+                content = [kept for b in blocks if (kept := self._note_block(b, attempt, places))]
+                if content:
+                    role = "assistant" if is_reply else "user"
+                    attempt.transcript.append({"role": role, "content": content})
+
+    def _note_block(self, block: Any, attempt: Attempt, places: dict[str, int]) -> dict[str, Any]:
+        """Record a tool call or its result. Returns the block in Anthropic's shape, if any."""
+        if isinstance(block, self._sdk.ToolUseBlock):
+            name = block.name.removeprefix(OWN_TOOL_PREFIX)
+            places[block.id] = len(attempt.tool_calls)
+            attempt.tool_calls.append(ToolCall(name, block.input))
+            return {"type": "tool_use", "id": block.id, "name": name, "input": block.input}
+        if isinstance(block, self._sdk.ToolResultBlock) and block.tool_use_id in places:
+            parts = block.content if isinstance(block.content, list) else [{"text": block.content}]
+            text = "\n".join(as_text(part.get("text") or "") for part in parts)
+            place, failed = places[block.tool_use_id], bool(block.is_error)
+            attempt.tool_calls[place] = replace(
+                attempt.tool_calls[place], result=text, is_error=failed
+            )
+            return {"type": "tool_result", "tool_use_id": block.tool_use_id, "content": text}
+        return (
+            {"type": "text", "text": block.text} if isinstance(block, self._sdk.TextBlock) else {}
+        )
+
+    async def close(self) -> None:
+        await self._toolbox.close()
+
+
+def _note_result(result: Any, attempt: Attempt) -> None:
+    """Its totals include subagents and the conversation's earlier turns."""
+    counts = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+    by_model = (result.model_usage or {}).values()
+    attempt.meter.usage = Usage(*(sum(used.get(key, 0) for used in by_model) for key in counts))
+    attempt.meter.cost_usd = result.total_cost_usd
+    attempt.output = result.result or ""
+    why = result.result or "; ".join(result.errors or ()) or result.subtype
+    if result.subtype in ("error_max_turns", "error_max_budget_usd"):
+        attempt.end("truncated", why)
+    elif result.stop_reason == "refusal":
+        attempt.end("refused", "the model refused")
+    elif result.is_error:  # even where its subtype says "success"
+        kind = FatalError if result.api_error_status in DOOMED_STATUSES else CallError
+        raise kind(f"the Agent SDK failed: {why}")

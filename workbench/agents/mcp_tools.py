@@ -1,0 +1,131 @@
+"""An MCP server as a source of tools."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from workbench.agents.template import as_text
+from workbench.project import StrPath
+from workbench.records.errors import CallError, InputError, import_extra
+from workbench.records.secrets import SECRET_PARAMETER, Redactor, endpoint_secrets, public_url
+from workbench.user_code import Returned
+
+STARTUP_S = 60
+
+
+class MCP:
+    """All the tools of an MCP server: `MCP("python", "server.py")` or `MCP("https://…/mcp")`.
+
+    A command gets only the basic environment variables and those in `env`.
+    """
+
+    def __init__(
+        self, *command: StrPath, env: Mapping[str, str] | None = None, cwd: StrPath | None = None
+    ) -> None:
+        if not command:
+            raise InputError("MCP needs the server's command or URL, as in MCP('python', 'a.py').")
+        self.command = [str(part) for part in command]
+        self.env, self.cwd = dict(env or {}), cwd
+        self.url = self.command[0] if self.command[0].startswith(("http://", "https://")) else None
+        named = [value for name, value in self.env.items() if SECRET_PARAMETER.search(name)]
+        self.secrets = [*named, *endpoint_secrets(self.url or "", {})]
+
+    def __repr__(self) -> str:
+        return f"MCP({public_url(self.url) if self.url else Path(self.command[0]).name})"
+
+    def schemas(self) -> list[dict[str, Any]]:
+        """The tools as the server describes them now, so that a change there is noticed."""
+        import_extra("mcp", "mcp")
+        try:
+            # On a thread, because a notebook's own loop is already running.
+            with ThreadPoolExecutor(1) as thread:
+                return thread.submit(asyncio.run, self._list()).result()
+        except Exception as error:
+            raise InputError(
+                f"{self!r} did not list its tools ({self.explain(error)}). Check that the "
+                "server starts and answers by itself."
+            ) from None
+
+    async def _list(self) -> list[dict[str, Any]]:
+        tools, cursor = [], None
+        async with asyncio.timeout(STARTUP_S), self.connect() as client:
+            while True:
+                page = await client.list_tools(cursor=cursor)
+                tools += page.tools
+                if not (cursor := page.next_cursor):
+                    break
+        return [
+            {"name": t.name, "description": t.description or "", "input_schema": t.input_schema}
+            for t in sorted(tools, key=lambda tool: tool.name)
+        ]
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator[Any]:
+        import mcp
+
+        program, *args = self.command
+        cwd = self.cwd and str(self.cwd)
+        server = mcp.StdioServerParameters(command=program, args=args, env=self.env, cwd=cwd)
+        # A server's log may hold its keys, and a notebook's stderr is not a real file.
+        with open(os.devnull, "w") as log:  # noqa: ASYNC230, PTH123
+            target = self.url or mcp.stdio_client(server, errlog=log)
+            async with mcp.Client(target, cache=None) as client:
+                yield client
+
+    def explain(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        return Redactor(self.secrets)(f"{type(error).__name__}: {error}")
+
+
+class Connection:
+    """One server for all of a run's trials, started by the first call."""
+
+    def __init__(self, server: MCP) -> None:
+        self._server = server
+        self._client: asyncio.Future[Any] | None = None
+        self._keeper: asyncio.Task[None] | None = None
+        self._closing = asyncio.Event()
+
+    async def call(self, name: str, arguments: Any, timeout_s: float | None) -> Returned:
+        """A tool's own failure is for the model to see; a dead server is the trial's error."""
+        try:
+            client = await asyncio.shield(self._client or self._start())
+            started = time.perf_counter()
+            async with asyncio.timeout(timeout_s):
+                result = await client.call_tool(name, arguments)
+        except TimeoutError:
+            return Returned.late(timeout_s)
+        except Exception as error:
+            raise CallError(f"{self._server!r} failed: {self._server.explain(error)}") from None
+        texts = [getattr(block, "text", None) or f"[{block.type}]" for block in result.content]
+        text = "\n".join(texts) or as_text(result.structured_content)
+        return Returned(text, text if result.is_error else None, time.perf_counter() - started)
+
+    def _start(self) -> asyncio.Future[Any]:
+        self._client = asyncio.get_running_loop().create_future()
+        self._keeper = asyncio.create_task(self._keep(self._client))
+        return self._client
+
+    async def _keep(self, ready: asyncio.Future[Any]) -> None:
+        """The SDK's connection must be opened and closed by one and the same task."""
+        try:
+            async with self._server.connect() as client:
+                ready.set_result(client)
+                await self._closing.wait()
+        except Exception as error:
+            if not ready.done():
+                ready.set_exception(error)
+
+    async def close(self) -> None:
+        self._closing.set()
+        if self._keeper:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._keeper, 5)
