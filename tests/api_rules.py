@@ -74,7 +74,9 @@ def check_message_request(request, models):
     _check_turns(request["messages"])
     if isinstance(request.get("system"), list):
         _check_blocks(request["system"], "system")
-    if request["messages"][-1]["role"] == "assistant":
+    last = request["messages"][-1]
+    is_paused_turn = any(block["type"] == "server_tool_use" for block in blocks(last["content"]))
+    if last["role"] == "assistant" and not is_paused_turn:
         require("-4-5" in request["model"], "This model does not support assistant prefill.")
     markers = json.dumps(request).count('"cache_control": {')
     require(markers <= 4, "A maximum of 4 blocks with cache_control may be provided.")

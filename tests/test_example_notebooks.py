@@ -1,0 +1,65 @@
+"""The quick start on the real local model, and the upgrade guide through the real SDK."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from tests.conftest import REPOSITORY
+from tests.helpers import HAIKU, SONNET, sql
+from tests.scripted_api import system_text
+from tests.scripted_support import play_support
+from workbench.formats.examples import lay_out_project
+
+
+def papermill(name, *parameters):
+    lay_out_project(Path.cwd())
+    command = [
+        sys.executable,
+        "-m",
+        "papermill",
+        f"notebooks/{name}.ipynb",
+        "out.ipynb",
+        "--cwd",
+        "notebooks",
+    ]
+    code = subprocess.run([*command, *parameters], capture_output=True).returncode
+    cells = nbformat.read("out.ipynb", 4).cells
+    return code, str([output for cell in cells for output in cell.get("outputs", ())])
+
+
+def test_the_upgrade_notebook_catches_a_model_that_forgets_a_rule(api):
+    def play(request):
+        forgetful = {"system": system_text(request).replace("final-sale", "")}
+        return play_support(request | forgetful if request["model"] == SONNET else request)
+
+    api.reply = play
+    code, outputs = papermill("upgrade")
+    assert (code, api.rejections) == (0, []), outputs
+    assert "3 cases broke" in outputs and "final-sale-damaged" in outputs
+    assert dict(sql("SELECT agent_model, sum(passed) FROM results GROUP BY 1")) == {
+        HAIKU: 180,
+        SONNET: 171,
+    }
+    assert Path("reports/upgrade-result.html").exists()
+
+
+def test_with_no_credentials_it_says_what_to_set(api, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    code, outputs = papermill("upgrade")
+    assert (code, api.requests) == (1, []) and "ANTHROPIC_API_KEY" in outputs
+
+
+def test_the_quick_start_runs_on_the_local_model():
+    code, outputs = papermill("quickstart", "-p", "trials", "1", "-p", "tag", "smoke")
+    assert code == 0, outputs
+    assert sql("SELECT count(*), sum(cost_usd), sum(outcome = 'error') FROM results") == [(8, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    "path", sorted(REPOSITORY.glob("notebooks/*.ipynb")), ids=lambda path: path.stem
+)
+def test_shipped_notebooks_hold_no_outputs(path):
+    assert not any(cell.get("outputs") for cell in nbformat.read(path, 4).cells)
