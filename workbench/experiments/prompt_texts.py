@@ -1,0 +1,100 @@
+"""The parts of a variant that can be edited as text, and prompt files that hold them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from workbench.agents.tools import Tool, prepare
+from workbench.formats.files import write_text
+from workbench.formats.tables import YAML_SUFFIXES, read_document
+from workbench.formats.yaml_text import to_yaml
+from workbench.models.calls import split_model
+from workbench.project import StrPath
+from workbench.records.errors import InputError, refuse, suggest
+from workbench.records.variant import Variant
+
+Texts = Mapping[str, str]
+"""By `model`, `effort`, `system`, `prompt`, `step N` and `tool NAME`. Empty text is not set."""
+PICKED = ("model", "effort")
+"""Chosen from a list, where the others are written."""
+
+
+def texts_of(variant: Variant) -> dict[str, str]:
+    """For a `task`, these are its parameters whose default is text, such as `system=PROMPT`."""
+    if variant.task:
+        parameters = inspect.signature(variant.task).parameters.values()
+        return {p.name: p.default for p in parameters if isinstance(p.default, str)}
+    if not variant.model:
+        return {}
+    texts = {name: getattr(variant, name) or "" for name in ("model", "effort", "system")}
+    steps = {f"step {number}": step for number, step in enumerate(variant.steps, 1)}
+    texts |= steps or {"prompt": variant.prompt or ""}
+    return texts | dict(filter(None, map(_description, variant.tools)))
+
+
+def edited(variant: Variant, texts: Texts, name: str) -> Variant:
+    """The variant with other texts, under another name."""
+    before = texts_of(variant)
+    refuse(
+        f"{key!r} cannot be edited. {suggest(key, before)}" for key in texts if key not in before
+    )
+    changed = {key: text for key, text in texts.items() if text != before[key]}
+    if variant.task and changed:
+        return variant.replace(name=name, task=partial(variant.task, **changed))
+    settings: dict[str, Any] = {
+        key: text if text.strip() else None for key, text in changed.items() if " " not in key
+    }
+    settings["steps"] = [changed.get(f"step {n}", step) for n, step in enumerate(variant.steps, 1)]
+    settings["tools"] = [_reworded(tool, changed) for tool in variant.tools]
+    provider = split_model(changed.get("model", variant.model or ""))[0]
+    if provider != split_model(variant.model or "")[0]:
+        # These belong to the provider that was left.
+        settings |= {"base_url": None} | ({"temperature": None} if provider == "anthropic" else {})
+    return variant.replace(name=name, **settings)
+
+
+def write_prompt(path: Path, name: str, texts: Texts, changed: list[str]) -> Path:
+    """YAML holds every text. Any other file holds the one text that changed, as it is."""
+    if path.suffix.lower() in YAML_SUFFIXES:
+        return write_text(path, to_yaml({"name": name, **texts}))
+    if len(changed) > 1 or changed[0] in PICKED:
+        raise InputError(
+            f"{name} changes {' and '.join(changed)}, and {path.name} can hold only one text. "
+            "End the file's name in .yaml."
+        )
+    return write_text(path, texts[changed[0]])
+
+
+def load_prompt(path: StrPath, variant: Variant) -> Variant:
+    """`variant` with the name and texts in a YAML file that a prompt lab saved."""
+    fields = read_document(path)
+    if not isinstance(fields, Mapping) or not fields:
+        raise InputError(f"{path} is not a prompt file. It needs lines such as 'system: ...'.")
+    refuse(
+        f"{path}: {key} is {text!r:.60}. Put it in quotes, to make it text."
+        for key, text in fields.items()
+        if not isinstance(text, str | None)
+    )
+    texts = {str(key): text or "" for key, text in fields.items()}
+    name = texts.pop("name", "") or Path(path).stem
+    try:
+        return edited(variant, texts, name)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _description(tool: object) -> tuple[str, str] | None:
+    """None for the tools of a server, which describes them itself."""
+    if not isinstance(tool, Tool) and not callable(tool):
+        return None
+    schema = prepare(Tool.of(tool)).schema
+    return f"tool {schema['name']}", schema.get("description", "")
+
+
+def _reworded(tool: object, changed: Texts) -> object:
+    key, _ = _description(tool) or ("", "")
+    return Tool.of(tool).replace(description=changed[key]) if key in changed else tool

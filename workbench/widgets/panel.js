@@ -1,0 +1,128 @@
+// Shows the HTML that the kernel draws, and tells the kernel what the user does.
+//   data-action, data-value  on anything that can be clicked
+//   data-field, data-text    on an input: its name, and the text that the kernel holds for it
+//   data-keys                on a button: the keys that press it
+
+const TYPING_PAUSE_MS = 80;
+const keyOf = (node) =>
+  `${node.nodeName} ${node.dataset?.key ?? node.dataset?.field ?? node.classList?.[0] ?? ""}`;
+
+// Changes `old` into `fresh` in place, so that focus, selection and scrolling survive a redraw.
+function morph(old, fresh) {
+  let cursor = old.firstChild;
+  for (const wanted of [...fresh.childNodes]) {
+    let match = cursor;
+    while (match && keyOf(match) !== keyOf(wanted)) {
+      match = wanted instanceof Element ? match.nextSibling : null;
+    }
+    if (!match) {
+      old.insertBefore(wanted, cursor);
+      continue;
+    }
+    while (cursor !== match) cursor = removed(cursor);
+    cursor = match.nextSibling;
+    if (match instanceof Element) {
+      copyAttributes(match, wanted);
+      morph(match, wanted);
+    } else if (match.data !== wanted.data) {
+      match.data = wanted.data;
+    }
+  }
+  while (cursor) cursor = removed(cursor);
+}
+
+function removed(node) {
+  const next = node.nextSibling;
+  node.remove();
+  return next;
+}
+
+function copyAttributes(old, fresh) {
+  const isUsers = (name) => name === "open" || (name === "style" && old.matches("textarea"));
+  for (const { name } of [...old.attributes]) {
+    if (!fresh.hasAttribute(name) && !isUsers(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) !== value && !isUsers(name)) old.setAttribute(name, value);
+  }
+}
+
+function render({ model, el }) {
+  const root = el.appendChild(document.createElement("div"));
+  root.className = "wb-live";
+  root.tabIndex = 0;
+  root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab would take the keys as commands
+  let typed = {};
+  let pause;
+  let awaited;
+  let revealed;
+
+  function send(action, value = "") {
+    clearTimeout(pause);
+    awaited = Math.random().toString(36);
+    model.send({ action, value, fields: typed, receipt: awaited });
+    typed = {};
+    root.ariaBusy = "true";
+  }
+
+  function draw() {
+    const { html, receipt } = model.get("picture");
+    const hadFocus = root.contains(document.activeElement);
+    const fresh = document.createElement("template");
+    fresh.innerHTML = html;
+    morph(root, fresh.content);
+    if (hadFocus && (!root.contains(document.activeElement) || document.activeElement.disabled)) {
+      root.focus({ preventScroll: true });
+    }
+    // Until the kernel has heard all that was typed, its idea of the fields is out of date.
+    if (awaited && receipt !== awaited) return;
+    awaited = undefined;
+    root.ariaBusy = "false";
+    for (const input of root.querySelectorAll("[data-field]")) {
+      const { field, text } = input.dataset;
+      if (!(field in typed) && input.value !== text) input.value = text;
+    }
+    for (const box of root.querySelectorAll("[type=checkbox]")) box.checked = box.defaultChecked;
+    const shown = root.querySelector("[data-reveal]");
+    if (shown && shown !== revealed && hadFocus) shown.scrollIntoView({ block: "nearest" });
+    revealed = shown;
+  }
+
+  root.addEventListener("input", ({ target }) => {
+    if (!target.dataset.field) return;
+    typed[target.dataset.field] = target.value;
+    clearTimeout(pause);
+    pause = setTimeout(send, target.matches("select") ? 0 : TYPING_PAUSE_MS, "type");
+  });
+
+  root.addEventListener("click", ({ target }) => {
+    const { action, value } = target.closest("[data-action]")?.dataset ?? {};
+    if (action) send(action, value);
+  });
+
+  root.addEventListener("keydown", (event) => {
+    const isChord = event.ctrlKey || event.metaKey;
+    const inField = event.target.matches("[data-field]");
+    if (event.altKey || event.isComposing) return;
+    let key = (isChord ? "ctrl+" : "") + event.key.toLowerCase();
+    if (inField && (key === "escape" || (key === "enter" && event.target.matches("input")))) {
+      root.focus({ preventScroll: true });
+      key = "";
+    } else if (inField && !isChord) {
+      return event.stopPropagation();
+    }
+    const target = key && root.querySelector(`[data-keys~="${CSS.escape(key)}"]`);
+    if (target && (!event.repeat || key.startsWith("arrow"))) {
+      target.matches("[data-field]") ? target.focus() : target.click();
+    }
+    if (target || !key) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  });
+
+  model.on("change:picture", draw);
+  draw();
+}
+
+export default { render };

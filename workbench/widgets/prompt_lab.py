@@ -1,0 +1,293 @@
+"""Edit a prompt beside its failures, and see each revision against the baseline."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Unpack
+
+from markupsafe import Markup
+
+from workbench.analysis.findings import analyze
+from workbench.engine.bridge import Job
+from workbench.experiments.iteration import Iteration
+from workbench.experiments.results import Result
+from workbench.experiments.study import Running
+from workbench.experiments.suggestion import adviser_for, failures_to_read
+from workbench.models.rules import EFFORTS, TRAITS, traits_of
+from workbench.records.case import Case
+from workbench.records.findings import Findings
+from workbench.records.options import OptionArguments
+from workbench.records.revision import Suggestion
+from workbench.records.variant import Variant
+from workbench.views.html import render_grid, scoped
+from workbench.views.lab import failures, lab_card, revisions_chart
+from workbench.views.panels import Price, panel_styles
+from workbench.views.templating import macros
+from workbench.views.wording import count
+from workbench.widgets.forecast import Forecast
+from workbench.widgets.grid_panel import GridPanel
+
+TEXT_FIELD = "text "
+
+
+class PromptLab(GridPanel):
+    """Iterate on `baseline`'s prompt. The options are those of `compare`, and hold for each run.
+
+    `models` adds to the model picker, and `adviser` is the model behind Suggest.
+    """
+
+    _page_size = 10
+
+    def __init__(
+        self,
+        cases: Iterable[Case],
+        baseline: Variant,
+        *,
+        models: Sequence[str] = (),
+        adviser: str | None = None,
+        **options: Unpack[OptionArguments],
+    ) -> None:
+        self.iteration = iteration = Iteration(cases, baseline, **options)
+        super().__init__()
+        own = [models] if isinstance(models, str) else models
+        self._models = [baseline.model, *own, *(f"claude-{name}" for name in TRAITS)]
+        self._adviser = adviser or adviser_for(baseline.model)
+        self._run_price, self._confirm_price = Forecast(self.refresh), Forecast(self.refresh)
+        self._running: Running | None = None
+        self._asking: Job[Suggestion] | None = None
+        self._suggestion: Suggestion | None = None
+        self._undo: Mapping[str, str] | None = None
+        file = re.sub(r"[^\w.-]+", "-", iteration.name)
+        self._fields = {"name": "", "against": "", "file": f"prompts/{file}.yaml"}
+        self._show_latest()
+        if iteration.running:
+            self._follow(iteration.running)
+        self.refresh()
+
+    @property
+    def variant(self) -> Variant:
+        """The revision saved as the winner; until then, the best so far, or else the baseline."""
+        return self.iteration.variant
+
+    def run(self, name: str = "", **texts: str) -> Result:
+        """Edit and run from code, and wait for the result."""
+        try:
+            return self.iteration.run(name, **texts)
+        finally:
+            with self._changing():
+                self._show_latest()
+                self._update_snapshots()
+
+    def __repr__(self) -> str:
+        return f"PromptLab({self.iteration.name!r}: {self.iteration.revisions.tally})"
+
+    def _show_latest(self) -> None:
+        latest = self.iteration.tried or next(reversed(self.iteration.revisions.current), None)
+        self._show(latest.name if latest else None)
+
+    def _show(self, revision: str | None, *, against: str = "", held_out: bool = False) -> None:
+        revisions = self.iteration.revisions
+        result = to_improve = self.iteration.to_improve(revision)
+        if revision and held_out:
+            result = revisions.load(revisions.confirmation_run(revision))
+        elif revision and against not in ("", revision):
+            result = revisions.compare(against, revision)
+        self._shown, self._fields["against"] = revision, "" if against == revision else against
+        self._is_held_out = held_out
+        self._failures = failures(to_improve.findings) if to_improve else []
+        self._to_improve = to_improve
+        self._take(result.findings if result else None)
+
+    def _take(self, findings: Findings | None) -> None:
+        self._findings = findings
+        self._rows = findings.rows[findings.record.variants[-1].name] if findings else []
+        progress = self._running.progress if self._running else None
+        self._card = findings and lab_card(findings, self._is_held_out, progress)
+
+    def _typed(self, fields: Mapping[str, str]) -> None:
+        texts = {
+            k.removeprefix(TEXT_FIELD): v for k, v in fields.items() if k.startswith(TEXT_FIELD)
+        }
+        super()._typed({key: text for key, text in fields.items() if key in ("name", "file")})
+        if texts:
+            if self.iteration.baseline.model and "model" in texts:
+                effort = texts.get("effort", self.iteration.draft["effort"])
+                texts["effort"] = effort if effort in _efforts(texts["model"]) else ""
+            self._edit(texts)
+            self._undo = None
+        if fields.keys() & {"shown", "against"}:
+            against = fields.get("against", self._fields["against"])
+            self._show(fields.get("shown", self._shown), against=against)
+
+    def _edit(self, texts: Mapping[str, str]) -> None:
+        self._undo = self.iteration.draft
+        self.iteration.edit(texts)
+
+    def _on_restore(self, revision: str) -> None:
+        self._undo = self.iteration.draft
+        self.iteration.restore(revision or None)
+
+    def _on_undo(self, _: str) -> None:
+        self.iteration.edit(self._undo or {})
+        self._undo = None
+
+    def _on_show(self, revision: str) -> None:
+        self._show(revision)
+
+    def _on_show_held_out(self, revision: str) -> None:
+        self._show(revision, held_out=True)
+
+    def _on_run(self, _: str) -> None:
+        if not self._running:
+            self._follow(self.iteration.start(self._fields["name"]))
+            self._fields["name"] = ""
+
+    def _on_confirm(self, _: str) -> None:
+        if self._shown and not self._running:
+            self._follow(self.iteration.start_confirming(self._shown))
+
+    def _on_stop(self, _: str) -> None:
+        if self._running:
+            self._running.job.stop()
+
+    def _follow(self, running: Running) -> None:
+        design = running.design
+        revision = design.variants[1].name if design.study == "compare" else None
+        is_held_out = running.name == self.iteration.revisions.confirmation_run(revision or "")
+
+        def tick() -> None:
+            self._take(analyze(running.record()))
+
+        def end() -> None:
+            self._running = None
+            self.iteration.reload()
+            self._show(revision, held_out=is_held_out)
+
+        self._running, self._is_held_out, self._page = running, is_held_out, 0
+        tick()
+        self._watch(running.job.future, tick, end)
+
+    def _on_suggest(self, _: str) -> None:
+        if self._asking:
+            return
+        job = self._asking = self.iteration.start_suggesting(self._shown, self._adviser)
+        self._suggestion = None
+
+        def end() -> None:
+            self._asking = None
+            self._suggestion = None if job.future.cancelled() else job.future.result()
+
+        self._watch(job.future, lambda: None, end)
+
+    def _on_stop_asking(self, _: str) -> None:
+        if self._asking:
+            self._asking.stop()
+
+    def _on_accept(self, _: str) -> None:
+        if self._suggestion:
+            self._edit(self._suggestion.texts)
+        self._suggestion = None
+
+    def _on_reject(self, _: str) -> None:
+        self._suggestion = None
+
+    def _on_save(self, _: str) -> None:
+        path = self.iteration.save(self._fields["file"].strip(), self._shown)
+        self._notice = f"Saved {self._shown} to {path}. It is now lab.variant."
+        self._update_snapshots()
+
+    def _draw(self) -> Markup:
+        iteration, parts = self.iteration, macros("lab")
+        models = efforts = None
+        if iteration.baseline.model:
+            models = list(dict.fromkeys([*self._models, iteration.draft["model"]]))
+            efforts = ["", *_efforts(iteration.draft["model"])]
+        editors = parts.editors(iteration.draft, iteration.original, models, efforts)
+        left = parts.draft_side(
+            iteration, editors, self._undo is not None, self._suggestion, self._draw_failures()
+        )
+        record = self._findings and self._findings.record
+        right = parts.result_side(
+            self._card, record and self._grid(record, record.variants[-1].name)
+        )
+        html: Markup = parts.prompt_lab(
+            iteration, self._draw_bar(), left, right, self._draw_revisions()
+        )
+        return html
+
+    def _draw_bar(self) -> Markup:
+        iteration, name = self.iteration, None
+        tried = iteration.tried and iteration.revisions.standing(iteration.tried.name)
+        verb, can_run = "Run", True
+        if not iteration.has_failures:
+            verb = "Run the baseline"
+        elif iteration.draft == iteration.original:
+            verb, can_run = "Edit to run a revision", False
+        elif tried and tried.has_ended and not tried.errors:
+            verb, can_run = f"{tried.name} has run: edit to try another", False
+        elif tried:
+            verb = f"{'Retry the errors of' if tried.has_ended else 'Resume'} {tried.name}"
+        else:
+            name = self._fields["name"]
+        price = None
+        if can_run and not self._running:
+            price = self._run_price.of(
+                (iteration.revisions, iteration.draft), iteration.next_design
+            )
+        progress = self._running and self._running.progress
+        html: Markup = macros("lab").run_bar(verb, price, name, progress)
+        return html
+
+    def _draw_failures(self) -> Markup:
+        if self._to_improve is None:
+            return Markup()
+        price = None
+        if self.iteration.draft and (read := len(failures_to_read(self._to_improve))):
+            detail = (
+                f"{self._adviser} reads {count(read, 'failure')}, groups them and proposes an edit."
+            )
+            price = Price(f"up to {count(read + 2, 'call')}", detail)
+        record = self._to_improve.record
+        html: Markup = macros("lab").failures_section(
+            record, self._failures, price, bool(self._asking)
+        )
+        return html
+
+    def _draw_revisions(self) -> Markup:
+        iteration, shown = self.iteration, None if self._running else self._shown
+        if not iteration.revisions.all:
+            return Markup()
+        design = partial(iteration.confirmation_design, shown or "")
+        price = shown and self._confirm_price.of((iteration.revisions, shown), design)
+        history = self._draw_history(is_live=not self._running)
+        html: Markup = macros("lab").revisions_section(
+            iteration, history, shown, self._fields, price
+        )
+        return html
+
+    def _draw_history(self, *, is_live: bool) -> Markup:
+        revisions = self.iteration.revisions
+        standings = [revisions.standing(name) for name in revisions.all]
+        if not standings:
+            return Markup()
+        chart = revisions_chart(self.iteration.baseline.name, standings)
+        html: Markup = macros("lab").history(
+            standings, chart, revisions.winner, self._shown, is_live
+        )
+        return html
+
+    def _static(self) -> str:
+        summary = macros("lab").still(self.iteration, self._card, self._draw_history(is_live=False))
+        html = f"<style>{panel_styles()}</style>{scoped(summary)}"
+        if self._findings:
+            record = self._findings.record
+            names = record.baseline or "", record.variants[-1].name
+            html += render_grid(self._rows, cases=record.cases, names=names)
+        return html
+
+
+def _efforts(model: str) -> Sequence[str]:
+    traits = traits_of(model)
+    return traits.efforts if traits else () if model.startswith("local:") else EFFORTS
