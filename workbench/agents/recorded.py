@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from workbench.agents.base import Agent, Attempt, Services
 from workbench.records.case import Case
 from workbench.records.errors import CallError
-from workbench.records.trace import Trace
+from workbench.records.trace import RECORDED, Trace
 from workbench.records.trial import Usage
 from workbench.records.variant import Variant
 
@@ -26,7 +26,7 @@ class Recording:
         return self.traces[case.id]
 
     def __repr__(self) -> str:
-        return "recorded traces"
+        return RECORDED
 
 
 class RecordedAgent(Agent):
@@ -37,21 +37,18 @@ class RecordedAgent(Agent):
 
     async def attempt(self, case: Case, attempt: Attempt, services: Services) -> None:
         trace, meter = self._recording(case), attempt.meter
-        meter.model, meter.usage, meter.cost_usd = (
-            trace.model,
-            trace.usage or Usage(),
-            trace.cost_usd,
-        )
+        meter.model, meter.cost_usd = trace.model, trace.cost_usd
+        meter.usage = trace.usage or Usage()
         meter.working_s = trace.latency_s or 0.0
         meter.was_batched = trace.latency_s is None  # which leaves the trial's latency unknown
         attempt.tool_calls += trace.tool_calls
         attempt.metadata |= {"trace_url": trace.url} if trace.url else {}
         if trace.project:
-            root = trace.spans[0].id
             attempt.metadata |= {
                 "trace_id": trace.id,
-                "span_id": root,
+                "span_id": trace.spans[0].id,
                 "trace_project": trace.project,
+                "trace_was_pulled": True,
             }
         if trace.error:
             raise CallError(f"the agent failed: {trace.error}")

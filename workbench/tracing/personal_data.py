@@ -1,0 +1,132 @@
+"""What counts as personal data: by its shape in text, or by the name of the field it is in."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from workbench.formats.cells import plain_name
+from workbench.formats.json_text import json_or_text
+from workbench.records.secrets import KEY_SHAPE
+
+# Not `\b`: Chinese and Japanese put no space before a number or an address.
+LETTER = "A-Za-z0-9À-ž"
+START, END = f"(?<![{LETTER}])", f"(?![{LETTER}])"
+NOT_IN_A_NUMBER = rf"(?<![{LETTER}$€£])(?<!\d[.,-])"
+LINK = r"""(?:[\s:=#"'_.-]|\b(?:is|was)\b){0,8}"""
+CODE = rf"(?!\d{{4}}-\d\d-\d\d{END})(?=[\w-]{{0,40}}\d)[A-Z0-9][A-Z0-9_-]{{2,60}}[A-Z0-9]"
+ORDER_WORDS = "order|invoice|booking|reservation|tracking|confirmation|ticket|transaction|claim"
+ACCOUNT_WORDS = "account|acct|customer|member|membership|policy|user|passport|routing|ssn"
+NUMBER_WORD = r"(?:[ _]?(?:numbers?|num|no|nr|ids?|ref|reference|code))?"
+NOT_A_QUANTITY = r"(?![.,]\d| (?:units|items|pieces|shares|dollars|euros|usd|eur)\b)"
+DOMAIN = rf"(?:[{LETTER}-]{{1,63}}\.){{1,8}}[a-z]{{2,24}}"
+CAPITALISED = r"(?-i:[A-ZÀ-Þ][^\W\d_]{1,30}(?:['-][^\W\d_]{1,30})?)"
+
+# A group marks the part to replace. Where two rules match the same text, the first names it.
+RULES = {
+    "KEY": (
+        KEY_SHAPE,
+        rf"{START}(?:sk|pk|rk|gh[pousr]|github_pat|glpat|xox\w|hf)[-_](?a:[\w-]){{16,}}",
+        rf"{START}(?-i:A[KS]IA[A-Z0-9]{{16}}|AIza[\w-]{{30,}})",
+        r"(?<![\w-])(?-i:eyJ)[\w-]{8,}\.[\w.-]{16,}",
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=]*(?:-----END [A-Z ]{0,32}-----)?",
+        r"\bbearer ((?a:[\w.~+/=-]){16,})",
+        rf"(?:api[ _-]?key|secret|token|password|passcode){LINK}(?<=[\s:=\"'])"
+        r"((?=[^\s\"',;&]{0,60}\d)[^\s\"',;&]{5,}[^\s\"',;&.])",
+        r"://[^\s/:@]{1,64}:([^\s/@]{1,128})@",
+    ),
+    "EMAIL": (rf"{START}[{LETTER}][{LETTER}._%+'-]{{0,63}}@{DOMAIN}",),
+    "CARD": (
+        rf"{NOT_IN_A_NUMBER}[2-6]\d{{3}}(?:(?:[ -]?\d{{4}}){{3}}|[ -]?\d{{6}}[ -]?\d{{4,5}}){END}",
+        rf"(?:ending(?: in| with)?|last (?:four|4)(?: digits)?|cv[vc]){LINK}(\d{{3,4}}){END}",
+    ),
+    "ORDER": (
+        rf"{START}(?:{ORDER_WORDS})s?{NUMBER_WORD}{LINK}({CODE}){END}{NOT_A_QUANTITY}",
+        rf"{START}(?:ord|inv|txn|rma)[-_]?(?:[a-z]{{1,4}}-?)?\d[\w-]{{1,40}}\w{END}",
+        rf"{START}\d{{3}}-\d{{7}}-\d{{7}}{END}",
+        rf"#([a-z]{{0,3}}-?\d{{4,}}(?:-\d+)*){END}",
+    ),
+    "ACCOUNT": (
+        rf"{START}(?-i:[A-Z]{{2}}\d\d(?: ?[A-Z0-9]{{4}}){{3,7}}(?: ?\d{{1,3}})?){END}",  # IBAN
+        rf"{START}(?:{ACCOUNT_WORDS}){NUMBER_WORD}{LINK}(\d{{2,6}}(?: \d{{2,6}}){{1,5}}){END}",
+        rf"{START}(?:{ACCOUNT_WORDS}){NUMBER_WORD}{LINK}({CODE}){END}{NOT_A_QUANTITY}",
+        rf"{NOT_IN_A_NUMBER}\d{{3}}-\d\d-\d{{4}}{END}",
+        rf"{START}(?:acc|acct|cus|cust|usr)(?:[-_][a-z]{{0,12}})?\d[a-z0-9-]{{1,40}}\w{END}",
+    ),
+    "PHONE": (
+        rf"{START}\+\d{{1,3}}(?:[ .-]?\(?\d\)?){{7,12}}{END}",
+        rf"{NOT_IN_A_NUMBER}(?:1[ .-]?)?(?:\(\d{{3}}\) ?|\d{{3}}[ .-])\d{{3,4}}[ .-]\d{{4}}{END}",
+        rf"{NOT_IN_A_NUMBER}(?!\d\d[./-]\d\d[./-]\d\d{END}|\d\d[./-]\d\d[./-]20\d\d)"
+        rf"\(?0[1-9](?:\)?[ ./-]?\d){{7,10}}{END}",
+        rf"\b(?:phone|mobile|cell|tel|call|text)(?: me| number)?(?: at| on)?{LINK}"
+        rf"(\d{{3,5}}[ .-]?\d{{4,7}}){END}",
+    ),
+    "NUMBER": (
+        rf"{NOT_IN_A_NUMBER}\d{{9,}}{END}(?![.,]\d)",
+        rf"{START}(?-i:[A-Z]-\d{{4,}}|(?!ISO|IEC|USD|EUR)[A-Z]{{1,4}}-?\d{{5,}})(?:-\d+)*{END}",
+    ),
+    "NAME": (rf"\b(?:my name is|(?:mr|mrs|ms|dr)\.?) ({CAPITALISED}(?: {CAPITALISED}){{0,2}})",),
+}
+SHAPES = [(kind, re.compile(rule, re.IGNORECASE)) for kind in RULES for rule in RULES[kind]]
+
+PEOPLE = "user|customer|client|member|patient|guest|passenger|recipient|sender|contact|holder|owner"
+FIELDS = [
+    (kind, re.compile(f"(?:.*_)?(?:{names})"))
+    for kind, names in (
+        ("NAME", rf"(?:first|last|middle|full|given|family|sur|nick|display|{PEOPLE})_?name"),
+        ("EMAIL", "e_?mail(?:_address)?"),
+        ("PHONE", "(?:tele)?phone(?:_number|_no)?|mobile(?:_number)?"),
+        ("CARD", "card_(?:number|no)|last_?(?:four|4)|cvv"),
+        ("KEY", "api_?key|password|secret|(?:access|auth|refresh)_token|authorization"),
+        ("ORDER", f"(?:{ORDER_WORDS})_?(?:id|number|no|ref|reference|code)s?|order"),
+        ("ACCOUNT", f"(?:{ACCOUNT_WORDS})_?(?:id|number|no)s?|account|iban|ssn"),
+        ("ADDRESS", "address(?:_?line)?_?\\d?|street|zip(?:_code)?|post(?:al)?_?code"),
+    )
+]
+PERSON = re.compile(f"(?:.*_)?(?:{PEOPLE}|profile|person|billing|shipping|author)s?")
+BESIDE_A_NAME = re.compile(r"(?:.*_)?(?:e_?mail|phone|address|dob|birth\w*|(?:user|customer)_id)")
+SHORTEST_VALUE, LONGEST_VALUE = 3, 200
+
+
+def shaped(text: str) -> Iterator[tuple[int, int, str]]:
+    """The start, end and kind of everything in a text that looks personal."""
+    for kind, pattern in SHAPES:
+        for match in pattern.finditer(text):
+            yield *match.span(pattern.groups), kind
+
+
+def revealed(value: Any, field: str = "") -> Iterator[tuple[str, str]]:
+    """The kind and text of everything that a value, at any depth, shows to be personal."""
+    value = json_or_text(value)
+    if isinstance(value, dict):
+        fields = {plain_name(str(key)): item for key, item in value.items()}
+        is_person = PERSON.fullmatch(field) or any(map(BESIDE_A_NAME.fullmatch, fields))
+        is_person = is_person or field in ("metadata", "input", "name")
+        for name, item in fields.items():
+            is_their_name = is_person and name in ("name", "first", "last")
+            yield from revealed(item, "full_name" if is_their_name else name)
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            yield from revealed(item, field)
+    elif isinstance(value, (str, int)) and not isinstance(value, bool):
+        text = str(value)
+        yield from ((kind, text[start:end]) for start, end, kind in shaped(text))
+        if kind := _kind_of(field, text.strip()):
+            yield kind, text.strip()
+
+
+def _kind_of(field: str, text: str) -> str | None:
+    kind = next((kind for kind, names in FIELDS if names.fullmatch(field)), None)
+    if (
+        kind is None
+        and PERSON.fullmatch(field)
+        and re.fullmatch(f"(?:{CAPITALISED} ?){{1,3}}", text)
+    ):
+        kind = "NAME"
+    if kind == "ORDER" and not any(map(str.isdigit, text)) and not text.isupper():
+        return None  # as in "order": "descending"
+    if kind == "NAME" and "@" in text:
+        return None
+    shortest = 2 if kind == "NAME" else SHORTEST_VALUE
+    return kind if shortest <= len(text) <= LONGEST_VALUE else None
