@@ -30,6 +30,7 @@ BLOCK_FIELDS = {
     "thinking": {"thinking", "signature"},
     "redacted_thinking": {"data"},
     "tool_use": {"id", "name", "input", "caller"},
+    "server_tool_use": {"id", "name", "input", "caller"},
     "tool_result": {"tool_use_id", "content", "is_error"},
 }
 TOOL_FIELDS = {"name", "description", "input_schema", "strict", "cache_control"}

@@ -61,5 +61,5 @@ def test_tools_run_on_workers_while_the_driver_holds_the_budget(client, api):
 
 
 def test_something_else_as_an_executor_is_refused():
-    with pytest.raises(wb.InputError, match="distributed.Client"):
+    with pytest.raises(wb.InputError, match="synchronous distributed"):
         wb.run(yes_cases(1), wb.Variant("a", task=str), executor=Path())

@@ -89,8 +89,10 @@ def test_an_experiment_file_as_people_type_it(monkeypatch):
     Path("p.txt").write_bytes(b"\xef\xbb\xbfBe brief.\r\nBe kind.\r\n")
     Path("e.yaml").write_text(
         "Cases:\n  - {input: hi, expected: no}\nBudget USD: 2\nChecks:\nBaseline: b\nVariants:\n"
-        "  - {Name: a, Model: m, System file: p.txt, Max tokens: 9}\n  - {name: b, like: a, model: n}\n"
-        "  - {name: c, url: 'http://127.0.0.1:9', headers: {Authorization: 'Bearer ${AGENT_TOKEN}'}}\n"
+        "  - {Name: a, Model: m, System file: p.txt, Max tokens: 9}\n"
+        "  - {name: b, like: a, model: n}\n"
+        "  - {name: c, url: 'http://127.0.0.1:9',\n"
+        "     headers: {Authorization: 'Bearer ${AGENT_TOKEN}'}}\n"
     )
     loaded = wb.load_experiment("e.yaml")
     b, _, c = loaded.variants
@@ -160,5 +162,6 @@ def test_init_lays_out_a_project_and_overwrites_nothing():
 
 
 def test_help_and_import_load_nothing_heavy():
-    script = "import sys, workbench.cli; print({'numpy', 'pydantic', 'anthropic', 'rich'} & set(sys.modules))"
+    heavy = {"numpy", "pydantic", "anthropic", "rich"}
+    script = f"import sys, workbench.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

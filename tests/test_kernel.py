@@ -45,7 +45,7 @@ def test_compare_works_twice_and_patches_nothing():
 import asyncio, workbench as wb
 def internals():
     loop = asyncio.get_running_loop()
-    return asyncio.run, asyncio.Task, type(loop).run_until_complete, loop, asyncio.get_event_loop_policy()
+    return asyncio.run, asyncio.Task, type(loop).run_until_complete, loop
 before = internals()
 async def agent(case):
     await asyncio.sleep(0.3)

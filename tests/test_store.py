@@ -31,7 +31,7 @@ def test_plain_sql_gives_the_cards_pass_rate_and_keeps_retests_apart():
     rates = dict(sql("SELECT variant, avg(passed) FROM results WHERE run_id = 'n' GROUP BY 1"))
     assert rates == {"old": 1, "new": pytest.approx(figures(result)["pass_rate"])}
     assert sql(
-        "SELECT DISTINCT case_id, graded_by, reason FROM results WHERE case_id = 'c0' AND NOT passed"
+        "SELECT DISTINCT case_id, graded_by, reason FROM results WHERE outcome = 'failed'"
     ) == [("c0", "code", "expected: wanted 'yes', got 'no'")]
     retests = sql("SELECT count(*) FROM all_grades WHERE purpose = 'retest' AND variant = 'new'")
     assert retests == [(figures(result)["retests"],)] != [(0,)]

@@ -1,14 +1,11 @@
 """The gateway alone against the load server: python -m tests.benchmarks.pacing [SCENARIO ...]"""
 
 import asyncio
-import json
 import os
-import subprocess
 import sys
 import time
-from pathlib import Path
-from urllib.request import urlopen
 
+from tests.benchmarks.serving import load_server
 from workbench.models.budget import Budget
 from workbench.models.calls import Meter
 from workbench.models.gateway import Gateway
@@ -57,16 +54,10 @@ async def drive(calls, concurrency):
 
 def measure(name):
     calls, concurrency, options = SCENARIOS[name]
-    command = [sys.executable, Path(__file__).with_name("load_server.py"), "--port=0"]
-    command += [f"--{option}={value}" for option, value in options.items()]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().strip()
-            os.environ.update(ANTHROPIC_BASE_URL=url, ANTHROPIC_API_KEY="dummy-key-for-benchmarks")
-            seconds, cpu, lost = asyncio.run(drive(calls, concurrency))
-            stats = json.load(urlopen(f"{url}/stats"))
-        finally:
-            server.kill()
+    with load_server(**options) as server:
+        os.environ.update(server.environment)
+        seconds, cpu, lost = asyncio.run(drive(calls, concurrency))
+        stats = server.stats()
     line = f"{name:14} {calls:5} calls {seconds:5.1f} s  {cpu / calls * 1000:.2f} CPU ms a call"
     line += f"  {stats['status_429']} refused  {lost} lost"
     if rate := options.get("rpm", 0) / 60:
