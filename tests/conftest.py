@@ -13,13 +13,14 @@ REPOSITORY = Path(__file__).parent.parent
 CLOSED_PORT = "http://127.0.0.1:9"
 DUMMY_KEY = "sk-ant-dummy-key-for-tests"
 
-os.environ.update(
-    HF_HUB_DISABLE_TELEMETRY="1",
-    PHOENIX_TELEMETRY_ENABLED="false",
-    ANTHROPIC_OPEN_TELEMETRY="false",
-    DO_NOT_TRACK="1",
-    OPENBLAS_NUM_THREADS="1",
-)
+QUIET = {
+    "ANTHROPIC_OPEN_TELEMETRY": "false",
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "PHOENIX_DISCOVER_CONFIG": "false",
+    "PHOENIX_TELEMETRY_ENABLED": "false",
+}
+os.environ.update(QUIET, OPENBLAS_NUM_THREADS="1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -35,9 +36,10 @@ def isolated(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if request.node.get_closest_marker("live"):
         return
-    for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_")) and name != "ANTHROPIC_OPEN_TELEMETRY":
+    for name in os.environ.keys() - QUIET.keys():
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "PHOENIX_", "LANGFUSE_", "OTEL_")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("PHOENIX_COLLECTOR_ENDPOINT", CLOSED_PORT)
     monkeypatch.setenv("ANTHROPIC_CONFIG_DIR", str(tmp_path / "no-profiles"))
     for provider in ("ANTHROPIC", "OPENAI"):
         monkeypatch.setenv(f"{provider}_BASE_URL", CLOSED_PORT)

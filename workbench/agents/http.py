@@ -38,8 +38,8 @@ class HttpAgent(OwnAgent):
     def check(self, case: Case) -> None:
         if case.later_turns:
             raise InputError(
-                f"{case.label}: an HTTP agent is sent one input, so it cannot be given later_turns. "
-                "Call it from a task= function, or drop them."
+                f"{case.label}: an HTTP agent is sent one input, so it cannot be given "
+                "later_turns. Call it from a task= function, or drop them."
             )
 
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:

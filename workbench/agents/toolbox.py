@@ -35,7 +35,7 @@ class Toolbox:
             if count > 1
         )
         refuse(
-            f"variant {variant.name!r}: the tool {name!r} takes a wb.State. Add a setup= to make it."
+            f"variant {variant.name!r}: the tool {name!r} takes a wb.State. Add a setup=."
             for name, tool in self._functions.items()
             if tool.state_parameters and not variant.setup
         )

@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from workbench.cli import projects, studies
+from workbench.cli import history, judges, projects, reports, studies, traces
 from workbench.cli.output import WRONG_CALL, complain
 from workbench.records.errors import WorkbenchError
 
@@ -21,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for group in (studies, projects):
+for group in (projects, studies, judges, reports, history, traces):
     app.add_typer(group.commands)
 
 

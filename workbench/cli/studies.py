@@ -95,7 +95,7 @@ def analyze(
 @commands.command()
 def show(
     name: Annotated[str, Argument(help="The name of a stored run.")],
-    against: Annotated[str | None, Option(help="A stored run to take as the baseline.")] = None,
+    against: Annotated[str | None, Option(help="The baseline: a stored run, or 'pinned'.")] = None,
     store: StoreFile = None,
     as_json: AsJson = False,
     html: HtmlFile = None,

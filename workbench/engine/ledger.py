@@ -44,6 +44,11 @@ class Ledger:
     def __init__(self, store: Store, setup: Setup, blank: RunRecord, reopen: str | None) -> None:
         """`reopen` is the id of a finished run that is to be added to rather than repeated."""
         self.store, self._setup = store, setup
+        self._exporter = None
+        if project := setup.options.trace:
+            from workbench.tracing.exporter import Exporter  # aiohttp is slow to import
+
+            self._exporter = Exporter(project, setup.redact)
         name, earlier = blank.name, latest_run(store, blank.name)
         if earlier and self._continues(earlier, blank, reopen):
             self.run_id, started_at = earlier.id, earlier.started_at
@@ -86,12 +91,15 @@ class Ledger:
     ) -> Trial:
         """Commit a new trial, and its grades if they are all in. Returns it as it is stored."""
         trial = self._setup.redact.trial(trial)
+        trial = self._exporter.linked(trial) if self._exporter else trial
         with self.store.transaction() as writer:
             trial = replace(trial, id=queries.insert_trial(writer, self.run_id, key, trial))
             self.journal.delete_within(writer, f"{journal_key}/")
             if grades is not None:
                 queries.insert_grades(writer, trial.id or 0, grades)
                 queries.insert_outcomes(writer, self.run_id, [(trial, grades)])
+        if self._exporter and grades is not None:
+            self._exporter.send([trial], self.record)
         return trial
 
     def save_grade(self, trial_id: int, grader: str, grade: Grade, journal_key: str) -> None:
@@ -104,6 +112,8 @@ class Ledger:
         """Make stored trials, whose grades are stored too, part of this run."""
         with self.store.transaction() as writer:
             queries.insert_outcomes(writer, self.run_id, graded)
+        if self._exporter:
+            self._exporter.send([trial for trial, _ in graded], self.record)
 
 
 def _unused_id(store: Store, name: str, earlier: EarlierRun | None) -> str:

@@ -29,6 +29,8 @@ from workbench.views.wording import count, money
 # What is assumed until the store has trials of the same agent.
 ANSWER_TOKENS, VERDICT_TOKENS, TOOL_CALL_TOKENS, TOOL_RESULT_TOKENS = 250, 120, 100, 150
 CALLS_WITH_TOOLS = 3
+# About how often a regression check sees a healthy case pass before it lets the case go.
+PASSES_TO_CLEAR = 3
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Estimate:
 
     @property
     def total_usd(self) -> float | None:
-        return _sum([self.cost_usd, self.judge_cost_usd])
+        return total_cost([self.cost_usd, self.judge_cost_usd])
 
     def to_dict(self) -> dict[str, Any]:
         return {**jsonable(self), "total_usd": self.total_usd}
@@ -91,9 +93,9 @@ def estimate_design(design: Design) -> Estimate:
         trials=len(missing),
         stored=len(slots) - len(missing),
         calls=round(sum(calls for calls, _ in agents)),
-        cost_usd=_sum([cost for _, cost in agents]),
+        cost_usd=total_cost([cost for _, cost in agents]),
         judge_calls=len(judges),
-        judge_cost_usd=_sum(judges),
+        judge_cost_usd=total_cost(judges),
         caveat=_caveat(design),
     )
 
@@ -101,12 +103,19 @@ def estimate_design(design: Design) -> Estimate:
 def _certain_slots(design: Design) -> Iterator[Slot]:
     cases, was_passing = split_cases(design.cases)
     if design.study == "regressions":
-        yield from (Slot(case, design.variants[1], 1) for case in cases)
+        candidate = design.variants[1]
+        yield from (Slot(case, candidate, 1) for case in cases)
+        yield from (
+            Slot(c, candidate, n, "retest") for c in cases for n in range(1, PASSES_TO_CLEAR)
+        )
     else:
         chosen = design.options.trials
         numbers = range(1, 1 + (chosen if isinstance(chosen, int) else most_trials(len(cases))))
         yield from (Slot(c, v, n) for c in cases for v in design.variants for n in numbers)
-    yield from (Slot(c, v, 1, "retest") for c in was_passing for v in design.variants[1:])
+    checks = range(1, 1 + PASSES_TO_CLEAR)
+    yield from (
+        Slot(c, v, n, "retest") for c in was_passing for v in design.variants[1:] for n in checks
+    )
 
 
 def _caveat(design: Design) -> str:
@@ -128,7 +137,7 @@ def _assumed(agent: Agent, case: Case, prices: Prices, batch: bool) -> tuple[flo
     outputs = [*[TOOL_CALL_TOKENS] * (calls - 1), min(ANSWER_TOKENS, request["max_tokens"])]
     prompt, growth = prices.input_tokens(request), TOOL_CALL_TOKENS + TOOL_RESULT_TOKENS
     turns = [Usage(prompt + turn * growth, output) for turn, output in enumerate(outputs)]
-    return calls, _sum([prices.cost(request["model"], usage, batch=batch) for usage in turns])
+    return calls, total_cost([prices.cost(request["model"], usage, batch=batch) for usage in turns])
 
 
 def _verdict_costs(setup: Setup, case: Case, prices: Prices) -> list[float | None]:
@@ -144,7 +153,7 @@ def _verdict_costs(setup: Setup, case: Case, prices: Prices) -> list[float | Non
     ]
 
 
-def _sum(costs: list[float | None]) -> float | None:
+def total_cost(costs: list[float | None]) -> float | None:
     return None if None in costs else sum(filter(None, costs), 0.0)
 
 

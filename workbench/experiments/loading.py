@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from workbench.analysis.findings import analyze
+from workbench.experiments.baselines import PINNED, pinned_record
 from workbench.experiments.reanalysis import AnalysisOptions, joined, narrowed
 from workbench.experiments.results import Comparison, Result, Run, result_of
+from workbench.experiments.run_judges import with_current_standing
 from workbench.formats.trials import read_trials
 from workbench.project import StrPath
 from workbench.records.run import RunRecord
@@ -35,8 +37,13 @@ def compare_runs(
     store: StrPath | None = None,
     **options: Unpack[AnalysisOptions],
 ) -> Comparison:
-    """Compare two results, or two stored runs by name. Of a comparison, its candidate is taken."""
-    record = joined(_record(baseline, store), _record(candidate, store))
+    """Compare two results, or two stored runs by name. Of a comparison, its candidate is taken.
+
+    The baseline "pinned" is the run that is pinned for the candidate's suite.
+    """
+    after = _record(candidate, store)
+    before = pinned_record(after, store) if baseline == PINNED else _record(baseline, store)
+    record = joined(before, after)
     record = narrowed(record, record.variants[0].name, (), options)
     return Comparison(analyze(record, options.get("label")))
 
@@ -45,4 +52,4 @@ def _record(run: Result | str, store: StrPath | None) -> RunRecord:
     if isinstance(run, Result):
         return run.record
     with Store(store, create=False) as opened:
-        return read_run(opened, resolve_run(opened, run))
+        return with_current_standing(read_run(opened, resolve_run(opened, run)))

@@ -119,6 +119,15 @@ class Result:
         """The card and the cases that need a look, fit for a pull request."""
         return render_markdown(self.findings)
 
+    def to_phoenix(self, dataset: str | None = None) -> str:
+        """Publish the cases, the traces and one experiment a variant. Returns the page's address.
+
+        It runs nothing, and doing it again changes nothing. The dataset is named after the run.
+        """
+        from workbench.experiments.services import Phoenix  # which imports this module
+
+        return Phoenix().publish(self, dataset)
+
     def _repr_html_(self) -> str:
         return render_fragment(self.findings)
 

@@ -42,6 +42,7 @@ class OptionArguments(TypedDict, total=False):
     retest: bool
     check_passing: bool
     label: Callable[[str], Any] | None
+    trace: bool | str
     progress: bool
 
 
@@ -67,6 +68,7 @@ class Options(BaseModel):
     retest: bool = True
     check_passing: bool = True
     label: Callable[[str], Any] | None = None
+    trace: bool | str = False
     progress: bool = True
 
     def __init__(self, **options: Any) -> None:

@@ -99,7 +99,7 @@ def read_run_trials(store: Store, run_id: str) -> list[Trial]:
         fields, grades = stored[trial_id]
         used = tuple(grades[grader] for grader in json.loads(graders))
         trials.append(Trial(**fields, grades=used, purpose=purpose))
-    return trials
+    return sorted(trials, key=lambda trial: trial.number)
 
 
 def count_history(

@@ -89,7 +89,8 @@ def _figure_table(card: Card) -> str:
 def _fact_list(card: Card) -> str:
     facts = [*card.facts, (f"gate {card.gate}", card.gate_reasons)]
     return "\n".join(
-        f"- **{label.capitalize()}**{': ' if lines else ''}{'<br>'.join(map(escape_markdown, lines))}"
+        f"- **{label.capitalize()}**{': ' if lines else ''}"
+        + "<br>".join(map(escape_markdown, lines))
         for label, lines in facts
     )
 
