@@ -123,3 +123,15 @@ def posted_alerts(store: Store) -> set[str]:
 def add_posted_alerts(store: Store, keys: Iterable[str]) -> None:
     with store.transaction() as writer:
         writer.executemany("INSERT OR IGNORE INTO posted_alerts VALUES (?)", zip(keys))
+
+
+def grader_keys(store: Store, run_id: str) -> dict[str, set[str]]:
+    """By case id, the fingerprints of the graders that a run used."""
+    keys = defaultdict(set)
+    for case_id, key in store.query(
+        "SELECT DISTINCT t.case_id, used.value FROM outcomes o JOIN trials t ON t.id = o.trial_id,"
+        " json_each(o.graders) used WHERE o.run_id = ?",
+        [run_id],
+    ):
+        keys[case_id].add(key)
+    return keys

@@ -16,7 +16,7 @@ from workbench.records.trial import Commit
 from workbench.views.charts import MOST_SERIES, trend_chart
 from workbench.views.html import scoped, styles
 from workbench.views.templating import macros
-from workbench.views.text import _escape as escape_markdown
+from workbench.views.text import escape_markdown
 from workbench.views.wording import count, listed, money, one_line, percent, visible
 
 LATEST_RUNS = 10
@@ -85,7 +85,7 @@ def render_page(trend: Trend) -> str:
 
 def render_body(trend: Trend) -> Markup:
     numbers = list(dict.fromkeys(point.suite for point in reversed(trend.points)))
-    alerts = sorted(trend.alerts[::-1], key=lambda alert: alert.ended is not None)
+    alerts = sorted(trend.alerts, key=lambda alert: alert.ended is None)[::-1]
     unseen = [
         f"{count(number, noun)} not shown here; to_frame() and alerts() have them all."
         for noun, number in (

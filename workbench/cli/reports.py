@@ -1,0 +1,149 @@
+"""`report`, `schedule` and `hook`."""
+
+from __future__ import annotations
+
+import shlex
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+from typer.core import TyperCommand
+
+from workbench.cli.output import AsJson, complain, print_json
+from workbench.project import locate, project_root
+from workbench.records.errors import InputError
+
+commands = typer.Typer()
+DEFAULT_TIMEOUT_S = 4 * 3600
+
+Notebook = Annotated[Path, Argument(help="Any Python notebook.")]
+OutFolder = Annotated[
+    Path | None, Option("--out", help="The folder for reports. By default, reports/.")
+]
+Values = Annotated[
+    list[str] | None,
+    Option("-p", "--parameter", metavar="NAME VALUE", help="Set a parameter. Repeatable."),
+]
+ValuesFile = Annotated[
+    Path | None, Option("-f", "--parameters-file", help="Parameters in YAML or JSON.")
+]
+
+
+class Scheduler(StrEnum):
+    systemd = "systemd"
+    cron = "cron"
+    github = "github"
+
+
+class TakesPairs(TyperCommand):
+    """Joins `-p NAME VALUE` into one word, as typer has no repeatable option of two."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words, joined = iter(args), []
+        for word in words:
+            if word not in ("-p", "--parameter"):
+                joined.append(word)
+                continue
+            name = next(words, "")
+            value = [] if "=" in name else [next(words, None)]
+            if None in value:
+                raise InputError(f"-p {name} has no value. Write -p NAME VALUE.")
+            joined.append("=".join(["--parameter", name, *map(str, value)]))
+        return super().parse_args(ctx, joined)
+
+
+def _pairs(values: list[str] | None) -> dict[str, str]:
+    return dict(pair.partition("=")[::2] for pair in values or ())
+
+
+@commands.command(cls=TakesPairs)
+def report(
+    notebook: Notebook,
+    out: OutFolder = None,
+    values: Values = None,
+    values_file: ValuesFile = None,
+    timeout: Annotated[
+        float, Option(min=1, help="Seconds for the whole notebook.")
+    ] = DEFAULT_TIMEOUT_S,
+    show_code: Annotated[bool, Option("--show-code", help="Put the code on the page.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a notebook, and write it as an offline page with JSON and Markdown summaries."""
+    from workbench.reporting.page import HEADLINES
+    from workbench.reporting.parameters import read_values
+    from workbench.reporting.report import make_report
+    from workbench.views.wording import visible
+
+    made = make_report(
+        locate(notebook),
+        read_values(values_file) | _pairs(values),
+        (out or project_root() / "reports").expanduser(),
+        timeout_s=timeout,
+        show_code=show_code,
+    )
+    summary = made.summary
+    if as_json:
+        print_json(summary)
+    else:
+        print(visible(summary["message"] or f"{HEADLINES[summary['status']][1]}."))
+    complain(f"Report: {made.page}")
+    complain(f"Index: {made.index}" if made.index else "index.html is not ours, so it was left.")
+    raise typer.Exit(summary["exit_code"])
+
+
+@commands.command(cls=TakesPairs)
+def schedule(
+    notebook: Notebook,
+    scheduler: Annotated[Scheduler, Option("--for", help="What runs it.")] = Scheduler.systemd,
+    at: Annotated[str, Option(help="The time of day: local, or UTC on GitHub.")] = "02:30",
+    to: Annotated[
+        Path | None, Option(help="Where to write. By default, schedules/ or .github/workflows/.")
+    ] = None,
+    out: OutFolder = None,
+    values: Values = None,
+    values_file: ValuesFile = None,
+    force: Annotated[bool, Option("--force", help="Replace files that differ.")] = False,
+) -> None:
+    """Write a systemd timer, a cron line or a GitHub workflow that makes a report every day."""
+    from workbench.reporting import schedule as files
+
+    root = project_root()
+    given = locate(values_file) if values_file else None
+    job = files.Job(root, locate(notebook), out or root / "reports", _pairs(values), given, at)
+    keys = f"Put ANTHROPIC_API_KEY=... in ~/{files.KEYS_FILE}."
+    if scheduler == Scheduler.cron:
+        line = files.cron_line(job)
+        if to:
+            files.write_files({f"workbench-{job.slug}.cron": f"{line}\n"}, to, force=force)
+        print(line)
+        return complain(f"Add this line with crontab -e. {keys}")
+    if scheduler == Scheduler.github:
+        written = files.write_files(
+            files.github(job), to or root / ".github/workflows", force=force
+        )
+        advice = (
+            "Commit it, and add ANTHROPIC_API_KEY to the repository's secrets. Check that its "
+            "pip step installs the workbench."
+        )
+    else:
+        written = files.write_files(files.systemd(job), to or root / "schedules", force=force)
+        service, timer = (shlex.quote(str(path.resolve())) for path in written)
+        advice = (
+            f"{keys} Then, to start it:\n  systemctl --user link {service}\n"
+            f"  systemctl --user enable --now {timer}\n  loginctl enable-linger"
+        )
+    print("\n".join(map(str, written)))
+    return complain(advice)
+
+
+@commands.command()
+def hook(
+    experiment: Annotated[Path, Argument(help="A YAML file of cases, variants and checks.")],
+    tag: Annotated[str, Option(help="The cases to run before a push.")] = "smoke",
+) -> None:
+    """Install a pre-push hook that runs the smoke tests. It never overwrites another hook."""
+    from workbench.reporting.hook import install_hook
+
+    print(f"Installed {install_hook(locate(experiment), tag)}")

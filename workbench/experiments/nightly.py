@@ -1,0 +1,151 @@
+"""A scheduled check: fresh trials of today's agent, held to the pinned baseline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Unpack
+
+from workbench.agents import make_agent
+from workbench.analysis.findings import analyze
+from workbench.analysis.tally import Side
+from workbench.engine.ledger import made_up_name
+from workbench.experiments.baselines import Baseline, pinned_run, read_baseline, rebuilt
+from workbench.experiments.reanalysis import joined
+from workbench.experiments.recheck import Dips
+from workbench.experiments.results import Comparison, Run
+from workbench.experiments.studies import design_study
+from workbench.experiments.study import Design, Running
+from workbench.records.case import Case
+from workbench.records.errors import FatalError
+from workbench.records.findings import Findings
+from workbench.records.gate import OVERALL
+from workbench.records.options import OptionArguments, Options
+from workbench.records.run import Claim, RunRecord
+from workbench.records.variant import Variant
+from workbench.store.database import Store
+from workbench.store.history import add_night, add_pin, grader_keys
+from workbench.store.runs import latest_run
+
+MOST_ERRORS_IN_A_BASELINE = 0.1
+
+
+def nightly(
+    cases: Iterable[Case], variant: Variant, **options: Unpack[OptionArguments]
+) -> Run | Comparison:
+    """Run the suite afresh, compare it with the pinned baseline, and retest what dipped.
+
+    The first night passes, and is pinned. A `name` resumes an unfinished night, but never replays
+    a finished one.
+    """
+    design = design_study("run", cases, [variant], Options(**options))
+    settings = design.options
+    fresh = settings.model_copy(update={"name": _name(settings)})
+    tonight = Running(replace(design, options=fresh)).wait().record
+    run_id = tonight.run_id or tonight.name
+    with Store(settings.store) as store:
+        pinned = pinned_run(store, tonight.cases.values(), variant.name)
+        if pinned is None:
+            findings = _first_night(store, tonight, settings)
+            add_night(store, run_id, None, findings.gate, [])
+            return Run(findings)
+        baseline = read_baseline(store, pinned, {case.id: case for case in design.cases})
+        graders = grader_keys(store, run_id)
+        regraded = {c for c, known in baseline.stored.items() if graders[c] - known.graders}
+        dips = Dips(baseline.stored, Side(tonight.trials).verdicts, regraded)
+        result = Comparison(_compared(design, tonight, baseline, dips))
+        add_night(store, run_id, pinned, result.gate, result.regressed)
+    return result
+
+
+def _name(options: Options) -> str:
+    if options.name is not None:
+        with Store(options.store) as store:
+            earlier = latest_run(store, options.name)
+        if earlier is None or not earlier.finished:
+            return options.name
+    return f"{options.name or 'nightly'}-{made_up_name()}"
+
+
+def _first_night(store: Store, tonight: RunRecord, options: Options) -> Findings:
+    """Nothing can have regressed yet, so only the gate's own rules can fail it."""
+    findings = analyze(
+        replace(tonight, rules={OVERALL: "advisory", **tonight.rules}), options.label
+    )
+    ((name, summary),) = findings.variants.items()
+    if tonight.stopped or summary.errors > MOST_ERRORS_IN_A_BASELINE * summary.trials:
+        flaw = "it is unfinished" if tonight.stopped else "too many trials ended in an error"
+    elif not summary.passed:
+        flaw = "no trial passed, so nothing could ever regress"
+    else:
+        add_pin(store, tonight.run_id or tonight.name, name, by_user=False)
+        note = "There was no baseline to compare with, so this run is now pinned as the baseline."
+        return replace(findings, record=replace(findings.record, notes=[*tonight.notes, note]))
+    reasons = [*findings.gate_reasons, f"this run cannot serve as the first baseline: {flaw}"]
+    gate = findings.gate if findings.gate == "fail" else "undecided"
+    return replace(findings, gate=gate, gate_reasons=reasons)
+
+
+def _compared(design: Design, tonight: RunRecord, baseline: Baseline, dips: Dips) -> Findings:
+    today, pinned = design.variants[0], baseline.record
+    old = replace(pinned.variants[-1], name=f"{today.name} (pinned)")
+    trials = [replace(trial, variant=old.name, replayed=True) for trial in pinned.trials]
+    record = joined(replace(pinned, variants=[old], trials=trials), tonight)
+    record = replace(
+        record,
+        name=tonight.name,
+        run_id=tonight.run_id,
+        spent_usd=tonight.spent_usd,
+        budget_usd=tonight.budget_usd,
+        notes=[f"The baseline is the run {pinned.run_id}.", *record.notes, *tonight.notes],
+    )
+    if dips.regraded:
+        note = "The graders have changed since, so pin a new baseline if they are here to stay."
+        record = replace(record, notes=[*record.notes, note])
+    claims: dict[str, Claim] = dict.fromkeys(dips.counts(), "suspect")
+    if claims and design.options.retest and not tonight.stopped:
+        retests = _retests(design, tonight, dips, rebuilt(old.settings, today, old.name))
+        claims |= retests.claims.get(today.name, {})
+        record = _with_retests(record, retests)
+    # What dipped below the pinned run, but not below the nights that matched it, is noise.
+    failed = [case_id for case_id, verdicts in dips.tonight.items() if False in verdicts]
+    before = Side(trials).verdicts
+    noise = [c for c in failed if _rate(dips.tonight[c]) < _rate(before.get(c, ()))]
+    claims = {**dict.fromkeys(noise, "cleared"), **claims}
+    findings = analyze(replace(record, claims={today.name: claims}), design.options.label)
+    # A night asks whether anything broke, so it needs no advice on proving a gain.
+    return replace(findings, comparisons=[replace(findings.comparisons[0], plan=None)])
+
+
+def _rate(verdicts: Iterable[bool | None]) -> float:
+    graded = [verdict for verdict in verdicts if verdict is not None]
+    return sum(graded) / max(1, len(graded))
+
+
+def _retests(design: Design, tonight: RunRecord, dips: Dips, old: Variant | None) -> RunRecord:
+    """A run of their own, on what is left of the budget, so that the night's trend is not hit."""
+    today = design.variants[0]
+    changes: dict[str, object] = {"name": f"{tonight.name}-retests"}
+    is_capped = design.options.budget_usd is not None or today.model is not None
+    if is_capped and tonight.budget_usd is not None and tonight.spent_usd is not None:
+        changes["budget_usd"] = max(0.0, tonight.budget_usd - tonight.spent_usd)
+    alone = replace(design, options=design.options.model_copy(update=changes), procedure=dips)
+    is_other = old and make_agent(old).info.fingerprint != tonight.variants[0].fingerprint
+    if old and (is_other or dips.regraded):
+        try:
+            return Running(replace(alone, study="regressions", variants=[old, today])).wait().record
+        except FatalError:
+            pass  # Its model may have been retired. Any other fault will be met again below.
+    return Running(alone).wait().record
+
+
+def _with_retests(record: RunRecord, retests: RunRecord) -> RunRecord:
+    spent = [record.spent_usd, retests.spent_usd]
+    return replace(
+        record,
+        trials=[*record.trials, *retests.trials],
+        notes=[*record.notes, *retests.notes],
+        stopped=retests.stopped,
+        missing=retests.missing,
+        spent_usd=None if None in spent else sum(filter(None, spent)),
+    )

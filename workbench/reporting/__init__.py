@@ -1,0 +1,1 @@
+"""Notebooks as reports, and the timers, workflows and hooks that run them."""

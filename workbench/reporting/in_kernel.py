@@ -1,0 +1,62 @@
+"""An IPython extension that tells `workbench report` which results its notebook made.
+
+It writes after every cell, so that what was found outlives the kernel.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+FILE_VARIABLE = "WORKBENCH_REPORT_FINDINGS"
+KINDS = {"workbench.experiments.results": "Result", "workbench.experiments.history": "History"}
+
+
+def load_ipython_extension(shell: Any) -> None:
+    watcher = _Watcher(shell.user_ns, Path(os.environ.pop(FILE_VARIABLE)))
+    shell.events.register("post_run_cell", watcher.after_cell)
+
+
+class _Watcher:
+    def __init__(self, namespace: dict[str, Any], path: Path) -> None:
+        self._namespace, self._path = namespace, path
+        self._seen: dict[int, tuple[object, dict[str, Any]]] = {}
+
+    def after_cell(self, cell: Any) -> None:
+        # A notebook that has no use for the workbench does not load it.
+        kinds = tuple(
+            getattr(sys.modules[m], name) for m, name in KINDS.items() if m in sys.modules
+        )
+        error = cell.error_in_exec
+        frames = traceback.walk_tb(error.__traceback__ if error else None)
+        asserted = [frame.f_locals.get("self") for frame, _ in frames]
+        for value in (*self._namespace.values(), *asserted):
+            if issubclass(type(value), kinds):
+                self._note(value)
+        is_gate = type(error).__name__ == "GateError"
+        found = {
+            "gate": error.gate if is_gate else None,
+            "found": [described for _, described in self._seen.values()],
+        }
+        draft = self._path.with_suffix(".draft")
+        draft.write_text(json.dumps(found), encoding="utf-8")
+        draft.replace(self._path)
+
+    def _note(self, value: Any) -> None:
+        """A result gets new findings when it is added to, and is then described again."""
+        is_result = hasattr(value, "findings")
+        content = value.findings if is_result else value
+        if self._seen.get(id(value), (None,))[0] is not content:
+            self._seen[id(value)] = (
+                content,
+                {
+                    "result": value.to_dict() if is_result else None,
+                    "alerts": [] if is_result else value.to_dict()["alerts"],
+                    "store": value.record.store if is_result else None,
+                    "markdown": value.to_markdown(),
+                },
+            )

@@ -1,0 +1,172 @@
+"""Files that run a report every day: for systemd, cron or GitHub Actions. None is installed."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from workbench.formats.files import write_text
+from workbench.records.errors import InputError, refuse
+from workbench.records.hashing import digest
+from workbench.records.secrets import Redactor
+from workbench.reporting.keys import keys_in
+from workbench.reporting.parameters import declared, read_notebook, read_values, typed
+
+KEYS_FILE = ".config/workbench/env"
+LONGEST_CRON_COMMAND = 990
+# GitHub's own expressions use the usual braces.
+TEMPLATES = Environment(
+    loader=PackageLoader("workbench.reporting"),
+    variable_start_string="<<",
+    variable_end_string=">>",
+    undefined=StrictUndefined,
+    keep_trailing_newline=True,
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A call of `workbench report`, from the project's `root`."""
+
+    root: Path
+    notebook: Path
+    out: Path
+    values: Mapping[str, str]
+    values_file: Path | None
+    at: str
+
+    def __post_init__(self) -> None:
+        typed(
+            read_values(self.values_file) | dict(self.values),
+            declared(read_notebook(self.notebook)),
+        )
+        refuse(
+            f"The parameter {name!r} holds a key, which would stand in the schedule's file. Let "
+            "the notebook read it from the environment."
+            for name, value in self.values.items()
+            if keys_in({name: value}) or Redactor()(value) != value
+        )
+        if not all(word.isprintable() for word in (str(self.root), *self.arguments)):
+            raise InputError(
+                "A path or parameter holds a line break or a control code. Rename the path, or "
+                "put the parameter in a file and pass -f."
+            )
+
+    @property
+    def time(self) -> tuple[int, int]:
+        if match := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", self.at):
+            return int(match[1]), int(match[2])
+        raise InputError(f"--at is {self.at!r}. Give a time of day, such as 02:30.")
+
+    @property
+    def slug(self) -> str:
+        return "-".join(re.findall(r"[a-z0-9]+", self.notebook.stem.lower()))[:40] or "report"
+
+    @property
+    def arguments(self) -> list[str]:
+        words = ["report", self.path(self.notebook), "--out", self.path(self.out)]
+        words += ["-f", self.path(self.values_file)] if self.values_file else []
+        return [*words, *(word for pair in self.values.items() for word in ("-p", *pair))]
+
+    def path(self, path: Path) -> str:
+        """Relative to the root where it lies below it, and never like an option."""
+        full = path.resolve()
+        text = str(full.relative_to(self.root) if full.is_relative_to(self.root) else full)
+        return f"./{text}" if text.startswith("-") else text
+
+
+def systemd(job: Job) -> dict[str, str]:
+    """Named after the project and parameters too, as all of a user's units share one folder."""
+    name = f"workbench-{job.slug}-{digest([str(job.root), job.arguments])[:6]}"
+    # systemd refuses quotes and the like in the program's own path, but not in an argument.
+    program = [] if re.fullmatch(r"[\w/.+-]+", sys.executable) else ["/usr/bin/nice", "-n0"]
+    words = [*program, sys.executable, "-m", "workbench", *job.arguments]
+    fields = {
+        "name": job.slug,
+        "root": str(job.root).replace("%", "%%"),
+        "keys": KEYS_FILE,
+        "command": " ".join(map(_systemd_word, words)),
+        "time": "{:02}:{:02}".format(*job.time),
+    }
+    return {f"{name}.{kind}": _render(f"report.{kind}", fields) for kind in ("service", "timer")}
+
+
+def _systemd_word(word: str) -> str:
+    if re.fullmatch(r"[\w/.+-]+", word):
+        return word
+    escaped = re.sub(r'["\\]', r"\\\g<0>", word)
+    return f'"{re.sub(r"[%$]", _doubled, escaped)}"'
+
+
+def _doubled(match: re.Match[str]) -> str:
+    return match[0] * 2
+
+
+def cron_line(job: Job) -> str:
+    keys = f'"$HOME/{KEYS_FILE}"'
+    words = [sys.executable, "-m", "workbench", *job.arguments]
+    command = (
+        f"set -a; [ -f {keys} ] && . {keys}; "
+        f"cd {_cron_word(str(job.root))} && {' '.join(map(_cron_word, words))}"
+    )
+    if len(command.encode()) > LONGEST_CRON_COMMAND:
+        raise InputError(
+            "The line is too long for cron. Put the parameters in a file, and pass -f."
+        )
+    hour, minute = job.time
+    return f"{minute} {hour} * * * {command}"
+
+
+def _cron_word(word: str) -> str:
+    """Cron reads % as a line break, and some crons read two backslashes as one."""
+    if "%" not in word and "\\" not in word:
+        return shlex.quote(word)
+    spelt = {"'": "'\"'\"'", "\\": "\\''", "%": "'\\%'"}
+    return f"'{''.join(spelt.get(character, character) for character in word)}'"
+
+
+def github(job: Job) -> dict[str, str]:
+    paths = filter(None, (job.notebook, job.out, job.values_file))
+    refuse(
+        f"{path} is outside the project, so a workflow would not find it. Move it in."
+        for path in paths
+        if not path.resolve().is_relative_to(job.root)
+    )
+    hour, minute = job.time
+    pyproject = job.root / "pyproject.toml"
+    is_package = pyproject.exists() and b"[project]" in pyproject.read_bytes()
+    has_requirements = (job.root / "requirements.txt").exists()
+    fields = {
+        "name": job.slug,
+        "cron": f"{minute} {hour} * * *",
+        "python": "{}.{}".format(*sys.version_info),
+        "install": "." if is_package and not has_requirements else "-r requirements.txt",
+        "command": _workflow_words(["workbench", *job.arguments]),
+        "out": _workflow_words([job.path(job.out)]),
+        "summary": _workflow_words([job.path(job.out / f"{job.notebook.stem}.md")]),
+    }
+    return {f"workbench-{job.slug}.yml": _render("workflow.yml", fields)}
+
+
+def _workflow_words(words: Sequence[str]) -> str:
+    """GitHub evaluates ${{ before the shell sees it, quoted or not."""
+    return shlex.join(words).replace("${{", "$''{{")
+
+
+def write_files(files: Mapping[str, str], folder: Path, *, force: bool) -> list[Path]:
+    refuse(
+        f"{folder / name} is there already, and differs. To replace it, add --force."
+        for name, text in files.items()
+        if not force and (folder / name).is_file() and (folder / name).read_bytes() != text.encode()
+    )
+    return [write_text(folder / name, text) for name, text in files.items()]
+
+
+def _render(template: str, fields: Mapping[str, str]) -> str:
+    return TEMPLATES.get_template(template).render(fields)
