@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import asyncio
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, TypedDict, TypeVar, Unpack
 
-from workbench.engine.sampler import MOST_IN_A_BATCH, MOST_IN_FLIGHT
+from workbench.engine.worklist import Worklist
+from workbench.graders.asking import ask
 from workbench.models.budget import Budget
 from workbench.models.calls import Meter, Reply, Request
 from workbench.models.gateway import Gateway
 from workbench.models.prices import Prices
 from workbench.project import StrPath
-from workbench.records.errors import BudgetReached, FatalError, refuse, suggest
+from workbench.records.errors import CallError, FatalError, refuse, suggest
+from workbench.records.hashing import digest
 from workbench.records.options import Options
-from workbench.records.progress import Progress
 from workbench.records.secrets import Redactor
 from workbench.store.database import IN_MEMORY, Store
 from workbench.store.journal import StoredJournal
@@ -41,7 +40,7 @@ class Consultation:
     """A gateway with a budget, and a store that keeps each paid answer."""
 
     def __init__(self, name: str, store: Store, options: Options) -> None:
-        self.name, self.store, self.options = name, store, options
+        self.store, self.options = store, options
         self.budget = Budget(options.budget_usd)
         self.redact = Redactor()
         self._journal = StoredJournal(store, f"({name})", self.redact)
@@ -52,21 +51,21 @@ class Consultation:
             batch=options.batch,
             concurrency=options.concurrency,
         )
-        self.stopped: str | None = None
-        """Why some of the work was left undone."""
+        self.work = Worklist(name, options.batch, lambda: self.spent_usd)
+        self.errors: list[str] = []
+        """Why each call that failed for good did."""
         self._has_unpriced_calls = False
-        self._done = self._total = 0
-        self._started = time.monotonic()
 
     @property
     def spent_usd(self) -> float | None:
         return None if self._has_unpriced_calls else self.budget.spent_usd
 
     @property
-    def progress(self) -> Progress:
-        done, total, elapsed = self._done, self._total, time.monotonic() - self._started
-        remaining = elapsed / done * (total - done) if done else None
-        return Progress(self.name, "asking", done, total, 0, self.spent_usd, elapsed, remaining)
+    def problems(self) -> list[str]:
+        """What was left undone, ready to print."""
+        failed = [f"{len(self.errors):,} went unanswered. The first: {e}" for e in self.errors[:1]]
+        stopped = f"{self.work.stopped} What was paid for is kept, so a second call goes on."
+        return [stopped, *failed] if self.work.stopped else failed
 
     async def call(self, request: Request) -> Reply:
         """One reply, which is not kept. Raises `CallError` or `BudgetReached`."""
@@ -88,28 +87,22 @@ class Consultation:
             write_answer(self.store, key, self.redact(answer))
         self._journal.delete(f"{key}/")
 
+    async def answer(self, request: Request, read: Callable[[str], T | None]) -> T | None:
+        """What `read` makes of the reply, kept as JSON data. None where the call failed."""
+        key = f"answers/{digest(request)}"
+        answer: T | None = self.recall(key)
+        if answer is None:
+            self.check([request])
+            try:
+                answer = await ask(self.gateway, request, Meter(key, self.options.timeout), read)
+            except CallError as error:
+                self.errors.append(self.redact(str(error)))
+            self.keep(key, answer)
+        return self.redact(answer)
+
     async def each(self, tasks: Sequence[Callable[[], Awaitable[T]]]) -> list[T | None]:
         """The tasks' results in order; None for each that the budget did not reach."""
-        results: list[T | None] = [None] * len(tasks)
-        queue = enumerate(tasks)
-        self._total += len(tasks)
-
-        async def take_turns() -> None:
-            for place, task in queue:
-                try:
-                    results[place] = await task()
-                    self._done += 1
-                except BudgetReached as reached:  # a later task may need only what is kept
-                    self.stopped = str(reached)
-
-        width = MOST_IN_A_BATCH if self.options.batch else MOST_IN_FLIGHT
-        try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(min(width, len(tasks))):
-                    workers.create_task(take_turns())
-        except ExceptionGroup as faults:
-            raise faults.exceptions[0] from None
-        return results
+        return await self.work.each(tasks)
 
 
 @asynccontextmanager

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from workbench.experiments.agreement import Agreement, agreement
 from workbench.experiments.results import Result
+from workbench.experiments.run_judges import with_current_standing
 from workbench.records.case import Case
 from workbench.records.errors import InputError, suggest
 from workbench.records.gate import OVERALL
 from workbench.records.hashing import digest
-from workbench.records.labels import HUMAN, WORDS, Label, Word, output_key
+from workbench.records.labels import HUMAN, WORDS, Label, Word, answer_key, output_key
 from workbench.records.run import RunRecord
 from workbench.records.secrets import Redactor
 from workbench.records.trial import Grade, Trial
@@ -42,7 +43,7 @@ class ReviewItem:
     def draw(self) -> str:
         """Names the trial itself, in whichever run it is graded."""
         trial = self.trial
-        return digest([trial.variant, trial.number, trial.ran_at, self.output])
+        return digest([trial.variant, trial.number, trial.ran_at or "", self.output])
 
 
 def review_queue(result: Result, *, passes: int = 10, check: str | None = None) -> list[ReviewItem]:
@@ -72,11 +73,13 @@ def save_label(
     said = Label(label, Redactor()(note))
     with store_of(result.record) as store:
         queries.write_labels(store, [label_row(item, name, HUMAN, said), *judges_rows([item])])
+    refresh_standing(result)
 
 
 def remove_label(result: Result, item: ReviewItem, *, check: str | None = None) -> None:
     with store_of(result.record) as store:
         queries.delete_label(store, item.output, check_name(result.record, check))
+    refresh_standing(result)
 
 
 def labels_of(result: Result, *, check: str | None = None) -> dict[Hashable, Label]:
@@ -93,6 +96,11 @@ def running_agreement(result: Result, *, check: str | None = None) -> Agreement 
         if label.passed is not None and (verdict := verdict_of(item.trial, name)) is not None
     }
     return agreement(*zip(*pairs.values(), strict=True)) if pairs else None
+
+
+def refresh_standing(result: Result) -> None:
+    """Bring the card's line on judges up to date with the labels."""
+    result.findings = replace(result.findings, record=with_current_standing(result.record))
 
 
 def labelled(record: RunRecord, check: str | None) -> list[tuple[ReviewItem, Label]]:
@@ -127,7 +135,8 @@ def verdict_of(trial: Trial, check: str) -> bool | None:
 
 
 def label_row(item: ReviewItem, check: str, source: str, label: Label) -> LabelRow:
-    return LabelRow(item.output, check, source, label, item.trial.case_id, item.trial.id)
+    trial, answer = item.trial, answer_key(item.trial.output)
+    return LabelRow(item.output, check, source, label, trial.case_id, answer, trial.id)
 
 
 def judge_row(item: ReviewItem, check: str, grade: Grade) -> LabelRow:

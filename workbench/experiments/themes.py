@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 from workbench.engine.consult import Consultation, ConsultOptions, consult
 from workbench.experiments.consulting import wait_for
 from workbench.experiments.labels import items_of, store_of
 from workbench.experiments.results import Result
 from workbench.experiments.theme_list import SEVERITIES, Theme, Themes
-from workbench.graders.asking import TEXT, ask, last_field, object_of, request_for, tagged
-from workbench.models.calls import Json, Meter, Request
-from workbench.records.errors import BudgetReached, CallError, InputError, suggest
-from workbench.records.hashing import digest
+from workbench.graders.asking import TEXT, last_field, object_of, request_for, tagged
+from workbench.models.calls import Json, Request
+from workbench.records.errors import InputError, suggest
+from workbench.records.gate import OVERALL
 from workbench.records.run import RunRecord
 from workbench.records.trial import Trial
 from workbench.store.labels import read_labels
-from workbench.views.wording import as_text, count
+from workbench.views.wording import as_text
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 GROUPED_AT_ONCE = 120
@@ -79,9 +79,7 @@ async def _find(
     failures = _failures(record, variant)
     schema = object_of(description=TEXT)
     requests = [request_for(model, DESCRIBE, material, schema) for material in failures]
-    problems: list[str] = []
-    answer = partial(_answer, consultation, problems)
-    said = await consultation.each([partial(answer, r, _read_description) for r in requests])
+    said = await consultation.each([partial(consultation.answer, r, _read_text) for r in requests])
     described: defaultdict[str, list[Trial]] = defaultdict(list)
     for description, trials in zip(said, failures.values(), strict=True):
         described[description or ""] += trials
@@ -90,21 +88,18 @@ async def _find(
     descriptions = list(described)
     for start in range(0, len(descriptions), GROUPED_AT_ONCE):
         chunk = dict(enumerate(descriptions[start : start + GROUPED_AT_ONCE], 1))
-        try:
-            groups = await answer(_grouping(model, chunk, list(found.values())), _read_groups)
-        except BudgetReached as reached:
-            groups, consultation.stopped = None, str(reached)
+        grouping = _grouping(model, chunk, list(found.values()))
+        (groups,) = await consultation.each([partial(consultation.answer, grouping, _read_groups)])
         for group in groups or ():
             if members := [chunk.pop(number) for number in group["failures"] if number in chunk]:
-                fresh = Theme(group["name"], group["description"], group["severity"], record.cases)
+                fresh = Theme(group["name"], group["description"], group["severity"], record)
                 theme = found.setdefault(group["name"].casefold(), fresh)
                 theme.trials += [trial for member in members for trial in described[member]]
                 theme.examples += members
         left += [trial for description in chunk.values() for trial in described[description]]
     if left:
-        why = consultation.stopped or next(iter(problems), "The model put them in no theme.")
-        found[""] = Theme(UNGROUPED, f"{count(len(left), 'failure')}. {why}", 0, record.cases, left)
-    return Themes(list(found.values()), model, consultation.spent_usd)
+        found[""] = Theme(UNGROUPED, "The model put these in no theme.", 0, record, left)
+    return Themes(list(found.values()), model, consultation.spent_usd, consultation.problems)
 
 
 def _failures(record: RunRecord, variant: str | None) -> dict[str, list[Trial]]:
@@ -113,7 +108,7 @@ def _failures(record: RunRecord, variant: str | None) -> dict[str, list[Trial]]:
     if variant is not None and variant not in names:
         raise InputError(f"There is no variant {variant!r}. {suggest(variant, names)}")
     with store_of(record) as store:
-        notes, overall = read_labels(store, None), read_labels(store, "overall")
+        notes, overall = read_labels(store, None), read_labels(store, OVERALL)
     failures = defaultdict(list)
     for item in items_of(record):
         trial, output = item.trial, item.output
@@ -142,22 +137,7 @@ def _grouping(model: str, descriptions: dict[int, str], so_far: Sequence[Theme])
     return request | {"max_tokens": request["max_tokens"] + GROUPING_TOKENS}
 
 
-async def _answer(
-    consultation: Consultation, problems: list[str], request: Request, read: Callable[[str], Any]
-) -> Any:
-    key = f"themes/{digest(request)}"
-    if (answer := consultation.recall(key)) is None:
-        consultation.check([request])
-        meter = Meter(key, consultation.options.timeout)
-        try:
-            answer = consultation.redact(await ask(consultation.gateway, request, meter, read))
-        except CallError as error:
-            problems.append(consultation.redact(str(error)))
-        consultation.keep(key, answer)
-    return answer
-
-
-def _read_description(reply: str) -> str | None:
+def _read_text(reply: str) -> str | None:
     description = last_field(reply, "description")
     return " ".join(description.split()) or None if isinstance(description, str) else None
 

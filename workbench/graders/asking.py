@@ -28,7 +28,7 @@ ONCE_MORE = "Reply with the JSON object alone, and keep it short."
 def tagged(sections: Sections) -> str:
     """Each section, unchanged, in its own tag.
 
-    Where the material has tags of its own, ours take a suffix from its digest, which it cannot hold.
+    Where the material has tags of its own, ours end in its digest, which it cannot hold.
     """
     texts = [(tag, _as_text(content)) for tag, content in sections]
     if not any(LOOKS_LIKE_A_TAG.search(text) for _, text in texts):

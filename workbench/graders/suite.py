@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workbench.graders import checks
+from workbench.formats.tables import plain_name
+from workbench.graders import checks, judges
 from workbench.graders.base import Check, Grader
 from workbench.graders.function import FunctionGrader
+from workbench.graders.judge import Judge
 from workbench.graders.registry import build_check
 from workbench.records.case import Case
 from workbench.records.errors import InputError, refuse, suggest
@@ -38,10 +40,13 @@ def plan_grading(
 ) -> dict[str, list[Step]]:
     """Each case's steps by its id, code before models. Refuses a case that cannot fail."""
     shared = [_as_grader(grader) for grader in graders]
+    if not any(isinstance(g, Judge) and "rubric" in g.settings.needs for g in shared):
+        shared.append(judges.rubric())
+    shared = [g.for_suite(cases, variants) if isinstance(g, Judge) else g for g in shared]
     plan, problems = {}, []
     for case in cases:
         try:
-            plan[case.id] = _steps(case, shared, rules)
+            plan[case.id] = _steps(case, shared, rules, variants)
         except InputError as error:
             problems.append(f"{case.label}: {error}")
     refuse(problems)
@@ -68,17 +73,32 @@ def refuse_unknown_rules(rules: Mapping[str, Rule], names: Sequence[str]) -> Non
 
 def grader_from_file(spec: object, folder: Path) -> Grader:
     """An entry under `checks` in an experiment file that lies in `folder`."""
+    if isinstance(spec, Mapping) and "judge" in spec:
+        beside = {plain_name(str(key)): value for key, value in spec.items() if key != "judge"}
+        return judges.from_entry(spec["judge"], folder).replace(**beside)
     return build_check(spec)
 
 
 def _as_grader(grader: Any) -> Grader:
     if isinstance(grader, Grader):
         return grader
-    return FunctionGrader(grader) if callable(grader) else build_check(grader)
+    if any(grader is make for make in judges.READY_MADE.values()):
+        return _as_grader(grader())
+    return FunctionGrader(grader) if callable(grader) else grader_from_file(grader, Path())
 
 
-def _steps(case: Case, shared: Sequence[Grader], rules: Mapping[str, Rule]) -> list[Step]:
-    own = _own_graders(case)
+def _steps(
+    case: Case,
+    graders: Sequence[Grader],
+    rules: Mapping[str, Rule],
+    variants: Sequence[VariantInfo],
+) -> list[Step]:
+    shared = [g for g in graders if not isinstance(g, Judge) or g.applies_to(case)]
+    judging = [grader for grader in shared if isinstance(grader, Judge)]
+    for judge in judging:
+        judge.require(case, variants)
+    needed = {name for judge in judging for name in judge.settings.needs}
+    own = _own_graders(case, compares_expected=not needed & {"rubric", "reference"})
     seen: Counter[str] = Counter()
     steps = []
     # Shared graders are numbered first, so that each has the same name on every case.
@@ -95,10 +115,11 @@ def _steps(case: Case, shared: Sequence[Grader], rules: Mapping[str, Rule]) -> l
     return sorted(own_first, key=lambda step: bool(step.grader.models))
 
 
-def _own_graders(case: Case) -> list[Grader]:
-    if case.rubric:
-        raise InputError("it has a rubric, which needs a model judge. Use a code check instead.")
-    graders: list[Grader] = [checks.expected(case.expected)] if case.has_expected else []
+def _own_graders(case: Case, *, compares_expected: bool) -> list[Grader]:
+    """Where a judge takes `expected` as its reference, the answer need not match it."""
+    graders: list[Grader] = []
+    if case.has_expected and compares_expected:
+        graders.append(checks.expected(case.expected))
     for field in LIST_FIELDS:
         if values := getattr(case, field):
             graders.append(getattr(checks, field)(values))

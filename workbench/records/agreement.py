@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from workbench.records.findings import Interval
 from workbench.records.hashing import jsonable
 
-PASSES = ("pass", "passed", "true", "yes", "y", "1", "good", "correct", "ok", "success")
-FAILS = ("fail", "failed", "false", "no", "n", "0", "bad", "incorrect", "wrong", "failure")
-VERDICT_WORDS = dict.fromkeys(PASSES, "pass") | dict.fromkeys(FAILS, "fail")
-BLANKS = ("", "nan", "<na>")
+BLANKS = ("", "nan", "<na>", "n/a", "#n/a", "-")
 NO_VERDICT = "no verdict"
 
 
@@ -25,6 +22,17 @@ def category(label: object) -> str:
     text = "" if plain is None else str(plain).strip().casefold()
     text = text.removesuffix(".0") if text.removesuffix(".0").isdecimal() else text
     return NO_VERDICT if text in BLANKS else text
+
+
+@dataclass(frozen=True, slots=True)
+class OrderCounts:
+    """How a pairwise judge did on the items that it saw in both orders."""
+
+    items: int
+    correct: Mapping[str, int]
+    """By order."""
+    correct_in_both: int
+    same_in_both: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,10 +48,13 @@ class AgreementFigures:
     """At 95%, by the figure's name."""
     confusion: Mapping[str, Mapping[str, int]]
     """Counts by the reference label, then by the judge's."""
-    disagreements: tuple[int, ...] = field(default=())
+    disagreements: tuple[int, ...] = ()
     """Positions in the two sequences."""
     left_out: int = 0
     """Pairs whose reference label is blank or unsure."""
+    items: tuple[str, ...] = ()
+    """The id at each position, where the labels came from a file."""
+    orders: OrderCounts | None = None
 
     @property
     def failures(self) -> int:
@@ -57,4 +68,10 @@ class AgreementFigures:
         return {name: value for name, value in named.items() if not math.isnan(value)}
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(jsonable(self))
+        fields = {name: value for name, value in jsonable(self).items() if name != "items"}
+        return fields | {"disagreements": self.disagreeing}
+
+    @property
+    def disagreeing(self) -> list[str | int]:
+        """The disagreements by id, or failing that by position."""
+        return [self.items[place] if self.items else place for place in self.disagreements]

@@ -31,8 +31,13 @@ class Label:
 
 def output_key(case: Case | None, trial: Trial) -> str:
     """What a label belongs to: the same answer to the same question, in whichever run."""
-    asked = case.input if case else None
+    asked = (case and case.input) or None
     return digest([trial.case_id, asked, trial.status, trial.output, trial.tool_calls])
+
+
+def answer_key(output: str) -> str:
+    """The answer alone, to tell whether it is one of a judge's examples."""
+    return digest(output.strip())
 
 
 def is_held_out(case_id: str) -> bool:

@@ -19,14 +19,15 @@ class LabelRow(NamedTuple):
     source: str
     label: Label
     case_id: str
+    answer: str
     trial_id: int | None = None
 
 
 class Checked(NamedTuple):
     """A judge's label beside a person's, on one output."""
 
-    output: str
     case_id: str
+    answer: str
     human: str
     judge: str
 
@@ -36,12 +37,13 @@ def write_labels(store: Store, rows: Iterable[LabelRow]) -> None:
     values = [
         (
             *(row.output, row.check, row.source, row.label.graded_by, row.label.label),
-            *(column_text(row.label.note), column_text(row.case_id), row.trial_id, now()),
+            *(column_text(row.label.note), column_text(row.case_id), row.answer),
+            *(row.trial_id, now()),
         )
         for row in rows
     ]
     with store.transaction() as writer:
-        writer.executemany(f"INSERT OR REPLACE INTO labels VALUES (?{', ?' * 8})", values)
+        writer.executemany(f"INSERT OR REPLACE INTO labels VALUES (?{', ?' * 9})", values)
 
 
 def delete_label(store: Store, output: str, check: str) -> None:
@@ -66,12 +68,12 @@ def read_labels(store: Store, check: str | None) -> dict[str, Label]:
 def checked_by_people(store: Store, judge_keys: Collection[str]) -> list[Checked]:
     """Each output that both a person and one of these judges labelled, once."""
     rows = store.query(
-        "SELECT j.output, j.case_id, h.label, j.label FROM labels j"
+        "SELECT j.output, j.case_id, j.answer, h.label, j.label FROM labels j"
         " JOIN labels h ON h.output = j.output AND h.check_name = j.check_name AND h.source = ?"
         f" WHERE j.source {AMONG} AND h.label != 'unsure' ORDER BY j.check_name != 'overall'",
         [HUMAN, dump(list(judge_keys))],
     )
-    return list({row[0]: Checked(*row) for row in rows}.values())
+    return list({row[0]: Checked(*row[1:]) for row in rows}.values())
 
 
 def write_sample(store: Store, check: str, probabilities: Mapping[str, float]) -> None:

@@ -7,6 +7,7 @@ CREATE TABLE labels (
     label        TEXT NOT NULL,  -- 'pass', 'fail' or 'unsure'
     note         TEXT NOT NULL,
     case_id      TEXT NOT NULL,
+    answer       TEXT NOT NULL,  -- a digest of the answer alone
     trial_id     INTEGER REFERENCES trials (id),
     labelled_at  TEXT NOT NULL,
     PRIMARY KEY (output, check_name, source)

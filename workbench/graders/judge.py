@@ -1,0 +1,180 @@
+"""A model that answers one question about each trial."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from workbench.formats.files import write_text
+from workbench.formats.yaml_text import to_yaml
+from workbench.graders import trust
+from workbench.graders.asking import ask, request_for, tagged
+from workbench.graders.base import Grader, Setting
+from workbench.graders.judge_prompt import (
+    Ruling,
+    find,
+    read_ruling,
+    system_prompt,
+    task_sections,
+    verdict_schema,
+    work_sections,
+)
+from workbench.graders.judge_settings import JudgeSettings
+from workbench.models.calls import Json, Meter, Request
+from workbench.project import StrPath
+from workbench.records.case import Case
+from workbench.records.errors import CallError, InputError
+from workbench.records.hashing import digest
+from workbench.records.labels import answer_key, is_held_out
+from workbench.records.run import JudgeInfo, VariantInfo
+from workbench.records.secrets import Redactor
+from workbench.records.trial import PASS_MARK, Grade, Trial
+from workbench.store.labels import checked_by_people
+
+if TYPE_CHECKING:
+    from workbench.store.database import Store
+
+SURE = 0.8
+"""A cheap judge's pass stands only at this confidence or more."""
+
+
+class Judge(Grader):
+    """Asks a model whether a trial meets one criterion. Pass means good.
+
+    With no `model`, it is a ladder: a cheap model decides the clear passes, and a strict one all
+    the rest. With `model`, only that model judges, unless `cheap` names one to go before it.
+
+    Other settings: `name`; `labels`, such as `{"full": 1, "partial": 0.5, "none": 0}`; `examples`;
+    `sees` and `needs`, what it is shown beside the question and answer; `max_tokens`; `effort`.
+    """
+
+    def __init__(self, criterion: str, model: str | None = None, **settings: Any) -> None:
+        self.settings = JudgeSettings.of({"criterion": criterion, "model": model, **settings})
+        self.name = self.settings.name
+        self._cases: Sequence[Case] = ()
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some settings changed. A new prompt or model starts untrusted."""
+        return type(self)(**(self.settings.chosen() | changes))
+
+    def save(self, path: StrPath) -> Path:
+        """Write it as YAML, for `wb.judges.load` or an experiment file."""
+        return write_text(path, to_yaml(self.settings.chosen()))
+
+    def __repr__(self) -> str:
+        return f"Judge({', '.join(f'{k}={v!r:.200}' for k, v in self.settings.chosen().items())})"
+
+    @property
+    def models(self) -> Sequence[str]:
+        """Cheapest first."""
+        model, cheap = self.settings.model, self.settings.cheap
+        ladder = [cheap, model] if model else [cheap or trust.CHEAP_MODEL, trust.STRICT_MODEL]
+        return list(dict.fromkeys(filter(None, ladder)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Covers the whole prompt, what is shown, the scores and the models; not the name."""
+        shown = [self.settings.sees, self.settings.needs, self.settings.labels, SURE]
+        return digest([shown, [self._request(model, "") for model in self.models]])
+
+    def key(self, case: Case) -> str:
+        is_rubric = "rubric" in self.settings.needs
+        return digest([self.fingerprint, case.rubric]) if is_rubric else self.fingerprint
+
+    def for_suite(self, cases: Sequence[Case], variants: Sequence[VariantInfo]) -> Self:
+        """This judge with its models settled, for these cases and agents."""
+        ladder = {"cheap": self.models[0], "model": trust.strict_model_for(variants)}
+        settled = self.replace(**({} if self.settings.model else ladder))
+        settled._cases = cases
+        return settled
+
+    def applies_to(self, case: Case) -> bool:
+        return "rubric" not in self.settings.needs or bool((case.rubric or "").strip())
+
+    def require(self, case: Case, variants: Sequence[VariantInfo]) -> None:
+        """Refuse a case that lacks something without which the verdict would be a guess."""
+        for name in self.settings.needs:
+            if any(find(name, case, variant) is None for variant in variants):
+                field = "expected" if name == "reference" else name
+                raise InputError(f"the judge {self.name!r} needs {field!r}. Add it to the case.")
+
+    def material(self, case: Case, trial: Trial, variant: VariantInfo | None) -> str:
+        task = task_sections(self.settings, case, variant)
+        return tagged([*task, *work_sections(self.settings, case, trial)])
+
+    def requests(self, case: Case) -> Sequence[Request]:
+        material = self.material(case, Trial("", case.id, 0), None)
+        return [self._request(model, material) for model in self.models]
+
+    def request_with(self, model: str, system: str, material: str, schema: Json) -> Request:
+        """A request under this judge's limits."""
+        request = request_for(model, system, material, schema)
+        if self.settings.effort and model == self.models[-1]:
+            request["output_config"]["effort"] = self.settings.effort
+        return request | {"max_tokens": self.settings.max_tokens or request["max_tokens"]}
+
+    async def grade(self, case: Case, trial: Trial, setting: Setting) -> Grade:
+        material = self.material(case, trial, setting.variant)
+        read = partial(read_ruling, self.settings.labels, material)
+        meter = Meter(setting.key, setting.timeout_s, is_grade=True)
+        details: Json = {"judge": self.key(case)}
+        for model in self.models:
+            spent_before, meter.working_s = meter.known_cost_usd, 0.0
+            try:
+                ruling = await ask(setting.gateway, self._request(model, material), meter, read)
+            except CallError as error:
+                ruling = Ruling("error", str(error), None)
+            if model == self.models[-1] or self._is_clear_pass(ruling):
+                break
+            details["escalated"] = {"model": model, **ruling._asdict()}
+        details |= {"confidence": ruling.confidence, **_savings(meter)}
+        if "escalated" in details:
+            details["strict_cost_usd"] = meter.known_cost_usd - spent_before
+        return Grade(
+            ruling.label,
+            self.settings.labels.get(ruling.label),
+            ruling.explanation,
+            graded_by=model,
+            cost_usd=meter.cost_usd,
+            details=details,
+        )
+
+    def was_tuned_on(self, case_id: str, answer: str) -> bool:
+        """Whether a label may have shaped this judge. `answer` is the output's `answer_key`."""
+        return not is_held_out(case_id) or answer in self._example_answers
+
+    def standing(self, store: Store, variants: Sequence[VariantInfo]) -> JudgeInfo:
+        checked = checked_by_people(store, {self.key(case) for case in self._cases})
+        trusted, words = trust.standing_on(
+            (row.human, row.judge)
+            for row in checked
+            if not self.was_tuned_on(row.case_id, row.answer)
+        )
+        cautions = tuple(trust.cautions(self.models, variants))
+        settings = Redactor()(self.settings.chosen())
+        return JudgeInfo(
+            self.name, self.fingerprint, tuple(self.models), trusted, words, cautions, settings
+        )
+
+    @cached_property
+    def _example_answers(self) -> set[str]:
+        return {answer_key(example.output) for example in self.settings.examples}
+
+    @cached_property
+    def _system(self) -> str:
+        return system_prompt(self.settings)
+
+    def _request(self, model: str, material: str) -> Request:
+        schema = verdict_schema(self.settings.labels)
+        return self.request_with(model, self._system, material, schema)
+
+    def _is_clear_pass(self, ruling: Ruling) -> bool:
+        passed = self.settings.labels.get(ruling.label, 0.0) >= PASS_MARK
+        return passed and (ruling.confidence or 0.0) >= SURE
+
+
+def _savings(meter: Meter) -> Mapping[str, float]:
+    names = ("saved_by_cache_usd", "saved_by_batch_usd")
+    return {name: amount for name in names if (amount := getattr(meter, name))}
