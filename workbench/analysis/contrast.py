@@ -45,7 +45,7 @@ def contrast(
         suspect=in_state["suspect"],
         cleared=[c for c, claim in claims.items() if claim == "cleared" and pairing.change(c) <= 0],
         fixed=in_state["fixed"],
-        improved=in_state["improved"],
+        rose=in_state["rose"],
         unknown=in_state["errors"],
         changed=in_state["changed"],
         removed=in_state["removed"],

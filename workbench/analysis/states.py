@@ -78,7 +78,7 @@ class Pairing:
         if _rate(after) is None or (baseline_unknown and False in after):
             return "errors"
         if claim is None and self.change(case_id) > 0:
-            return "improved"
+            return "rose"
         return state_alone([*before, *after])
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from workbench.analysis.contrast import FALSE_ALARM_RATE
 from workbench.engine.sampler import Sampler, Slot
 from workbench.experiments.baselines import Stored
-from workbench.experiments.retest import _drive as drive
+from workbench.experiments.retest import drive
 from workbench.experiments.study import Conclusions, Design
 from workbench.records.case import Case
 from workbench.records.run import Claim

@@ -34,7 +34,7 @@ async def find_regressions(
     first = dict(zip((case.id for case in measured), screen, strict=True))
     seen = np.array([tally([], _outcomes([first.get(case.id)])) for case in cases])
     retest = Retest(seen.reshape(-1, 4), history.reshape(-1, 2), alpha)
-    return await _drive(sampler, retest, cases, (baseline, candidate))
+    return await drive(sampler, retest, cases, (baseline, candidate))
 
 
 async def settle(
@@ -61,7 +61,7 @@ async def settle(
     ).reshape(-1, 4)
     moved = np.flatnonzero(dipped(seen)).tolist()
     retest = Retest(seen[moved], np.zeros((len(moved), 2)), alpha)
-    claims = await _drive(sampler, retest, [cases[index] for index in moved], sides)
+    claims = await drive(sampler, retest, [cases[index] for index in moved], sides)
     if direction == "down":
         return claims
     return {
@@ -71,7 +71,7 @@ async def settle(
     }
 
 
-async def _drive(
+async def drive(
     sampler: Sampler, retest: Retest, cases: Sequence[Case], sides: tuple[Variant, Variant]
 ) -> dict[str, Claim]:
     drawn: Counter[tuple[int, int]] = Counter()

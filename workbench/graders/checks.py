@@ -18,6 +18,7 @@ from workbench.graders.base import quote, verdict
 from workbench.graders.registry import check
 from workbench.graders.values import folded, matches, numbers_in, parse_json, same_value, unfenced
 from workbench.records.case import Text, Texts
+from workbench.records.hashing import jsonable
 from workbench.records.trial import Grade, Trial
 
 __all__ = [
@@ -33,13 +34,14 @@ SomeTexts = Annotated[Texts, Field(min_length=1)]
 @check
 def expected(value: Any) -> Test:
     """The whole answer is this value: text whatever its case, numbers and JSON by value."""
-    return lambda trial: _is_wanted(matches(trial.output, value), quote(value), trial)
+    wanted = _shown(value)
+    return lambda trial: _is_wanted(matches(trial.output, value), wanted, trial)
 
 
 @check
 def one_of(values: Annotated[list[Any], Field(min_length=1)]) -> Test:
     """The whole answer is one of these values, compared as for `expected`."""
-    wanted = f"one of {quote(values)}"
+    wanted = f"one of {_shown(values)}"
     return lambda trial: _is_wanted(any(matches(trial.output, v) for v in values), wanted, trial)
 
 
@@ -220,8 +222,8 @@ def tool_arguments(tool: str, arguments: dict[str, Any]) -> Test:
 
     def test(trial: Trial) -> Grade:
         given = [call.arguments for call in trial.tool_calls if call.name == tool]
-        got = f"got {quote(given[-1])}" if given else "it was never called"
-        wanted = f"{tool} with {quote(arguments)}"
+        got = f"got {_shown(given[-1])}" if given else "it was never called"
+        wanted = f"{tool} with {_shown(arguments)}"
         return verdict(any(map(fits, given)), f"wanted {wanted}; {got}", f"called {wanted}")
 
     return test
@@ -251,6 +253,14 @@ def max_latency(seconds: NonNegativeFloat) -> Test:
 def max_cost(usd: NonNegativeFloat) -> Test:
     """The trial cost at most this much. An unknown cost is an error, not a pass."""
     return lambda trial: _within(trial.cost_usd, usd, "${:.3g}")
+
+
+def _shown(value: Any) -> str:
+    """A value as its case file spells it."""
+    if isinstance(value, str):
+        return quote(value)
+    text = json.dumps(jsonable(value), ensure_ascii=False)
+    return text if len(text) <= 120 else f"{text[:119]}…"
 
 
 def _is_wanted(is_it: bool, wanted: str, trial: Trial) -> Grade:

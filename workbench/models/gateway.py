@@ -14,7 +14,7 @@ from workbench.models.calls import Journal, Json, Meter, Reply, Request, read_us
 from workbench.models.endpoints import Endpoint
 from workbench.models.lane import Call, Lane, Till
 from workbench.models.pacing import Pacer
-from workbench.models.prices import Prices, prompt_tokens
+from workbench.models.prices import Prices
 from workbench.models.tokens import count_input
 from workbench.records.errors import CallError, FatalError, import_extra, refuse
 from workbench.records.hashing import digest
@@ -141,7 +141,7 @@ class Gateway:
         meter.cost_usd = None if cost is None or meter.cost_usd is None else meter.cost_usd + cost
         if cost:
             live = self.prices.cost(model, usage) or 0.0
-            plain = self.prices.cost(model, Usage(prompt_tokens(usage), usage.output_tokens)) or 0.0
+            plain = self.prices.cost(model, Usage(usage.prompt_tokens, usage.output_tokens)) or 0.0
             meter.known_cost_usd += cost
             meter.saved_by_batch_usd += live - cost
             meter.saved_by_cache_usd += plain - live

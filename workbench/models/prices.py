@@ -69,7 +69,7 @@ class Prices:
     def cost(self, model: str, usage: Usage, *, batch: bool = False) -> float | None:
         """Dollars, or None where the model has no known price."""
         for start, rates in self._tiers_of(model):
-            if prompt_tokens(usage) > start:
+            if usage.prompt_tokens > start:
                 millionths = (
                     usage.input_tokens * rates[0]
                     + usage.output_tokens * rates[1]
@@ -107,12 +107,6 @@ class Prices:
                 own.append((0.0,) * len(LISTED_RATES))
             self._tiers[model] = [(-1, own[0])] if own else _listed_tiers(provider, name)
         return self._tiers[model]
-
-
-def prompt_tokens(usage: Usage) -> int:
-    """All input tokens, cached or not."""
-    written = usage.cache_write_5m_tokens + usage.cache_write_1h_tokens
-    return usage.input_tokens + usage.cache_read_tokens + written
 
 
 def _rates(model: str, given: Price | Mapping[str, float]) -> Rates:

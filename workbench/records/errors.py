@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import difflib
 import importlib
+import json
 from collections.abc import Iterable
 from types import ModuleType
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -87,6 +89,18 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise InputError(
-            f"This needs the {extra!r} extra ({error.name} is not installed). In the "
-            f'workbench\'s checkout, run: pip install ".[{extra}]"'
+            f"This needs the {extra!r} extra ({error.name} is not installed). Install it with:\n"
+            f"{_install_command(extra)}"
         ) from None
+
+
+def _install_command(extra: str) -> str:
+    """From wherever the workbench itself came, since it is not on PyPI."""
+    from importlib.metadata import distribution
+
+    origin = json.loads(distribution("eval-workbench").read_text("direct_url.json") or "{}")
+    source = origin.get("url", "").removeprefix("file://") or "."
+    if "vcs_info" in origin:
+        return f'pip install "eval-workbench[{extra}] @ git+{origin["url"]}"'
+    editable = "-e " if origin.get("dir_info", {}).get("editable") else ""
+    return f'pip install {editable}"{unquote(source)}[{extra}]"'

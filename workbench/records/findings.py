@@ -17,7 +17,7 @@ CaseState = Literal[
     "failing",
     "errors",
     "flaky",
-    "improved",
+    "rose",
     "fixed",
     "changed",
     "removed",
@@ -25,7 +25,7 @@ CaseState = Literal[
     "not run",
     "stable",
 ]
-"""Worst first. `failing`: never passed. `improved`: rose, but is not confirmed as `fixed`.
+"""Worst first. `failing`: never passed. `rose`: did better, but is not confirmed as `fixed`.
 `errors`: too many errors to say. `changed`, `removed` and `added` cases cannot be paired."""
 
 
@@ -155,7 +155,7 @@ class Contrast:
     suspect: Sequence[str]
     cleared: Sequence[str]
     fixed: Sequence[str]
-    improved: Sequence[str]
+    rose: Sequence[str]
     unknown: Sequence[str]
     """Cases where errors may hide a regression."""
     changed: Sequence[str]

@@ -34,7 +34,7 @@ class Card:
 
 def build_card(findings: Findings) -> Card:
     rows = figures(findings)
-    advice = by_candidate(findings.comparisons, lambda c: _advice(findings, c))
+    advice = by_candidate(findings.comparisons, _advice)
     return Card(
         headline=headline(findings),
         subject=" · ".join(filter(None, [_variants(findings), _size(findings)])),
@@ -50,10 +50,9 @@ def build_card(findings: Findings) -> Card:
     )
 
 
-def _advice(findings: Findings, contrast: Contrast) -> str:
-    """Among several, a candidate that fails the gate is not worth more cases."""
-    is_out = contrast.gate == "fail" and len(findings.comparisons) > 1
-    return contrast.plan.advice if contrast.plan and not is_out else ""
+def _advice(contrast: Contrast) -> str:
+    """A candidate that fails the gate needs mending, not more cases."""
+    return contrast.plan.advice if contrast.plan and contrast.gate != "fail" else ""
 
 
 def _variants(findings: Findings) -> str:

@@ -127,6 +127,10 @@ def changed_settings(baseline: VariantInfo, candidate: VariantInfo) -> list[tupl
 def _flat(settings: Mapping[str, Any]) -> dict[str, str]:
     flat = {name: as_text(value) for name, value in settings.items()}
     tools = {tool.get("name"): as_text(tool) for tool in settings.get("tools", ())}
+    if examples := settings.get("examples"):
+        flat["examples"] = "\n\n".join(
+            f"user: {asked}\nassistant: {said}" for asked, said in examples
+        )
     if tools:
         flat["tools"] = ", ".join(map(str, tools))
     return flat | {f"tool {name}": schema for name, schema in tools.items()}

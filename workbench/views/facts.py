@@ -87,8 +87,8 @@ def _losses(findings: Findings, contrast: Contrast) -> str:
 
 def _gains(contrast: Contrast) -> str:
     parts = _named({"fixed": contrast.fixed})
-    if contrast.improved:
-        parts.append(f"{count(len(contrast.improved), 'case')} improved, not confirmed one by one")
+    if contrast.rose:
+        parts.append(f"{count(len(contrast.rose), 'case')} rose, which for any one may be chance")
     return "; ".join(parts)
 
 

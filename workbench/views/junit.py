@@ -18,7 +18,7 @@ IN_A_COMPARISON = {
     "errors": "error",
     "stable": "",
     "fixed": "",
-    "improved": "",
+    "rose": "",
 }
 ON_ITS_OWN = {"failing": "failure", "flaky": "failure", "errors": "error", "stable": ""}
 GATE = {"fail": "failure", "undecided": "error"}

@@ -25,7 +25,7 @@ TONES: dict[str, Tone] = {
     "suspect": "open",
     "errors": "open",
     "fixed": "good",
-    "improved": "good",
+    "rose": "plain",
     "pass": "good",
     "fail": "bad",
     "undecided": "open",

@@ -32,7 +32,7 @@ class Choice:
 
 def choices(row: CaseRow) -> tuple[list[Choice], list[Choice]]:
     """Each side's distinct trials. The first of each makes the most telling pair."""
-    gained = row.state in ("fixed", "improved")
+    gained = row.state in ("fixed", "rose")
     return _ranked(row.baseline, passing=not gained), _ranked(row.candidate, passing=gained)
 
 
