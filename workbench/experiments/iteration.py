@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -69,6 +69,7 @@ class Iteration:
         with Store(self.options.store) as store:
             kept = queries.read_draft(store, self.name, self._fingerprint)
         self.draft = self._known(kept)
+        self.on_start: Callable[[Running], None] = lambda running: None
         self.reload()
 
     def reload(self) -> None:
@@ -125,7 +126,8 @@ class Iteration:
         """Both variants on the held-out cases, under a name that no trial has yet."""
         if not self.held_out:
             raise InputError("No case is held out. Give some cases the split 'test'.")
-        options = self._named(f"{self.name}/held-out-{len(self.revisions.looks) + 1}")
+        number = 1 + sum(look.lab == self.name for look in self.revisions.looks)
+        options = self._named(f"{self.name}/held-out-{number}")
         variants = [self.baseline, self.variant_of(revision)]
         return design_study("compare", self.held_out, variants, options)
 
@@ -264,6 +266,7 @@ class Iteration:
             replace(design, notes=[self.revisions.tally]) if design.variants[1:] else design
         )
         _under_way[self.options.store, self.name] = running
+        self.on_start(running)
         return running
 
     def _finish(self, running: Running) -> Result:

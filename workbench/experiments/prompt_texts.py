@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -18,9 +19,10 @@ from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.variant import Variant
 
 Texts = Mapping[str, str]
-"""By `model`, `effort`, `system`, `prompt`, `step N` and `tool NAME`. Empty text is not set."""
+"""By `model`, `effort`, `system`, `prompt`, `examples`, `step N` and `tool NAME`."""
 PICKED = ("model", "effort")
 """Chosen from a list, where the others are written."""
+SPEAKER = re.compile(r"^(user|assistant):[ \t]*", re.IGNORECASE | re.MULTILINE)
 
 
 def texts_of(variant: Variant) -> dict[str, str]:
@@ -33,6 +35,8 @@ def texts_of(variant: Variant) -> dict[str, str]:
     texts = {name: getattr(variant, name) or "" for name in ("model", "effort", "system")}
     steps = {f"step {number}": step for number, step in enumerate(variant.steps, 1)}
     texts |= steps or {"prompt": variant.prompt or ""}
+    if variant.kind == "model":
+        texts["examples"] = "\n\n".join(map(_written, variant.examples))
     return texts | dict(filter(None, map(_description, variant.tools)))
 
 
@@ -48,6 +52,8 @@ def edited(variant: Variant, texts: Texts, name: str) -> Variant:
     settings: dict[str, Any] = {
         key: text if text.strip() else None for key, text in changed.items() if " " not in key
     }
+    if "examples" in changed:
+        settings["examples"] = _read_examples(changed["examples"])
     settings["steps"] = [changed.get(f"step {n}", step) for n, step in enumerate(variant.steps, 1)]
     settings["tools"] = [_reworded(tool, changed) for tool in variant.tools]
     provider = split_model(changed.get("model", variant.model or ""))[0]
@@ -85,6 +91,24 @@ def load_prompt(path: StrPath, variant: Variant) -> Variant:
         return edited(variant, texts, name)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _written(example: tuple[str, str]) -> str:
+    """Further lines are indented, so that none can pass for a new turn."""
+    user, assistant = (turn.replace("\n", "\n  ") for turn in example)
+    return f"user: {user}\nassistant: {assistant}"
+
+
+def _read_examples(text: str) -> list[tuple[str, str]]:
+    before, *parts = SPEAKER.split(text)
+    speakers = [speaker.lower() for speaker in parts[::2]]
+    turns = [turn.replace("\n  ", "\n").strip() for turn in parts[1::2]]
+    if before.strip() or not all(turns) or speakers != ["user", "assistant"] * (len(turns) // 2):
+        raise InputError(
+            "Write each example as a line that starts with 'user:', and then one that starts "
+            "with 'assistant:'."
+        )
+    return list(zip(turns[::2], turns[1::2], strict=True))
 
 
 def _description(tool: object) -> tuple[str, str] | None:

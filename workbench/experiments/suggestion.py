@@ -6,15 +6,17 @@ from dataclasses import replace
 from functools import partial
 
 from workbench.engine.consult import ConsultOptions, consult
+from workbench.experiments.estimate import ANSWER_TOKENS, Estimate, total_cost
 from workbench.experiments.prompt_texts import PICKED, Texts
 from workbench.experiments.results import Result
-from workbench.experiments.themes import DEFAULT_MODEL, UNGROUPED, find_themes
+from workbench.experiments.themes import DEFAULT_MODEL, LONGEST_EXCERPT, UNGROUPED, find_themes
 from workbench.graders.asking import TEXT, ask, last_field, object_of, request_for, tagged
 from workbench.models.calls import Meter, split_model
+from workbench.models.prices import Prices
 from workbench.records.errors import InputError
 from workbench.records.options import Options
 from workbench.records.revision import Suggestion
-from workbench.records.trial import Trial
+from workbench.records.trial import Trial, Usage
 
 MOST_FAILURES = 24
 EXAMPLES_A_THEME = 4
@@ -40,8 +42,17 @@ def failures_to_read(result: Result) -> list[Trial]:
     return [replace(trial, purpose="measure") for trial in filter(None, failed)][:MOST_FAILURES]
 
 
+def estimate_suggestion(result: Result, texts: Texts, model: str, options: Options) -> Estimate:
+    """A call to describe each failure, one to group them, and one for the edit."""
+    prices = Prices(options.prices)
+    read = [trial.output[:LONGEST_EXCERPT] + trial.reason for trial in failures_to_read(result)]
+    materials = [*read, "".join(read)[:LONGEST_EXCERPT], "".join(texts.values())]
+    tokens = (prices.input_tokens(request_for(model, PROPOSE, text, TEXT)) for text in materials)
+    costs = [prices.cost(model, Usage(prompt, ANSWER_TOKENS)) for prompt in tokens]
+    return Estimate(0, 0, len(materials), total_cost(costs), 0, 0.0)
+
+
 async def suggest_edit(result: Result, texts: Texts, model: str, options: Options) -> Suggestion:
-    """It makes a call for each of `failures_to_read`, one to group them and one for the edit."""
     editable = {key: text for key, text in texts.items() if key not in PICKED}
     failures = failures_to_read(result)
     if not failures or not editable:
@@ -72,8 +83,7 @@ async def suggest_edit(result: Result, texts: Texts, model: str, options: Option
     async with consult("suggestion", **limits) as consultation:
         consultation.check([request])
         reason, changed = await ask(consultation.gateway, request, meter, partial(_read, editable))
-    costs = [themes.spent_usd, consultation.spent_usd]
-    cost = None if None in costs else sum(filter(None, costs))
+    cost = total_cost([themes.spent_usd, consultation.spent_usd])
     return Suggestion(changed, reason, tuple(theme.name for theme in named), model, cost)
 
 

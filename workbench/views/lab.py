@@ -22,6 +22,7 @@ CHART_WIDTH = 440
 # In the lab, the Run button does both.
 REMEDY_IN_CODE = re.compile(r" To (?:resume|retry), .*")
 TITLES = {"system": "System prompt", "prompt": "Template"}
+HINTS = {"prompt": "{input}", "examples": "user: …  then, on a new line,  assistant: …"}
 
 
 class Failure(NamedTuple):
@@ -36,12 +37,15 @@ def lab_card(findings: Findings, is_held_out: bool, progress: Progress | None = 
     if progress:
         line = Headline("plain", f"Running {findings.record.variants[-1].name}", progress.phase)
         warnings = [text for text in warnings if not text.startswith("Unfinished")]
+        card = replace(card, gate="undecided", gate_reasons=[])
     elif not findings.comparisons and line.decision in ("Passes", "Does not pass"):
         line = Headline("plain", "Baseline", line.because)
     elif line.decision.startswith("Ship") and not is_held_out:
         line = Headline("good", "Promising", line.because)
     subject = f"Held-out cases · {card.subject}" if is_held_out else card.subject
-    return replace(card, headline=line, warnings=warnings, subject=subject)
+    return replace(
+        card, headline=line, warnings=warnings, subject=subject, figures=card.figures[:1]
+    )
 
 
 def failures(findings: Findings) -> list[Failure]:
@@ -51,6 +55,10 @@ def failures(findings: Findings) -> list[Failure]:
         if failed := [trial for trial in row.candidate if not trial.passed]:
             found.append(Failure(failed[0], len(failed), len(row.candidate)))
     return found
+
+
+def tool_keys(texts: Mapping[str, str]) -> list[str]:
+    return [key for key in texts if key.startswith("tool ")]
 
 
 def title_of(key: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast
 
@@ -46,7 +47,7 @@ class Labeler(Panel):
         given = labelled(run.record, check)
         self._labels = {i.output: (i, label) for i, label in given if label.graded_by == HUMAN}
         self._answered: list[tuple[int, Label | None]] = []
-        self._fields = {"note": ""}
+        self._notes: dict[int, str] = {}
         self._go_on(0)
         self.refresh()
 
@@ -70,12 +71,29 @@ class Labeler(Panel):
     def _go_on(self, start: int) -> None:
         """Move to the next output with no label, or to the end."""
         places = (*range(start, len(self._queue)), *range(start))
-        self._move(next((n for n in places if self._queue[n][0] not in self._labels), len(places)))
+        waiting = (place for place in places if self._queue[place][0] not in self._labels)
+        self._place = next(waiting, len(places))
 
-    def _move(self, place: int) -> None:
-        self._place = place
-        label = self._label_at(place)
-        self._fields["note"] = label.note if label else ""
+    @property
+    def _note(self) -> str:
+        label = self._label_at(self._place)
+        return self._notes.get(self._place, label.note if label else "")
+
+    def _typed(self, fields: Mapping[str, str]) -> None:
+        """A note waits for its label; one on a labelled output is saved as it is typed."""
+        self._notes[self._place] = fields["note"]
+        if label := self._label_at(self._place):
+            self._keep(self._place, Label(label.label, self._note.strip()))
+
+    def _keep(self, place: int, label: Label | None) -> None:
+        output, item = self._queue[place]
+        if label:
+            save_label(self.result, item, label.label, note=label.note, check=self._check)
+            self._labels[output] = item, label
+        else:
+            remove_label(self.result, item, check=self._check)
+            del self._labels[output]
+        self._update_snapshots()
 
     def _label_at(self, place: int) -> Label | None:
         output = self._queue[place][0] if place < len(self._queue) else ""
@@ -85,33 +103,19 @@ class Labeler(Panel):
         word, place = answer.split()
         if int(place) != self._place:  # a second key, pressed before the next output was seen
             return
-        (output, item), note = self._queue[self._place], self._fields["note"].strip()
-        save_label(self.result, item, cast(Word, word), note=note, check=self._check)
-        self._answered.append((self._place, self._label_at(self._place)))
-        self._labels[output] = item, Label(cast(Word, word), note)
+        before = self._label_at(self._place)
+        self._keep(self._place, Label(cast(Word, word), self._note.strip()))
+        self._answered.append((self._place, before))
         self._go_on(self._place)
-        self._update_snapshots()
 
     def _on_undo(self, _: str) -> None:
-        if not self._answered:
-            return
-        place, before = self._answered[-1]
-        output, item = self._queue[place]
-        note = self._labels[output][1].note
-        if before:
-            save_label(self.result, item, before.label, note=before.note, check=self._check)
-            self._labels[output] = item, before
-        else:
-            remove_label(self.result, item, check=self._check)
-            del self._labels[output]
-        self._answered.pop()
-        self._place, self._fields["note"] = place, note
-        self._update_snapshots()
+        if self._answered:
+            self._keep(*self._answered[-1])
+            self._place = self._answered.pop()[0]
 
     def _on_step(self, step: str) -> None:
-        self._move(
-            min(max(self._place + int(step), 0), len(self._queue) - (self._done < len(self._queue)))
-        )
+        last = len(self._queue) - (self._done < len(self._queue))
+        self._place = min(max(self._place + int(step), 0), last)
 
     def _reveal(self, place: int) -> tuple[ReviewItem, Label, bool | None] | None:
         if (label := self._label_at(place)) is None:
@@ -132,9 +136,7 @@ class Labeler(Panel):
         html: Markup = parts.labeler(
             tally=parts.tally(self._done, len(self._queue), self._check, self.agreement),
             output=item and parts.output(item, self._criteria()),
-            controls=parts.controls(
-                self._place, len(self._queue), self._fields["note"], bool(last)
-            ),
+            controls=parts.controls(self._place, len(self._queue), self._note, bool(last)),
             current=self._reveal(self._place),
             last=last,
         )

@@ -3,7 +3,6 @@
 //   data-field, data-text    on an input: its name, and the text that the kernel holds for it
 //   data-keys                on a button: the keys that press it
 
-const TYPING_PAUSE_MS = 80;
 const keyOf = (node) =>
   `${node.nodeName} ${node.dataset?.key ?? node.dataset?.field ?? node.classList?.[0] ?? ""}`;
 
@@ -53,12 +52,10 @@ function render({ model, el }) {
   root.tabIndex = 0;
   root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab would take the keys as commands
   let typed = {};
-  let pause;
   let awaited;
   let revealed;
 
   function send(action, value = "") {
-    clearTimeout(pause);
     awaited = Math.random().toString(36);
     model.send({ action, value, fields: typed, receipt: awaited });
     typed = {};
@@ -76,11 +73,11 @@ function render({ model, el }) {
     }
     // Until the kernel has heard all that was typed, its idea of the fields is out of date.
     if (awaited && receipt !== awaited) return;
+    if (Object.keys(typed).length) return send("type");
     awaited = undefined;
     root.ariaBusy = "false";
     for (const input of root.querySelectorAll("[data-field]")) {
-      const { field, text } = input.dataset;
-      if (!(field in typed) && input.value !== text) input.value = text;
+      if (input.value !== input.dataset.text) input.value = input.dataset.text;
     }
     for (const box of root.querySelectorAll("[type=checkbox]")) box.checked = box.defaultChecked;
     const shown = root.querySelector("[data-reveal]");
@@ -91,11 +88,12 @@ function render({ model, el }) {
   root.addEventListener("input", ({ target }) => {
     if (!target.dataset.field) return;
     typed[target.dataset.field] = target.value;
-    clearTimeout(pause);
-    pause = setTimeout(send, target.matches("select") ? 0 : TYPING_PAUSE_MS, "type");
+    if (!awaited) send("type");
   });
 
-  root.addEventListener("click", ({ target }) => {
+  root.addEventListener("click", ({ target, detail }) => {
+    // Run and Stop take each other's place, so a double click would undo itself.
+    if (detail > 1 && target.closest(".wb-primary, .wb-stop")) return;
     const { action, value } = target.closest("[data-action]")?.dataset ?? {};
     if (action) send(action, value);
   });

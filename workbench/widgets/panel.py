@@ -123,12 +123,11 @@ class Panel(anywidget.AnyWidget):
     def _ipython_display_(self) -> None:
         """The widget, and under it a static view that shows only where widgets do not."""
         display: Any = IPython.display.display
-        if self._is_headless:
-            display(self._static_bundle(), raw=True)
-            return
-        self.refresh()
-        display(_view_of(self) | {"text/plain": ""}, raw=True)
-        blank = _view_of(ipywidgets.Box())
+        blank = {}
+        if not self._is_headless:
+            self.refresh()
+            display(_view_of(self) | {"text/plain": ""}, raw=True)
+            blank = _view_of(ipywidgets.Box())
         handle = display(blank | self._static_bundle(), raw=True, display_id=True)
         self._snapshots.append((handle, blank))
 

@@ -14,7 +14,7 @@ from workbench.engine.bridge import Job
 from workbench.experiments.iteration import Iteration
 from workbench.experiments.results import Result
 from workbench.experiments.study import Running
-from workbench.experiments.suggestion import adviser_for, failures_to_read
+from workbench.experiments.suggestion import adviser_for, estimate_suggestion
 from workbench.models.rules import EFFORTS, TRAITS, traits_of
 from workbench.records.case import Case
 from workbench.records.findings import Findings
@@ -23,9 +23,8 @@ from workbench.records.revision import Suggestion
 from workbench.records.variant import Variant
 from workbench.views.html import render_grid, scoped
 from workbench.views.lab import failures, lab_card, revisions_chart
-from workbench.views.panels import Price, panel_styles
+from workbench.views.panels import panel_styles
 from workbench.views.templating import macros
-from workbench.views.wording import count
 from workbench.widgets.forecast import Forecast
 from workbench.widgets.grid_panel import GridPanel
 
@@ -55,6 +54,7 @@ class PromptLab(GridPanel):
         self._models = [baseline.model, *own, *(f"claude-{name}" for name in TRAITS)]
         self._adviser = adviser or adviser_for(baseline.model)
         self._run_price, self._confirm_price = Forecast(self.refresh), Forecast(self.refresh)
+        self._suggest_price = Forecast(self.refresh)
         self._running: Running | None = None
         self._asking: Job[Suggestion] | None = None
         self._suggestion: Suggestion | None = None
@@ -62,6 +62,7 @@ class PromptLab(GridPanel):
         file = re.sub(r"[^\w.-]+", "-", iteration.name)
         self._fields = {"name": "", "against": "", "file": f"prompts/{file}.yaml"}
         self._show_latest()
+        iteration.on_start = self._follow
         if iteration.running:
             self._follow(iteration.running)
         self.refresh()
@@ -77,6 +78,7 @@ class PromptLab(GridPanel):
             return self.iteration.run(name, **texts)
         finally:
             with self._changing():
+                self._running = self.iteration.running
                 self._show_latest()
                 self._update_snapshots()
 
@@ -102,7 +104,8 @@ class PromptLab(GridPanel):
 
     def _take(self, findings: Findings | None) -> None:
         self._findings = findings
-        self._rows = findings.rows[findings.record.variants[-1].name] if findings else []
+        rows = findings.rows[findings.record.variants[-1].name] if findings else []
+        self._rows = sorted(rows, key=lambda row: row.state == "not run")
         progress = self._running.progress if self._running else None
         self._card = findings and lab_card(findings, self._is_held_out, progress)
 
@@ -141,12 +144,12 @@ class PromptLab(GridPanel):
 
     def _on_run(self, _: str) -> None:
         if not self._running:
-            self._follow(self.iteration.start(self._fields["name"]))
+            self.iteration.start(self._fields["name"])
             self._fields["name"] = ""
 
     def _on_confirm(self, _: str) -> None:
         if self._shown and not self._running:
-            self._follow(self.iteration.start_confirming(self._shown))
+            self.iteration.start_confirming(self._shown)
 
     def _on_stop(self, _: str) -> None:
         if self._running:
@@ -158,15 +161,18 @@ class PromptLab(GridPanel):
         is_held_out = running.name == self.iteration.revisions.confirmation_run(revision or "")
 
         def tick() -> None:
-            self._take(analyze(running.record()))
+            if self._running is running:
+                self._take(analyze(running.record()))
 
         def end() -> None:
-            self._running = None
-            self.iteration.reload()
-            self._show(revision, held_out=is_held_out)
+            if self._running is running:  # a script may have started the next already
+                self._running = None
+                self.iteration.reload()
+                self._show(revision, held_out=is_held_out)
 
-        self._running, self._is_held_out, self._page = running, is_held_out, 0
-        tick()
+        with self._changing():
+            self._running, self._is_held_out, self._page = running, is_held_out, 0
+            tick()
         self._watch(running.job.future, tick, end)
 
     def _on_suggest(self, _: str) -> None:
@@ -204,7 +210,7 @@ class PromptLab(GridPanel):
         if iteration.baseline.model:
             models = list(dict.fromkeys([*self._models, iteration.draft["model"]]))
             efforts = ["", *_efforts(iteration.draft["model"])]
-        editors = parts.editors(iteration.draft, iteration.original, models, efforts)
+        editors = parts.editors(iteration.draft, models, efforts)
         left = parts.draft_side(
             iteration, editors, self._undo is not None, self._suggestion, self._draw_failures()
         )
@@ -244,11 +250,14 @@ class PromptLab(GridPanel):
         if self._to_improve is None:
             return Markup()
         price = None
-        if self.iteration.draft and (read := len(failures_to_read(self._to_improve))):
-            detail = (
-                f"{self._adviser} reads {count(read, 'failure')}, groups them and proposes an edit."
+        if self.iteration.draft and any(
+            failure.trial.passed is False for failure in self._failures
+        ):
+            plan = self._to_improve, self.iteration.draft, self._adviser, self.iteration.options
+            price = self._suggest_price.of(self._to_improve, partial(estimate_suggestion, *plan))
+            price = price._replace(
+                detail=f"{self._adviser} groups the failures and proposes an edit."
             )
-            price = Price(f"up to {count(read + 2, 'call')}", detail)
         record = self._to_improve.record
         html: Markup = macros("lab").failures_section(
             record, self._failures, price, bool(self._asking)
@@ -261,25 +270,25 @@ class PromptLab(GridPanel):
             return Markup()
         design = partial(iteration.confirmation_design, shown or "")
         price = shown and self._confirm_price.of((iteration.revisions, shown), design)
-        history = self._draw_history(is_live=not self._running)
+        history = self._draw_history(self._shown or "")
         html: Markup = macros("lab").revisions_section(
             iteration, history, shown, self._fields, price
         )
         return html
 
-    def _draw_history(self, *, is_live: bool) -> Markup:
+    def _draw_history(self, shown: str | None) -> Markup:
+        """With None as `shown`, it has no buttons."""
         revisions = self.iteration.revisions
         standings = [revisions.standing(name) for name in revisions.all]
         if not standings:
             return Markup()
         chart = revisions_chart(self.iteration.baseline.name, standings)
-        html: Markup = macros("lab").history(
-            standings, chart, revisions.winner, self._shown, is_live
-        )
+        running = self._running and self._running.design.variants[-1].name
+        html: Markup = macros("lab").history(standings, chart, revisions.winner, shown, running)
         return html
 
     def _static(self) -> str:
-        summary = macros("lab").still(self.iteration, self._card, self._draw_history(is_live=False))
+        summary = macros("lab").still(self.iteration, self._card, self._draw_history(None))
         html = f"<style>{panel_styles()}</style>{scoped(summary)}"
         if self._findings:
             record = self._findings.record

@@ -1,0 +1,193 @@
+"""Each widget in a real JupyterLab, driven as a person would drive it."""
+
+import re
+import threading
+
+import pytest
+from nbconvert import HTMLExporter
+from playwright.sync_api import expect
+
+import workbench as wb
+from tests.jupyter_lab import Notebook, jupyter_lab, notebook_of
+from tests.parrot import parrot
+from tests.scripted_api import last_user_text, system_text
+
+pytestmark = pytest.mark.browser
+
+AWKWARD = ["</table><script>window.ran = 1</script>", "was $12, now $9", "=2+3"]
+AWKWARD_RUN = f"""
+cases = [wb.Case(id=n, input=text, expected="x") for n, text in zip((7, 10, 1e3), {AWKWARD!r})]
+echo = wb.Variant("echo", task=lambda case: case.input, version=1)
+result = wb.run(cases, echo, trials=1, name="awkward", progress=False)
+"""
+
+
+@pytest.fixture(scope="module")
+def server(chromium, tmp_path_factory):
+    with jupyter_lab(tmp_path_factory.mktemp("lab")) as running:
+        yield running
+
+
+@pytest.fixture
+def run_cells(page, server, api):
+    """An error that a widget shows, or that its script raises, fails the test."""
+    api.reply = parrot
+    opened, crashes = [], []
+    page.on("pageerror", lambda crash: "blob:" in crash.stack and crashes.append(crash))
+
+    def run(*cells):
+        setup = f"""import os, workbench as wb
+from tests.parrot import BASELINE, CASES
+os.environ["ANTHROPIC_BASE_URL"] = {api.url!r}"""
+        opened.append(Notebook(page, server, notebook_of(setup, *cells)))
+        opened[0].run_all()
+        return opened[0]
+
+    yield run
+    shown = opened[0].alert.all_inner_texts()
+    opened[0].close()
+    assert (shown, crashes) == ([], [])
+
+
+def exported(notebook):
+    return HTMLExporter().from_notebook_node(notebook.save())[0]
+
+
+def test_a_prompt_is_edited_run_stopped_resumed_and_confirmed(run_cells, api, page):
+    notebook = run_cells("lab = wb.PromptLab(CASES, BASELINE, concurrency=1)\nlab")
+    lab, button = notebook.widget, notebook.button
+    button(re.compile(r"Run the baseline 33 calls, \$0\.\d+")).click()
+    expect(button("Edit to run")).to_be_disabled()
+    expect(lab.locator(".wb-failure").first).to_contain_text("no idea")
+
+    editor = lab.get_by_label("System prompt")
+    editor.click()
+    page.keyboard.type(" And metal.")
+    expect(lab.locator(".wb-changes ins")).to_contain_text("And metal")
+    lab.get_by_label("Revision name").fill("007")
+    released = threading.Event()
+
+    def stall_on_fruit(request):
+        if "metal" in system_text(request) and "fruit" in last_user_text(request):
+            released.wait(120)
+        return parrot(request)
+
+    api.reply = stall_on_fruit
+    button(re.compile(r"^Run \d+ calls")).click()
+    expect(lab.get_by_role("timer")).to_contain_text("checking what passed: 48/")
+    expect(notebook.row("metal-0")).to_contain_text("✓✓✓")
+    assert notebook.evaluate("print('the kernel is free')") == "the kernel is free"
+    button("Stop").click()
+    expect(lab).to_contain_text("Finished trials are kept")
+    released.set()
+
+    api.requests.clear()
+    notebook.restart()
+    expect(editor).to_have_value("Know: fruit. And metal.")
+    expect(notebook.row("metal-0")).to_contain_text("✓✓✓")
+    button("Resume 007").click()
+    expect(button("007 has run")).to_be_disabled()
+    assert {last_user_text(request).split()[0] for request in api.requests} == {"fruit"}
+    notebook.row("metal-0").click()
+    expect(notebook.row("metal-0")).to_contain_text("no idea")
+
+    editor.fill("Know: fruit")
+    lab.get_by_label("Revision name").fill("1e3")
+    editor.press("Control+Enter")
+    expect(button("1e3 has run")).to_be_disabled()
+    expect(lab.locator(".wb-plot .wb-dot")).to_have_count(3)
+    assert {"base", "007", "1e3"} <= {*lab.locator(".wb-plot text").all_text_contents()}
+    lab.get_by_label("Compare with").select_option("007")
+    expect(lab.locator(".wb-subject")).to_contain_text("007 → 1e3")
+
+    button("Suggest").click()
+    expect(lab.get_by_label("Suggested edit").locator("ins")).to_contain_text("metal")
+    expect(editor).to_have_value("Know: fruit")
+    button("Accept").click()
+    expect(editor).to_have_value("Know: fruit, metal")
+
+    lab.get_by_label("Revision", exact=True).select_option("007")
+    expect(lab.locator(".wb-subject")).to_contain_text("base → 007")
+    button("Confirm on held-out cases").click()
+    expect(lab.locator(".wb-card")).to_contain_text(
+        "2 revisions tried; held-out cases looked at once"
+    )
+    button("Save as winner").click()
+    expect(lab.get_by_role("status")).to_contain_text("Saved 007")
+    assert "And metal." in (notebook.folder / "prompts" / "base-lab.yaml").read_text()
+    assert notebook.evaluate("print(lab.variant.system)") == "Know: fruit. And metal."
+    assert "Held-out cases · base → 007" in exported(notebook)
+
+
+def test_a_result_is_searched_opened_retested_and_saved(run_cells, page):
+    notebook = run_cells(
+        'metals = BASELINE.replace(name="metals", system="Know: metal.")',
+        'wb.Explorer(wb.compare(CASES, BASELINE, metals, name="swap", progress=False))',
+    )
+    explorer, rows = notebook.widget, notebook.widget.locator(".wb-row")
+    notebook.button("5 regressed").click()
+    explorer.get_by_label("Split").select_option("test")
+    expect(rows).to_have_count(2)
+    notebook.button("Clear filters").click()
+    expect(rows).to_have_count(15)
+    page.keyboard.type("/metal-4")
+    expect(rows).to_have_count(1)
+
+    rows.locator(".wb-line").click()
+    explorer.get_by_label("metals trial").get_by_role("button", name="3").click()
+    expect(rows).to_contain_text("metals, trial 3")
+    page.keyboard.press("t")
+    expect(rows.locator(".wb-transcripts")).to_contain_text(re.compile(r"assistant\s*no idea"))
+
+    rows.get_by_role("checkbox").click()
+    notebook.button("Save as dataset").click()
+    expect(explorer.get_by_role("status")).to_contain_text("Saved 1 case")
+    assert [c.id for c in wb.load_cases(notebook.folder / "data/selected.jsonl")] == ["metal-4"]
+    notebook.button("Retest 6 calls").click()
+    expect(rows).to_contain_text("retests 3/3")
+    notebook.restart()
+    expect(notebook.row("metal-4")).to_contain_text("retests 3/3")
+
+
+def test_outputs_are_labelled_by_keyboard_and_are_still_labelled_after_a_restart(run_cells, page):
+    notebook = run_cells(
+        'run = wb.run(CASES, BASELINE.replace(name="secret"), name="week", progress=False)',
+        "labeler = wb.Labeler(run, passes=0)\nlabeler",
+    )
+    labeler = notebook.widget
+    assert "secret" not in labeler.inner_html()
+    labeler.locator(".wb-answer").click()
+    page.keyboard.type("nfar too curt\nf")
+    expect(labeler.locator(".wb-reveal")).to_contain_text("from secret: labelled fail")
+    for key, done in zip("puzp", (2, 3, 2, 3), strict=True):
+        page.keyboard.press(key)
+        expect(labeler).to_contain_text(f"{done} of 10 labelled")
+    expect(labeler).to_contain_text("agrees on 33.3% of 3")
+    assert [cell.cell_type for cell in notebook.save().cells] == ["code"] * 3
+    notebook.restart()
+    expect(labeler).to_contain_text("3 of 10 labelled")
+    assert "Note: far too curt" in exported(notebook)
+
+
+def test_text_stays_text_and_an_error_in_a_handler_is_seen(run_cells, page):
+    notebook = run_cells(AWKWARD_RUN, "explorer = wb.Explorer(result)\nexplorer")
+    for case_id, output in zip(("7", "10", "1000.0"), AWKWARD, strict=True):
+        notebook.row(case_id).click()
+        expect(notebook.row(case_id).locator(".wb-diff > .wb-text")).to_have_text(output)
+    assert notebook.widget.locator("script, mjx-container").count() == 0
+    assert page.evaluate("window.ran") is None
+
+    notebook.widget.get_by_label("Select every case").click()
+    notebook.widget.get_by_label("Dataset file").fill("cases.csv")
+    notebook.button("Save as dataset").click()
+    expect(notebook.widget.get_by_role("status")).to_contain_text("Saved 3 cases")
+    assert not re.search(r'(^|,)"?=', (notebook.folder / "cases.csv").read_text(), re.M)
+
+    notebook.evaluate("wb.Dataset.save = lambda *_: 1 / 0")
+    notebook.widget.get_by_label("Dataset file").fill("more.csv")
+    notebook.button("Save as dataset").click()
+    expect(notebook.alert).to_contain_text("ZeroDivisionError")
+    expect(notebook.alert).to_be_in_viewport()
+    assert notebook.evaluate("explorer.act('save')") == "division by zero"
+    notebook.button("Dismiss").click()
+    expect(notebook.alert).to_have_count(0)
