@@ -14,9 +14,10 @@ from tests.scripted_support import play_support
 
 WORKBENCH = [sys.executable, "-m", "workbench"]
 AGENT = """
-import time
+import os, time
 def old(case):
     print("chatter")
+    os.write(1, b"a child's chatter")
     return "yes"
 def new(case):
     return "no" if case.id == "b" else "yes"

@@ -156,14 +156,19 @@ def test_a_function_with_a_version_is_replayed():
 
 
 NOTEBOOK = """
-import re, functools
+import re, functools, pandas, random, workbench as wb
 PROMPTS = {"main": "Be brief."}
 PATTERN = re.compile("a+")
-LOG, COUNTS, total = [], {}, 0
+LOG, COUNTS, total, client = [], {}, 0, None
+MIXED = {"greeting": "Hello", "calls": 0}
+STOCK = pandas.DataFrame({"lamps": [3]})
+SHORT = wb.checks.length(max=10)
 
 class Agent:
     def __init__(self, tone):
         self.tone, self.calls = tone, 0
+    def set_tone(self, tone):
+        self.tone = tone
     def say(self):
         self.calls += 1
         return self.tone
@@ -175,7 +180,9 @@ def helper():
     return PROMPTS["main"]
 
 def task(case, suffix="."):
-    global total
+    global total, client
+    client = client or random.Random()
+    MIXED["calls"] += len(MIXED["greeting"]) + len(STOCK) + len(SHORT.key(case))
     total += 1
     LOG.append(case.id)
     COUNTS[case.id] = COUNTS.get(case.id, 0) + 1
@@ -188,6 +195,9 @@ def task(case, suffix="."):
     [
         ("\ndef task", "\n\n# a comment\ndef task", True),
         ("Be brief.", "Be thorough.", False),
+        ("Hello", "Howdy", False),
+        ("[3]", "[4]", False),
+        ("max=10", "max=11", False),
         ('"a+"', '"b+"', False),
         ('"kind"', '"curt"', False),
         ("return self.tone", "return self.tone * 2", False),

@@ -12,7 +12,7 @@ from workbench.analysis.plan import plan
 from workbench.analysis.shifts import find_shifts
 from workbench.analysis.states import Pairing
 from workbench.analysis.tally import cases_by_tag
-from workbench.records.findings import CaseState, Contrast, Plan, Summary
+from workbench.records.findings import CaseState, Contrast, Plan, Shift, Summary
 from workbench.records.run import RunRecord
 
 FALSE_ALARM_RATE = 0.05
@@ -52,16 +52,22 @@ def contrast(
         added=in_state["added"],
         not_run=in_state["not run"],
         differs_in=[key for key in {**before, **after} if before.get(key) != after.get(key)],
-        shifts=find_shifts(
-            {case_id: pairing.baseline.measured[case_id] for case_id in pairing.measured},
-            {case_id: pairing.candidate.measured[case_id] for case_id in pairing.measured},
-        ),
+        shifts=_shifts(pairing),
         plan=None,
         gate="undecided",
         gate_reasons=[],
         **figures,
     )
     return replace(found, plan=_plan(found, pairing, summaries)), states
+
+
+def _shifts(pairing: Pairing) -> list[Shift]:
+    sides = pairing.baseline, pairing.candidate
+    if all(side.is_bare for side in sides):
+        return []
+    return find_shifts(
+        *({case: side.measured[case] for case in pairing.measured} for side in sides)
+    )
 
 
 def _scope(

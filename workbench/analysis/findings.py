@@ -13,6 +13,7 @@ from workbench.analysis.shifts import label_shifts, label_spread
 from workbench.analysis.states import Pairing, rows, state_alone
 from workbench.analysis.summary import summarise
 from workbench.analysis.tally import Side
+from workbench.records.bulk import without_collection
 from workbench.records.findings import CaseRow, Findings
 from workbench.records.hashing import jsonable
 from workbench.records.run import RunRecord
@@ -22,6 +23,7 @@ from workbench.user_code import call_now
 Labeller = Callable[[str], Any]
 
 
+@without_collection()
 def analyze(record: RunRecord, label: Labeller | None = None) -> Findings:
     """`label` extracts a label from an answer, such as buy, hold or sell."""
     trials: dict[str, list[Trial]] = {info.name: [] for info in record.variants}

@@ -74,6 +74,14 @@ class Side:
         return {check: dict(by_case) for check, by_case in found.items()}
 
     @cached_property
+    def is_bare(self) -> bool:
+        """Whether the trials hold outcomes and nothing else, as in a table of results."""
+        return not any(
+            t.output or t.tool_calls or t.metadata or t.cost_usd or t.latency_s or t.status != "ok"
+            for t in self.trials
+        )
+
+    @cached_property
     def _unanswered(self) -> dict[str, list[Grade]]:
         """Trials that no check saw stay in the denominator of every check of their case."""
         return {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -41,12 +42,17 @@ def print_json(data: Mapping[str, Any] | list[Any]) -> None:
 @contextmanager
 def users_code() -> Iterator[None]:
     """What an agent prints goes to standard error, and an interrupt says how to resume."""
+    standard_output = os.dup(1)
+    os.dup2(2, 1)  # for the programs that an agent starts
     try:
         with redirect_stdout(sys.stderr):
             yield
     except KeyboardInterrupt as interrupt:
         complain(str(interrupt) or "Stopped.")
         raise typer.Exit(INTERRUPTED) from None
+    finally:
+        os.dup2(standard_output, 1)
+        os.close(standard_output)
 
 
 def present(result: Result, as_json: bool, html: Path | None, junit: Path | None = None) -> None:

@@ -22,7 +22,7 @@ def load_trials(source: Any, *, columns: Mapping[str, str] | None = None) -> Run
 
     `columns` maps our field names to the source's, where those are not found by themselves.
     """
-    return Run(analyze(read_trials(source, columns=columns)))
+    return Run(read_trials(source, columns=columns))
 
 
 def load_run(name: str, *, store: StrPath | None = None) -> Run | Comparison:

@@ -35,14 +35,25 @@ if TYPE_CHECKING:
 class Result:
     """Trials and what they show. In a notebook it displays as the card, grid, diffs and charts."""
 
-    def __init__(self, findings: Findings, design: Design | None = None) -> None:
-        self.findings = findings
+    def __init__(self, source: Findings | RunRecord, design: Design | None = None) -> None:
+        self._source = source
         self.design = design
         """How to draw more trials; None for a result that was loaded."""
 
     @property
+    def findings(self) -> Findings:
+        """Worked out when first wanted, since a loaded run is often only a step to another."""
+        if isinstance(self._source, RunRecord):
+            self._source = analyze(self._source)
+        return self._source
+
+    @findings.setter
+    def findings(self, findings: Findings) -> None:
+        self._source = findings
+
+    @property
     def record(self) -> RunRecord:
-        return self.findings.record
+        return self._source if isinstance(self._source, RunRecord) else self._source.record
 
     @property
     def name(self) -> str:

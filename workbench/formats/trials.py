@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import gc
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -17,6 +16,7 @@ from workbench.formats.recorded import RECORDED, Recorded
 from workbench.formats.tables import stem_of
 from workbench.formats.trial_sources import read_source
 from workbench.project import StrPath, locate
+from workbench.records.bulk import without_collection
 from workbench.records.case import Case
 from workbench.records.errors import InputError, refuse
 from workbench.records.hashing import digest
@@ -39,7 +39,7 @@ def read_trials(
     """
     sources = _listed(source)
     names = _source_names(sources)
-    with _without_collection():
+    with without_collection():
         parts = [read_source(one, columns or {}) for one in sources]
         _tell_runs_apart(parts, names)
         _number(parts)
@@ -182,15 +182,3 @@ def _trials(part: Recorded) -> Iterator[Trial]:
         for field in dataclasses.fields(Trial)
     ]
     return map(Trial, *columns)
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """The cycle collector would take as long as the reading, and find nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

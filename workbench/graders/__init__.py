@@ -1,3 +1,6 @@
 """Grade one trial."""
 
-from workbench.graders import checks as checks  # importing it registers the checks by name
+import lazy_loader
+
+# `wb.checks` and `wb.judges` are looked up here.
+__getattr__, _, _ = lazy_loader.attach(__name__, submodules=["checks", "judges"])

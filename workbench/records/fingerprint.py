@@ -2,8 +2,9 @@
 
 A fingerprint covers a function's code, the user's own functions and classes that it names, and
 the data that it reads from globals, closures and defaults. It leaves out line numbers, comments,
-the insides of installed libraries, and state: whatever the code itself writes to, such as a call
-counter or a log, since that would make every run look like a new agent.
+the insides of installed libraries, and state: the numbers and collections that the code itself
+writes to, such as a call counter or a log, since those would make every run look like a new agent.
+Where it is in doubt it covers too much, which costs a rerun and never gives a stale result.
 """
 
 from __future__ import annotations
@@ -18,12 +19,14 @@ import sys
 import sysconfig
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from numbers import Number
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+from workbench.records.case import Case
 from workbench.records.hashing import digest
 
 LIBRARY_FOLDERS = (
@@ -40,21 +43,30 @@ READS_BY_NAME = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_ATTR"
 WRITES_BY_NAME = frozenset({"STORE_GLOBAL", "STORE_ATTR"})
 WRITES_INTO = frozenset({"STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE"})
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "model_post_init"})
+OUR_DEFINITIONS = ("workbench.records.variant", "workbench.graders.base")
 DEEPEST = 60
 
 
 def fingerprint(*things: object) -> str:
     """One digest for callables that work together, such as a variant's tools."""
-    survey = _Walk(state=set())
+    survey = _Walk(_Uses())
     survey.describe(things)
-    return digest(_Walk(state=survey.state).describe(things))
+    return digest(_Walk(survey.uses).describe(things))
+
+
+@dataclass
+class _Uses:
+    """The names that the code writes to, and the texts that stand in it."""
+
+    written: set[str] = field(default_factory=set)
+    literals: set[str] = field(default_factory=set)
 
 
 class _Walk:
-    """Describes an object as plain data, and notes the names that its code writes to."""
+    """Describes an object as plain data, and notes what its code uses."""
 
-    def __init__(self, state: set[str]) -> None:
-        self.state = state
+    def __init__(self, uses: _Uses) -> None:
+        self.uses = uses
         self._seen: dict[int, tuple[int, object]] = {}
 
     def describe(self, value: Any, depth: int = 0) -> object:
@@ -77,14 +89,23 @@ class _Walk:
         if isinstance(value, dict):
             return [self.describe(item, depth) for item in list(value.items())]
         if isinstance(value, CodeType):
+            self.uses.literals.update(c for c in value.co_consts if isinstance(c, str))
             names = (value.co_names, value.co_varnames, value.co_exceptiontable)
             return [value.co_code.hex(), repr(names), self.describe(value.co_consts, depth)]
         label = getattr(value, "__name__", None) if _is_named(value) else type(value).__name__
-        return [label, self._named(_parts(value, self.state), depth)]
+        return [label, self._named(_parts(value, self.uses.written), depth)]
 
     def _named(self, parts: Mapping[str, object], depth: int) -> object:
-        kept = [name for name in parts if name.rpartition(".")[2] not in self.state]
-        return [[name, self.describe(parts[name], depth)] for name in kept]
+        return [[name, self.describe(self._settled(name, parts[name]), depth)] for name in parts]
+
+    def _settled(self, name: str, value: object) -> object:
+        """The value, or as much of a piece of state as may be a prompt or the user's code."""
+        if name.rpartition(".")[2] not in self.uses.written or isinstance(value, str):
+            return value
+        if isinstance(value, dict):
+            spelt_out = (item for item in value.items() if item[0] in self.uses.literals)
+            return tuple(item for item in spelt_out if isinstance(item[1], str))
+        return value if _is_named(value) or _is_users(type(value)) else ()
 
 
 def _is_named(value: object) -> bool:
@@ -105,11 +126,19 @@ def _parts(value: Any, state: set[str]) -> Mapping[str, object]:
         return {"<function>": value.fget}
     if isinstance(value, (re.Pattern, string.Template)):
         return {"<text>": (getattr(value, "template", value.pattern), value.flags)}
+    if type(value).__module__.partition(".")[0] in ("numpy", "pandas") and hasattr(value, "shape"):
+        return {"<data>": value.to_csv() if hasattr(value, "to_csv") else repr(value.tolist())}
     if isinstance(value, type):
         return _class_parts(value) if _is_users(value) else {}
+    if isinstance(value, Case):
+        return {"<case>": value.to_dict()}
     if isinstance(value, SimpleNamespace) or _is_users(type(value)) or _is_ours(value):
         slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
-        return {"<class>": type(value), **getattr(value, "__dict__", {}), **slots}
+        cached = {
+            n for n, v in vars(type(value)).items() if isinstance(v, functools.cached_property)
+        }
+        fields = {n: v for n, v in getattr(value, "__dict__", {}).items() if n not in cached}
+        return {"<class>": type(value), **fields, **slots}
     return {}
 
 
@@ -216,4 +245,5 @@ def _is_users(cls: type) -> bool:
 
 
 def _is_ours(value: object) -> bool:
-    return type(value).__module__.startswith("workbench.records")
+    """Such as a ready-made check or a variant that the user's function refers to."""
+    return type(value).__module__ in OUR_DEFINITIONS

@@ -160,10 +160,13 @@ class Trial:
         """None where an agent error or a missing grade leaves it unknown."""
         if self.status != "ok":
             return None if self.status == "error" else False
-        verdicts = [grade.passed for grade in self.grades if not grade.advisory]
-        if False in verdicts:  # a failed check settles it, even where another check broke
-            return False
-        return True if verdicts and None not in verdicts else None
+        verdict, is_graded = True, False
+        for grade in self.grades:
+            if not grade.advisory:
+                if (passed := grade.passed) is False:
+                    return False  # a failed check settles it, even where another check broke
+                verdict, is_graded = verdict and bool(passed), True
+        return True if verdict and is_graded else None
 
     @property
     def deciding_grade(self) -> Grade | None:

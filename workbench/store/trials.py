@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from workbench.records.bulk import without_collection
 from workbench.records.trial import Commit, Grade, Trial
 from workbench.store.codec import (
     GradeDecoder,
@@ -73,6 +74,7 @@ def index_answered(store: Store, name: str) -> list[tuple[TrialKey, int, str]]:
     return [(TrialKey(*row[:6]), row[6], row[7]) for row in rows]
 
 
+@without_collection()
 def read_trials(
     store: Store, ids: Sequence[int]
 ) -> dict[int, tuple[dict[str, Any], dict[str, Grade]]]:
@@ -88,6 +90,7 @@ def read_trials(
     return {row[0]: (_fields(row), grades[row[0]]) for row in rows}
 
 
+@without_collection()
 def read_run_trials(store: Store, run_id: str) -> list[Trial]:
     """The trials that a run stands on, graded as that run graded them."""
     outcomes = store.query(
