@@ -124,12 +124,16 @@ def _parts(value: Any, state: set[str]) -> Mapping[str, object]:
         return {"<function>": value.__wrapped__}
     if isinstance(value, property):
         return {"<function>": value.fget}
+    if isinstance(value, type):
+        return _class_parts(value) if _is_users(value) else {}
+    return _data_parts(value)
+
+
+def _data_parts(value: Any) -> Mapping[str, object]:
     if isinstance(value, (re.Pattern, string.Template)):
         return {"<text>": (getattr(value, "template", value.pattern), value.flags)}
     if type(value).__module__.partition(".")[0] in ("numpy", "pandas") and hasattr(value, "shape"):
         return {"<data>": value.to_csv() if hasattr(value, "to_csv") else repr(value.tolist())}
-    if isinstance(value, type):
-        return _class_parts(value) if _is_users(value) else {}
     if isinstance(value, Case):
         return {"<case>": value.to_dict()}
     if isinstance(value, SimpleNamespace) or _is_users(type(value)) or _is_ours(value):
