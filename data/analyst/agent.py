@@ -32,4 +32,6 @@ def right_ticker(case, trial):
     """The note names the company that was asked about, and no other."""
     wanted = case.input["ticker"]
     named = sorted(COMPANIES.keys() & set(re.findall(r"[A-Z]+", trial.output)))
-    return wb.Grade(named == [wanted], explanation=f"wanted {wanted}; it names {named or 'none'}")
+    return wb.Grade(
+        named == [wanted], explanation=f"wanted {wanted}; it names {', '.join(named) or 'none'}"
+    )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any, NamedTuple, Unpack
 
 from workbench.engine.consult import Consultation, ConsultOptions
@@ -17,7 +19,7 @@ from workbench.graders.trust import strict_model_for
 from workbench.records.errors import InputError
 from workbench.records.run import RunRecord
 from workbench.records.trial import Grade, Trial
-from workbench.stats.agreement import wilson
+from workbench.stats.intervals import mean_interval
 from workbench.views.figures import Figure
 from workbench.views.sheet import Listing, Sheet
 from workbench.views.wording import count, money, percent, percent_range
@@ -72,23 +74,29 @@ class Audit(Shown):
             for t, g, s in wrong
         ]
         header = ("Case", "Trial", "Check", "Was", "Strict", "The strict judge's reason")
-        share = len(wrong) / max(1, total)
-        low_high = wilson(share, total)
-        overturned = Figure("overturned", percent(share), "", percent_range(low_high))
         because = f"the strict judge overturns {len(wrong):,} of {count(total, 'grade')}"
-        balance = (
-            "" if saved is None else f", {money(abs(saved))} {'more' if saved > 0 else 'less'}"
-        )
+        balance = f": {money(abs(saved))} {'saved' if saved > 0 else 'lost'}" if saved else ""
         decision = "INCOMPLETE" if self.missing else "DISAGREES" if wrong else "AGREES"
         return Sheet(
             (decision, because, "good" if decision == "AGREES" else "open"),
-            subject=f"Judging cost {money(self.ladder_cost_usd)}; the strict judge alone costs "
-            f"{money(self.strict_cost_usd)}{balance}.",
+            subject=f"Judging cost {money(self.ladder_cost_usd)}, against "
+            f"{money(self.strict_cost_usd)} for the strict judge alone{balance}.",
             warnings=self.problems,
-            figures=[replace(overturned, point=share, interval=low_high)] if total else [],
+            figures=[self._overturned()] if total else [],
             listings=[Listing("", header, rows, [row.trial for row in wrong])],
             footer=spending((row.strict.graded_by for row in self.audited), self.spent_usd),
         )
+
+    def _overturned(self) -> Figure:
+        by_case = defaultdict(list)
+        for trial, grade, strict in self.audited:
+            by_case[trial.case_id].append(grade.passed is not strict.passed)
+        shares = [fmean(own) for own in by_case.values()]
+        share, interval = fmean(shares), mean_interval(shares)
+        figure = Figure(
+            "overturned", percent(share), "", percent_range(interval), "mean over cases"
+        )
+        return replace(figure, point=share, interval=interval)
 
 
 def audit(

@@ -180,9 +180,11 @@ def _example(graded: Graded, word: str) -> dict[str, Any]:
 def _cautions(report: JudgeReport) -> Iterator[str]:
     if others := [g.label.graded_by for g in report.graded if g.label.graded_by != HUMAN]:
         yield (
-            f"{count(len(others), 'label')} came from {listed(sorted(set(others)))}, not a human. "
-            "They are in the figures, but do not count toward trust."
+            f"{count(len(others), 'label')} from {listed(sorted(set(map(repr, others))))} are in "
+            "the figures. Not being marked 'human', they do not count toward trust."
         )
+    if report.graded and report.held_out is None:
+        yield "No labelled case is held out, so the judge is untested. Label more cases."
     failures = [graded for graded in report.graded if graded.label.passed is False]
     if len({graded.item.probability for graded in failures}) > 1:
         weights = [1 / graded.item.probability for graded in failures]

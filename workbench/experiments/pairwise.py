@@ -167,8 +167,9 @@ async def hold_bouts(
         elif there == back:
             bouts.append(Bout(one, other, ("tie", "tie"), "The answers are the same."))
         else:
-            first, second = (answers[key] or [None, "No verdict."] for key in (there, back))
-            bouts.append(Bout(one, other, (first[0], second[0]), first[1] or ""))
+            first, second = answers[there], answers[back]
+            choices = (first[0] if first else None, second[0] if second else None)
+            bouts.append(Bout(one, other, choices, first[1] if first else "No verdict."))
     return bouts
 
 

@@ -75,7 +75,9 @@ class TrueRate(Shown):
             )
             for name, own in self.variants.items()
         ]
-        figures += [difference_figure(f"to {name}", d) for name, d in self.differences.items()]
+        figures += [
+            difference_figure(f"change to {name}", d) for name, d in self.differences.items()
+        ]
         last = list(self.variants)[-1]
         headline: tuple[str, str, Tone] = (
             "TRUE PASS RATE",
@@ -85,7 +87,11 @@ class TrueRate(Shown):
         if last in self.differences:
             difference = self.differences[last]
             reading, tone = VERDICTS[difference.verdict]
-            headline = (reading.upper(), f"{last} is {points(difference.delta)} points", tone)
+            headline = (
+                reading.upper(),
+                f"{last} differs by {points(difference.delta)} points",
+                tone,
+            )
         subject = "The graders' verdicts, corrected by the labels on a sample of the trials"
         return Sheet(headline, subject, self.cautions, figures, footer=KEY)
 
@@ -124,7 +130,7 @@ def true_rate(result: Result, *, check: str | None = None) -> TrueRate:
         if (found := _difference(sides[base or ""], sides[other], record.margin))
     }
     cautions = [caution for variant in names for caution in _gaps(variant, sides[variant])]
-    cautions += [f"Some labels came from {by}, not a human." for by in sorted(sources - {HUMAN})]
+    cautions += [f"Some labels are from {by!r}, not 'human'." for by in sorted(sources - {HUMAN})]
     return TrueRate({variant: _rate(sides[variant]) for variant in names}, differences, cautions)
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from workbench.formats.cells import is_blank, parse_outcome, plain_name
 from workbench.formats.tables import Table, read_table
 from workbench.project import StrPath
+from workbench.records.agreement import NO_VERDICT, category
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.labels import WORDS, Word
 
@@ -97,6 +98,7 @@ def read_label_pairs(
         LabelPair(name, said, row.get(judge), text_of(row.get("order")).casefold(), row)
         for name, said, row in zip(ids, humans, rows, strict=True)
     ]
+    _refuse_slips(pairs, table.name)
     names = [plain_name(column) for column in other.columns]
     return LabelPairs(pairs, names, "judge" in names and judge != "judge")
 
@@ -140,13 +142,28 @@ def text_of(value: object) -> str:
 
 def verdict_word(label: object) -> Word | None:
     """Pass, fail or unsure, however it is spelt; None for a blank or any other label."""
-    word = text_of(label).casefold()
+    word = category(label)
     if word in UNSURE:
         return "unsure"
     passed = MORE_OUTCOMES.get(word)
     with suppress(InputError):
-        passed = parse_outcome(label)
+        passed = parse_outcome(word)
     return None if passed is None else WORDS[passed]
+
+
+def _refuse_slips(pairs: Sequence[LabelPair], name: str) -> None:
+    """Against a judge that only passes and fails, a slip would count as a disagreement."""
+    if not any(map(_is_another_word, {category(pair.judge) for pair in pairs})):
+        slips = set(filter(_is_another_word, {category(pair.human) for pair in pairs}))
+        refuse(
+            f"{name}, {pair.id}: the human label is {pair.human!r:.60}. Write pass, fail or unsure."
+            for pair in pairs
+            if slips and category(pair.human) in slips
+        )
+
+
+def _is_another_word(word: str) -> bool:
+    return word != NO_VERDICT and not word.isdecimal() and verdict_word(word) is None
 
 
 def _joined(table: Table, columns: tuple[str, str], ids: Sequence[str]) -> list[Any]:

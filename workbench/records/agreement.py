@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,8 @@ def category(label: object) -> str:
     plain = jsonable(label)
     if isinstance(plain, float) and plain.is_integer():
         plain = int(plain)
-    text = "" if plain is None else str(plain).strip().casefold()
+    text = "" if plain is None else unicodedata.normalize("NFKC", str(plain))
+    text = text.strip().casefold().removesuffix(".")
     text = text.removesuffix(".0") if text.removesuffix(".0").isdecimal() else text
     return NO_VERDICT if text in BLANKS else text
 

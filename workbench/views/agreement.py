@@ -23,7 +23,7 @@ KEY = "Brackets are 95% intervals."
 def agreement_sheet(found: AgreementFigures) -> Sheet:
     agreed = found.count - len(found.disagreements)
     left_out = f"{found.left_out:,} with a blank or unsure human label are left out."
-    differing = [str(item) for item in found.disagreeing]
+    differing = list(dict.fromkeys(map(str, found.disagreeing)))
     place = "on" if found.items else "at positions"
     return Sheet(
         ("AGREEMENT", f"{agreed:,} of {count(found.count, 'label')} match", "plain"),
