@@ -16,6 +16,8 @@ from workbench.records.findings import CaseState, Contrast, Plan, Shift, Summary
 from workbench.records.run import RunRecord
 
 FALSE_ALARM_RATE = 0.05
+NIGHTLY_FALSE_ALARM_RATE = 0.005
+"""Half of it is a false `worse`, which is then less than once in a year of nights."""
 
 
 def contrast(
@@ -23,7 +25,8 @@ def contrast(
 ) -> tuple[Contrast, dict[str, CaseState]]:
     """The contrast, with its gate still to be decided, and the state of each case."""
     assert record.baseline is not None
-    alpha = FALSE_ALARM_RATE / (len(record.variants) - 1)
+    rate = NIGHTLY_FALSE_ALARM_RATE if record.is_nightly else FALSE_ALARM_RATE
+    alpha = rate / (len(record.variants) - 1)
     claims = pairing.claims(record.claims.get(name, {}), alpha)
     states = pairing.states(claims)
     in_state = defaultdict(list)

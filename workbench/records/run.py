@@ -72,6 +72,8 @@ class RunRecord:
     started_at: str | None = None
     commit: Commit | None = None
     margin: float = DEFAULT_MARGIN
+    is_nightly: bool = False
+    """Whether this is one of many checks of an agent against a pinned baseline."""
     rules: Mapping[str, Rule] = field(default_factory=dict)
     claims: Mapping[str, Mapping[str, Claim]] = field(default_factory=dict)
     """By candidate, then case id. Cases that were never retested are absent."""

@@ -83,7 +83,8 @@ def _key(findings: Findings) -> str:
 
 def _origin(record: RunRecord) -> list[str]:
     name = record.run_id or record.name
-    parts = [f"recorded results: {name}" if record.study == "recorded" else f"run {name}"]
+    is_recorded = record.study == "recorded" and not record.is_nightly
+    parts = [f"recorded results: {name}" if is_recorded else f"run {name}"]
     if record.started_at:
         parts.append(f"{record.started_at[:16].replace('T', ' ')} UTC")
     if record.commit:

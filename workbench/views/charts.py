@@ -102,7 +102,8 @@ def trend_chart(
         for label, value, interval in points:
             if value is not None and math.isfinite(value):
                 spread = f" [{write(interval[0])}, {write(interval[1])}]" if interval else ""
-                note = f": {notes[label]}" if label in notes else ""
+                is_noted = label in notes and (len(series) == 1 or name in notes[label])
+                note = f": {notes[label]}" if is_noted else ""
                 hover = f"{name}, {label}: {write(value)}{spread}{note}"
                 dots.append(
                     _Dot(places[label], y(value), y.span(interval), hover, marked=bool(note))

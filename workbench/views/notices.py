@@ -27,7 +27,8 @@ SETTINGS = {
 def context(findings: Findings) -> list[str]:
     """What a reader needs in order to know what the figures are about."""
     record = findings.record
-    described = any(variant.settings for variant in record.variants)
+    is_told = any(note.startswith("Changed between") for note in record.notes)
+    described = not is_told and any(variant.settings for variant in record.variants)
     said = capped(by_candidate(findings.comparisons, _what_differs)) if described else ()
     return [*map(sentence, said), *_graded(findings), *_early_stop(findings), *_replay(findings)]
 
