@@ -39,6 +39,8 @@ class Result:
         self._source = source
         self.design = design
         """How to draw more trials; None for a result that was loaded."""
+        self.was_asserted = False
+        """Whether `assert_passed()` has been called, which makes this a report's gate."""
 
     @property
     def findings(self) -> Findings:
@@ -74,6 +76,7 @@ class Result:
 
     def assert_passed(self) -> None:
         """Raise `GateError`, an `AssertionError`, with the reasons unless the gate passed."""
+        self.was_asserted = True
         if self.gate != "pass":
             verb = "failed" if self.gate == "fail" else "is undecided"
             reasons = "".join(f"\n- {reason}" for reason in self.findings.gate_reasons)

@@ -52,7 +52,7 @@ def word_diff(before: str, after: str, most: int = MOST_CHARS) -> tuple[Side, Si
     start = shared - LEAD_IN_CHARS if max(len(before), len(after)) > most < shared * 2 else 0
     old, new = (TOKEN.findall(text[start : start + most]) for text in (before, after))
     left, right = excerpt(before, most, start), excerpt(after, most, start)
-    runs = list(_runs(old, new))
+    runs = list(changed_runs(old, new))
     if _are_unrelated(runs):
         return left, right
     return (
@@ -69,7 +69,7 @@ def _are_unrelated(runs: Sequence[tuple[str, str, bool]]) -> bool:
     return longer > SHORT_TEXT_CHARS and shared < min(0.6 * shorter, 0.3 * longer)
 
 
-def _runs(old: list[str], new: list[str]) -> Iterator[tuple[str, str, bool]]:
+def changed_runs(old: list[str], new: list[str]) -> Iterator[tuple[str, str, bool]]:
     """Kept and changed stretches in turn. A lone space or sign does not split a change."""
     removed = added = ""
     for step in Indel.opcodes(old, new):

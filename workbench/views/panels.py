@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -12,10 +11,13 @@ from workbench.records.case import Case
 from workbench.records.findings import CaseRow
 from workbench.records.trial import Trial
 from workbench.views import lab
+from workbench.views.diffs import TOKEN, changed_runs
 from workbench.views.grid import trial_marks
 from workbench.views.progress import status
 from workbench.views.templating import ENVIRONMENT
 from workbench.views.trials import choices
+
+CONTEXT_CHARS = 48
 
 
 class Price(NamedTuple):
@@ -54,12 +56,18 @@ def row_key(case_id: str) -> str:
     return ascii(case_id)[1:-1]
 
 
-def hunks(before: str, after: str) -> Iterator[tuple[str, str]]:
-    """The changed lines of two texts with a line on either side, so that an edit is in view."""
-    old, new = before.splitlines(), after.splitlines()
-    for steps in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(1):
-        (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = steps[0], steps[-1]
-        yield "\n".join(old[old_start:old_end]), "\n".join(new[new_start:new_end])
+def inline_diff(before: str, after: str) -> Iterator[tuple[str, str]]:
+    """Pieces tagged "del", "ins" or "span". What stayed is cut short, to keep edits in view."""
+    runs = [
+        run for run in changed_runs(TOKEN.findall(before), TOKEN.findall(after)) if any(run[:2])
+    ]
+    for place, (was, now, changed) in enumerate(runs):
+        if changed:
+            yield from ((tag, text) for tag, text in (("del", was), ("ins", now)) if text)
+        else:
+            head = was[:CONTEXT_CHARS].rpartition(" ")[0] if place else ""
+            tail = was[-CONTEXT_CHARS:].partition(" ")[2] if place < len(runs) - 1 else ""
+            yield "span", f"{head} … {tail}" if len(was) > 2 * CONTEXT_CHARS else was
 
 
 def panel_styles() -> str:
@@ -68,5 +76,5 @@ def panel_styles() -> str:
 
 
 ENVIRONMENT.globals.update(
-    lab=lab, row_key=row_key, hunks=hunks, trial_marks=trial_marks, status=status
+    lab=lab, row_key=row_key, inline_diff=inline_diff, trial_marks=trial_marks, status=status
 )
