@@ -37,6 +37,8 @@ def test_a_stored_run_is_regraded_without_its_agent_and_is_left_as_it_was(api):
     judged(4, ANYTHING, name="first")
     again = wb.regrade(wb.load_run("first"), [JUDGE], **QUIET)
     assert (again.pass_rate, wb.load_run("first").pass_rate) == (0.5, 1)
+    assert again.record.notes == ["These are the trials of first, graded again, without length."]
+    assert wb.regrade(wb.load_run("first-regraded"), **QUIET).pass_rate == 0.5
     assert wb.load_run("first-regraded").to_dict()["variants"]["writer"]["passed"] == 2
     assert wb.regrade(again, [JUDGE, ANYTHING], **QUIET).record.spent_usd == 0
     assert len(api.requests) == 4
@@ -53,6 +55,25 @@ def test_results_from_a_file_are_regraded_and_an_edited_answer_is_graded_afresh(
     assert len(api.requests) == 3
     with pytest.raises(wb.InputError, match="no outputs"):
         wb.regrade(wb.load_trials(pd.DataFrame(rows)), JUDGE)
+
+
+def test_a_run_that_was_kept_in_memory_is_regraded_with_its_errors_and_retests():
+    candidate = answering("new", {"c0": "no", "c1": RuntimeError("down")})
+    result = wb.compare(yes_cases(4), answering("old", "yes"), candidate, store=":memory:", **QUIET)
+    again = wb.regrade(result, ANYTHING)
+    assert [t.outcome for t in again.trials] == [t.outcome for t in result.trials]
+    assert (again.delta, again.gate == "pass") == (result.delta, False)
+
+
+@pytest.mark.parametrize("study", [wb.compare, wb.check_regressions])
+def test_regrading_keeps_a_regression_that_still_stands_and_suspects_a_new_one(study):
+    candidate = answering("new", {"c0": "no", "c1": "YES"})
+    result = study(yes_cases(8), answering("old", "yes"), candidate, **QUIET)
+    again = wb.regrade(result, wb.checks.not_contains(["YES"]))
+    assert (again.regressed, again.suspect, again.gate) == (["c0"], ["c1"], "fail")
+    lenient = [case.replace(expected="no") for case in yes_cases(1)]
+    mended = wb.regrade(result, wb.checks.not_contains(["YES"]), cases=lenient)
+    assert (mended.regressed, mended.suspect, mended.gate) == ([], ["c1"], "undecided")
 
 
 def test_a_mended_case_does_not_get_the_grades_of_the_old_one():

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from workbench.analysis.findings import analyze, as_dict
+from workbench.analysis.reclaim import with_claims
 from workbench.engine.consult import ConsultOptions, checked_options
 from workbench.engine.ledger import blank_record
 from workbench.engine.regrade import Absent, regraded
@@ -15,7 +16,7 @@ from workbench.engine.worklist import Worklist
 from workbench.experiments.consulting import case_of, watch
 from workbench.experiments.labels import items_of, judges_rows
 from workbench.experiments.results import Comparison, Result, Run, result_of
-from workbench.experiments.run_judges import with_current_standing
+from workbench.experiments.run_judges import judges_of, with_current_standing
 from workbench.graders.suite import Step, plan_grading
 from workbench.records.case import Case
 from workbench.records.errors import InputError
@@ -26,13 +27,14 @@ from workbench.records.secrets import Redactor
 from workbench.store.database import IN_MEMORY, Store, store_path
 from workbench.store.labels import read_labels, write_labels
 from workbench.store.runs import end_run
+from workbench.views.wording import listed
 
 SUFFIX = "-regraded"
 
 
 def regrade(
     result: Result,
-    graders: Any = (),
+    graders: Any = None,
     *,
     cases: Iterable[Case] = (),
     gate: Mapping[str, Any] | None = None,
@@ -40,11 +42,13 @@ def regrade(
 ) -> Run | Comparison:
     """Grade a result's trials again, without its agents, as the run `NAME-regraded`.
 
-    `graders` take the place of the run's; each case's own checks stay. `cases` replace those with
-    the same ids, to mend an expectation or to supply what recorded results lack.
+    `graders`, if given, take the place of the run's; each case's own checks stay. `cases` replace
+    those with the same ids, to mend an expectation or to supply what recorded results lack.
     """
     record = result.record
     checked_options(options)
+    if graders is None:
+        graders = result.design.options.graders if result.design else [*judges_of(record).values()]
     name = (record.run_id or record.name).replace("#", "-").removesuffix(SUFFIX) + SUFFIX
     given = Options(**{"store": record.store, **options}, name=name, graders=graders, gate=gate)
     setup = _set_up(record, given, {case.id: case for case in cases})
@@ -56,13 +60,13 @@ def regrade(
         margin=record.margin,
         stopped=record.stopped,
         missing=record.missing,
-        notes=[f"These are the trials of {record.run_id or record.name}, graded again."]
-        + [f"Its rule for {c} went with that check." for c in record.rules if c not in setup.rules],
+        notes=[_note(record, setup)],
     )
     started: list[Worklist] = []
     models = [model for judge in setup.judges.values() for model in judge.models if given.progress]
     fresh = watch(regraded(setup, blank, trials, started), started, models)
-    return _concluded(fresh)
+    asked = {name: c for name, c in fresh.cases.items() if c.input or name in record.cases}
+    return _concluded(with_claims(replace(fresh, cases=asked), record))
 
 
 def _set_up(record: RunRecord, options: Options, given: Mapping[str, Case]) -> Setup:
@@ -84,6 +88,13 @@ def _set_up(record: RunRecord, options: Options, given: Mapping[str, Case]) -> S
         plan_grading(cases, options.graders, rules, record.variants)
     agents: Any = {info.name: Absent(info) for info in record.variants}
     return Setup(cases, agents, steps, rules, options, Redactor())
+
+
+def _note(record: RunRecord, setup: Setup) -> str:
+    kept = {step.name for steps in setup.steps.values() for step in steps}
+    gone = sorted({grade.check for trial in record.trials for grade in trial.grades} - kept)
+    without = f", without {listed(gone)}" if gone else ""
+    return f"These are the trials of {record.run_id or record.name}, graded again{without}."
 
 
 def _in_place_of(old: Case, new: Case | None) -> Case:
