@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 TEST := $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo lab test test-browser test-live test-wheel lint bench constraints
+.PHONY: demo lab test test-browser test-live test-wheel lint bench constraints reference
 
 demo: $(VENV)/with-local
 	$(BIN)/workbench demo
@@ -33,6 +33,9 @@ lint: $(VENV)/with-dev
 
 bench: $(VENV)/with-dev
 	$(BIN)/python -m tests.benchmarks.peers
+
+reference: $(VENV)/with-dev
+	$(BIN)/python -m tests.reference
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header \

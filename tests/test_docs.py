@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import reference
 from tests.conftest import REPOSITORY
 from tests.scripted_support import play_support
 from workbench.formats.examples import lay_out_project
@@ -60,3 +61,7 @@ def test_the_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_reference_is_up_to_date():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.reference(), "run make reference"

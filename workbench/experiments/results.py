@@ -44,7 +44,7 @@ class Result:
 
     @property
     def findings(self) -> Findings:
-        """Worked out when first wanted, since a loaded run is often only a step to another."""
+        """Every figure, worked out when first wanted."""
         if isinstance(self._source, RunRecord):
             self._source = analyze(self._source)
         return self._source
@@ -55,10 +55,12 @@ class Result:
 
     @property
     def record(self) -> RunRecord:
+        """The trials, with the cases, variants and rules that they belong to."""
         return self._source if isinstance(self._source, RunRecord) else self._source.record
 
     @property
     def name(self) -> str:
+        """The run's name, made up if none was given."""
         return self.record.name
 
     @property
@@ -68,6 +70,7 @@ class Result:
 
     @property
     def gate(self) -> GateState:
+        """One of pass, fail and undecided."""
         return self.findings.gate
 
     def summary(self, variant: str | None = None) -> Summary:
@@ -112,6 +115,7 @@ class Result:
         return add_tag(case_file, ready, REGRESSION) if ready else []
 
     def to_dict(self) -> dict[str, Any]:
+        """The findings as JSON data, as `--json` prints them."""
         return as_dict(self.findings)
 
     def to_frame(self, *, retests: bool = False) -> pd.DataFrame:
@@ -127,6 +131,7 @@ class Result:
         return write_text(path, render_page(self.findings))
 
     def to_junit(self, path: StrPath) -> Path:
+        """Write JUnit XML: one test a case, and one for the gate."""
         return write_text(path, render_junit(self.findings))
 
     def to_markdown(self) -> str:
@@ -180,6 +185,7 @@ class Run(Result):
 
     @property
     def pass_rate(self) -> float | None:
+        """The mean over cases. Errors count as not passed."""
         return self.summary().pass_rate
 
     def plan(self, variant: str | None = None) -> Plan:
@@ -202,26 +208,32 @@ class Comparison(Result):
 
     @property
     def verdict(self) -> Verdict:
+        """Better, worse, equivalent or inconclusive. With several candidates, see `contrast`."""
         return self.contrast().verdict
 
     @property
     def delta(self) -> float | None:
+        """The candidate's pass rate less the baseline's, over the cases that both ran."""
         return self.contrast().delta
 
     @property
     def interval(self) -> Interval | None:
+        """The interval for `delta`."""
         return self.contrast().interval
 
     @property
     def regressed(self) -> Sequence[str]:
+        """The ids of the cases that are shown to have broken."""
         return self.contrast().regressed
 
     @property
     def suspect(self) -> Sequence[str]:
+        """The ids of the cases that dipped, where the evidence does not settle it."""
         return self.contrast().suspect
 
     @property
     def fixed(self) -> Sequence[str]:
+        """The ids of the cases that are shown to do better."""
         return self.contrast().fixed
 
     def plan(self, candidate: str | None = None) -> Plan | None:

@@ -52,6 +52,8 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """One call that the agent made, and what came back."""
+
     name: str
     arguments: Any = None
     result: str | None = None
