@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from workbench.agents.base import Agent, Attempt, Services
 from workbench.records.case import Case
 from workbench.records.errors import CallError
-from workbench.records.trace import RECORDED, Trace
+from workbench.records.trace import IN_PHOENIX, RECORDED, Trace
 from workbench.records.trial import Usage
 from workbench.records.variant import Variant
 
@@ -44,12 +44,8 @@ class RecordedAgent(Agent):
         attempt.tool_calls += trace.tool_calls
         attempt.metadata |= {"trace_url": trace.url} if trace.url else {}
         if trace.project:
-            attempt.metadata |= {
-                "trace_id": trace.id,
-                "span_id": trace.spans[0].id,
-                "trace_project": trace.project,
-                "trace_was_pulled": True,
-            }
+            ids = {"trace_id": trace.id, "span_id": trace.spans[0].id}
+            attempt.metadata[IN_PHOENIX] = ids | {"project": trace.project, "pulled": True}
         if trace.error:
             raise CallError(f"the agent failed: {trace.error}")
         if trace.output is None or trace.input is None:

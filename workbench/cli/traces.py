@@ -21,10 +21,10 @@ def phoenix(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = USUAL_PORT,
     grpc_port: Annotated[int, Option(min=0, max=65535, help="For OTLP.")] = USUAL_GRPC_PORT,
 ) -> None:
-    """Run a Phoenix server that only this machine can reach. Its data is in data/phoenix."""
+    """Run a Phoenix server that only this machine can reach. Its data is in .phoenix/."""
     from workbench.tracing.server import serve, stopped
 
-    folder = wb.project_root() / "data" / "phoenix"
+    folder = wb.project_root() / ".phoenix"
     with suppress(KeyboardInterrupt), serve(folder, port, grpc_port, complain) as server:
         print(f"Phoenix is at {server.url}", flush=True)
         if port != USUAL_PORT:

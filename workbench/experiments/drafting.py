@@ -12,10 +12,11 @@ from typing import Any
 from workbench.agents.recorded import Recording
 from workbench.experiments.drafts import Drafts
 from workbench.experiments.results import Result
-from workbench.experiments.trace_grading import kind_of, shared_steps
+from workbench.experiments.trace_grading import kind_of, steps_for
 from workbench.formats.cases import derived_id
 from workbench.formats.messages import as_text
 from workbench.graders.base import Check, Grader
+from workbench.graders.judge import Judge
 from workbench.graders.registry import CHECKS, build_check
 from workbench.project import StrPath
 from workbench.records.case import Case
@@ -73,8 +74,7 @@ def draft_cases(
 
 
 def _as_traces(source: Any) -> list[Trace]:
-    traces = [source] if isinstance(source, (str, Trace)) else source
-    traces = list(traces) if isinstance(traces, Iterable) else [traces]
+    traces: list[Any] = list(source) if isinstance(source, Iterable) else [source]
     if not all(isinstance(trace, Trace) for trace in traces):
         raise InputError(f"{source!r:.80} is not traces. Give load_traces(path), or its .grade().")
     return traces
@@ -88,7 +88,8 @@ def _graded_failures(result: Result) -> Iterator[_Failure]:
             "Drafts are made from traces.grade(...), or from traces. For a run on your own cases, "
             "use run.failing()."
         )
-    graders = {step.name: step.grader for step in shared_steps(result.design.options)}
+    steps = steps_for(result.design.cases[0], result.design.options)
+    graders = {step.name: step.grader for step in steps}
     for trial in result.trials:
         trace = recording.traces[trial.case_id]
         failed = [grade for grade in trial.grades if grade.passed is False and not grade.advisory]
@@ -114,7 +115,7 @@ def _draft(failure: _Failure, rules: Sequence[Rule]) -> Draft:
     mask = Masker(trace, rules)
     asked = mask(trace.input)
     gist = " ".join(as_text(asked).casefold().split()).rstrip(" .!?")
-    criteria = [text for g in failure.graders if (text := getattr(g, "criterion", None))]
+    criteria = [g.settings.criterion for g in failure.graders if isinstance(g, Judge)]
     case = Case(
         id=derived_id(asked, gist),
         input=asked,

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from workbench.formats.case_edits import append_cases
 from workbench.formats.cases import load_cases
+from workbench.formats.json_text import to_json
 from workbench.graders.suite import unchecked_cases
 from workbench.project import StrPath, locate
+from workbench.records.case import Case
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.trace import Draft
 from workbench.store.database import Store, store_path
@@ -34,10 +37,18 @@ class Drafts:
         self._store, self._left_out = store_path(store), left_out or {}
         self._previewed: set[str] = set()
 
-    def accept(self, path: StrPath, ids: Ids = None, **fields: Any) -> list[str]:
+    def accept(
+        self,
+        path: StrPath,
+        ids: Ids = None,
+        *,
+        fill: Mapping[str, str] | None = None,
+        **fields: Any,
+    ) -> list[str]:
         """Add the previewed drafts, or some of them, to a case file. Returns their ids.
 
-        `fields`, such as `must_call=` or `rubric=`, are set on each of the cases.
+        `fill` puts test data in place of placeholders, as in `{"ORDER_1": "10417"}`. The other
+        keywords, such as `must_call=` or `rubric=`, are set on each of the cases.
         """
         chosen = self._chosen(ids)
         if ids is None and self._previewed & self._waiting.keys():
@@ -47,7 +58,7 @@ class Drafts:
                 "No rule finds every name, so read the drafts before they go into a file that "
                 "gets committed: display them, or print(drafts). Then accept them."
             )
-        cases = [draft.case.replace(**fields) for draft in chosen]
+        cases = [case.replace(**fields) for case in _filled([d.case for d in chosen], fill or {})]
         unchecked_cases(cases)  # refuses a check that cannot be built
         file = locate(path)
         present = {case.id for case in load_cases(file)} if _has_content(file) else set()
@@ -100,6 +111,16 @@ def load_drafts(*, store: StrPath | None = None) -> Drafts:
         return Drafts([], store)
     with Store(store, create=False) as opened:
         return Drafts(read_drafts(opened, waiting=True).values(), store)
+
+
+def _filled(cases: list[Case], fill: Mapping[str, str]) -> list[Case]:
+    inputs = to_json([case.input for case in cases])
+    values = {f"[{name.strip('[]')}]": to_json(str(value))[1:-1] for name, value in fill.items()}
+    known = sorted(set(views.PLACEHOLDER.findall(inputs)))
+    unknown = [name for name in values if name not in known] if cases else []
+    refuse(f"No draft has {name}. {suggest(name, known)}" for name in unknown)
+    filled = json.loads(views.PLACEHOLDER.sub(lambda m: values.get(m[0], m[0]), inputs))
+    return [case.replace(input=asked) for case, asked in zip(cases, filled, strict=True)]
 
 
 def _has_content(file: Path) -> bool:

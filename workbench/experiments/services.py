@@ -20,7 +20,7 @@ from workbench.tracing.langfuse import LangfuseApi
 from workbench.tracing.phoenix import TRIALS_PROJECT, PhoenixApi, check_project
 from workbench.tracing.publishing import Publisher
 from workbench.tracing.service import Service
-from workbench.tracing.trial_spans import trace_ids
+from workbench.tracing.trial_spans import place_of, trace_ids
 from workbench.tracing.window import Moment, Window
 from workbench.views.traces import Link
 
@@ -153,7 +153,7 @@ def _having(wanted: Mapping[str, Any]) -> Callable[[Trace], bool]:
 
 def _project(result: Result) -> str:
     """Where the result's traces are, or are to go."""
-    named = (trial.metadata.get("trace_project") for trial in result.trials)
+    named = (place_of(trial).get("project") for trial in result.trials)
     return check_project(next(filter(None, named), TRIALS_PROJECT))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from workbench.agents.recorded import Recording
@@ -16,6 +17,7 @@ from workbench.records.trace import Trace
 from workbench.records.variant import Variant
 
 TOOL_CHECKS = ("must_call", "must_not_call", "max_tool_calls", "tool_arguments", "tool_order")
+RETRIEVED = re.compile(r"retrieval\.documents\.\d+\.document\.content")
 
 
 def grade_traces(
@@ -31,19 +33,28 @@ def grade_traces(
         raise InputError(
             "These are traces already. Write grades back with Phoenix().annotate(run)."
         )
-    graders = [step.grader for step in shared_steps(Options(**options))]
+    by_id = {trace.id: trace for trace in traces}
+    cases = list(map(_case, by_id.values()))
+    graders = [step.grader for step in steps_for(cases[0], Options(**options))]
     needs_steps = any(
         kind_of(grader) in TOOL_CHECKS if isinstance(grader, Check) else not answers_only
         for grader in graders
     )
-    recording = Recording({trace.id: trace for trace in traces}, needs_steps)
-    cases = [Case(id=trace.id, input=trace.input or "") for trace in recording.traces.values()]
+    recording = Recording(by_id, needs_steps)
     return run(cases, Variant(variant, task=recording, max_cost_usd=0), **options)
 
 
-def shared_steps(options: Options) -> list[Step]:
+def steps_for(case: Case, options: Options) -> list[Step]:
     """The run's graders, each under the name that its grades carry."""
-    return plan_grading([Case(id="any", input="")], options.graders, options.rules, [])["any"]
+    return plan_grading([case], options.graders, options.rules, [])[case.id]
+
+
+def _case(trace: Trace) -> Case:
+    """What was retrieved becomes the `context`, which a judge sees."""
+    fields = (field for span in trace.spans for field in span.fields.items())
+    documents = [value for name, value in fields if RETRIEVED.fullmatch(name)]
+    context = {"context": list(dict.fromkeys(map(str, documents)))} if documents else {}
+    return Case(id=trace.id, input=trace.input or "", metadata=context)
 
 
 def kind_of(check: Check) -> str:

@@ -16,7 +16,7 @@ from workbench.records.errors import InputError, suggest
 from workbench.records.options import OptionArguments
 from workbench.records.trace import Trace
 from workbench.views import traces as views
-from workbench.views.wording import as_text, one_line
+from workbench.views.wording import as_text, listed, one_line
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +45,7 @@ class Traces(Sequence[Trace]):
                 counts[name] += 1
                 if name not in examples:
                     examples[name] = one_line(as_text(value), 80)
-        columns = {
+        columns: dict[str, list[Any]] = {
             "field": [*counts],
             "traces": [*counts.values()],
             "example": [*examples.values()],
@@ -118,4 +118,17 @@ def load_traces(source: Any, *, input: str | None = None, output: str | None = N
     `source` is a path, several paths or a DataFrame. `input` and `output` name fields, as
     `.fields()` lists them, where the right ones are not found by themselves.
     """
-    return Traces(read_traces(source)).map(input=input, output=output)
+    traces = Traces(read_traces(source)).map(input=input, output=output)
+    if all(map(_is_unrecognised, traces)):
+        raise InputError(
+            "These records have no input or output that is known by its name. They hold: "
+            f"{listed(list(fields_of(traces[0])), 30)}. Name two of them with input= and output=."
+        )
+    return traces
+
+
+def _is_unrecognised(trace: Trace) -> bool:
+    [root, *steps] = trace.spans
+    is_a_bare_record = root.kind == "header" and not steps and trace.started_at is None
+    has_more = bool(root.fields.keys() - {"id", "name"})
+    return is_a_bare_record and has_more and trace.input is None and trace.output is None

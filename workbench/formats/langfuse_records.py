@@ -26,12 +26,25 @@ from workbench.records.trial import Usage
 SOURCES: dict[str, Any] = {"ANNOTATION": "human", "EVAL": "model"}
 CACHE_READS = ("cache_read_input_tokens", "input_cached_tokens", "input_cache_read")
 CACHE_WRITES = ("cache_creation_input_tokens", "input_cache_creation")
-_plain_name = lru_cache(maxsize=4096)(plain_name)
+# For a header that has lost its capitals.
+COMPOUNDS = {
+    name.replace("_", ""): name
+    for name in (
+        *("trace_id", "parent_observation_id", "is_root_observation", "start_time", "end_time"),
+        *("usage_details", "cost_details", "provided_model_name", "status_message", "user_id"),
+    )
+}
 
 
 def plain_keys(record: Mapping[str, Any]) -> dict[str, Any]:
     """The API writes `traceId`, the Python client `trace_id`, and a table's header "Trace ID"."""
     return {_plain_name(key): value for key, value in record.items()}
+
+
+@lru_cache(maxsize=4096)
+def _plain_name(key: str) -> str:
+    name = plain_name(key)
+    return COMPOUNDS.get(name, name)
 
 
 def is_observation(fields: Mapping[str, Any]) -> bool:
@@ -85,6 +98,7 @@ def _header(fields: Mapping[str, Any], trace_id: str) -> Span:
     milliseconds = number(fields, ["latency_ms"])
     latency = number(fields, ["latency"]) if milliseconds is None else milliseconds / 1000
     used = {"input", "output", "observations", "scores", "trace"}
+    used |= {"name"} if "timestamp" in fields and "id" in fields else set()  # the trace's own
     return Span(
         trace_id=trace_id,
         id=f"trace {trace_id}",

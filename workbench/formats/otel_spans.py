@@ -34,15 +34,17 @@ KINDS: dict[str, SpanKind] = {
     **dict.fromkeys(("guardrail", "evaluator"), "aside"),
 }
 KIND_KEYS = ("openinference.span.kind", "langfuse.observation.type", "gen_ai.operation.name")
-TOOL_NAMES = ("tool.name", "gen_ai.tool.name")
+TOOL_NAMES = ("tool.name", "gen_ai.tool.name", "ai.toolCall.name")
 MODELS = ("llm.model_name", "gen_ai.response.model", "gen_ai.request.model")
 INPUTS = (
     *("input.value", "input", "gen_ai.input.messages", "gen_ai.tool.call.arguments"),
     *("gen_ai.prompt", "langfuse.observation.input", "traceloop.entity.input"),
+    *("ai.prompt", "ai.prompt.messages", "ai.toolCall.args"),
 )
 OUTPUTS = (
     *("output.value", "output", "gen_ai.output.messages", "gen_ai.tool.call.result"),
     *("gen_ai.completion", "langfuse.observation.output", "traceloop.entity.output"),
+    *("ai.response.text", "ai.toolCall.result"),
 )
 # Whatever these hold is the user's own data, and keeps its shape.
 OPAQUE = frozenset({"input.value", "output.value", "metadata", *INPUTS[2:], *OUTPUTS[2:]})

@@ -11,7 +11,7 @@ from typing import Any
 
 from workbench.formats.json_text import json_or_text
 from workbench.formats.messages import as_text, text_of
-from workbench.formats.span_values import first, mapping, mappings
+from workbench.formats.span_values import first, mapping, mappings, structure
 
 REQUEST_KEYS = (
     *("input", "question", "query", "prompt", "message", "user_message", "user_input"),
@@ -68,6 +68,18 @@ def answer_in(payload: Any) -> str | None:
     return as_text(payload)
 
 
+def arguments_in(payload: Any) -> Any:
+    """A tool's arguments. Some frameworks record them as Python prints them."""
+    value = structure(payload)
+    return _without_signature(value) if isinstance(value, dict) and "kwargs" in value else value
+
+
+def result_in(payload: Any) -> str:
+    """What a tool returned, without the message that LangChain wraps it in."""
+    message = _message(mapping(payload))
+    return message["content"] if message and message["role"] == "tool" else as_text(payload)
+
+
 def replies_in(payload: Any) -> list[Message]:
     """The assistant's messages since the user last spoke."""
     said: list[Message] = []
@@ -82,6 +94,8 @@ def replies_in(payload: Any) -> list[Message]:
 def messages_in(value: Any) -> list[Message]:
     """Each with a `role`, text as `content`, `calls`, and `results` by the id of their call."""
     if isinstance(value, list):
+        if [*map(type, value)] == [str, str] and value[0] in ROLES:  # LangGraph's ("user", text)
+            return messages_in({"role": value[0], "content": value[1]})
         return [message for item in value for message in messages_in(item)]
     if not isinstance(value, dict):
         return []

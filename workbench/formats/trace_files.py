@@ -34,9 +34,14 @@ def read_traces(source: Any) -> list[Trace]:
         records = (record for file in files for record in _file_records(file))
     spans: list[Span] = []
     problems = []
+    said: dict[str, tuple[Any, Any]] = {}
     for fields, where in records:
         try:
-            spans += _spans(fields, where)
+            for span in _spans(fields, where):
+                spans.append(span)
+                sides = span.input, span.output
+                if span.kind == "header" and said.setdefault(span.id, sides) != sides:
+                    raise InputError(f"an earlier {span.id} differs. Give each its own id.")
         except (ValueError, TypeError, OverflowError) as error:
             cause = error if isinstance(error, InputError) else f"a field is malformed ({error})."
             problems.append(f"{where}: {cause}")

@@ -11,13 +11,20 @@ from operator import add
 from typing import Any, TypeVar
 
 from workbench.formats.json_text import json_or_text
-from workbench.formats.messages import as_text, text_of, tool_call
-from workbench.formats.payloads import answer_in, messages_in, replies_in, request_in
+from workbench.formats.messages import text_of, tool_call
+from workbench.formats.payloads import (
+    answer_in,
+    arguments_in,
+    messages_in,
+    replies_in,
+    request_in,
+    result_in,
+)
 from workbench.formats.span_values import count
 from workbench.records.trace import Span, Trace
-from workbench.records.trial import ToolCall, Usage
+from workbench.records.trial import ToolCall
 
-T = TypeVar("T", Usage, float)
+T = TypeVar("T")
 SPAN_COUNT = "workbench.spans"
 """On the root of a trial's trace: how many spans the whole trace has."""
 
@@ -65,9 +72,11 @@ class _Tree:
         """A parent may repeat what its children counted, so the larger of the two stands."""
         totals: dict[int | None, T] = {}
         for place in (*reversed(self.order), None):
-            parts = [totals[child] for child in self.children.get(place, ()) if child in totals]
-            own = None if place is None else amount_of(self.spans[place])
-            found = [*([reduce(add, parts)] if parts else []), *([] if own is None else [own])]
+            parts: list[T] = [totals[p] for p in self.children.get(place, ()) if p in totals]
+            found: list[T] = [reduce(add, parts)] if parts else []
+            own: T | None = None if place is None else amount_of(self.spans[place])
+            if own is not None:
+                found.append(own)
             if found:
                 totals[place] = max(found, key=size)
         return totals.get(None)
@@ -166,8 +175,8 @@ def _names(span_name: str, tool: str) -> bool:
 
 
 def _ran(span: Span) -> ToolCall:
-    result = span.error if span.output is None else as_text(span.output)
-    return ToolCall(span.name, json_or_text(span.input), result, span.error is not None)
+    result = span.error if span.output is None else result_in(span.output)
+    return ToolCall(span.name, arguments_in(span.input), result, span.error is not None)
 
 
 def _requested(span: Span) -> Sequence[Any]:

@@ -16,6 +16,8 @@ the answer. A `header` is a record of the trace as a whole."""
 
 RECORDED = "recorded traces"
 """The `task` setting of a variant whose trials were read from traces."""
+IN_PHOENIX = "in_phoenix"
+"""In a trial's metadata: its `trace_id`, root `span_id` and `project`, and if it was `pulled`."""
 PASSING = frozenset({"pass", "passed", "correct", "good", "thumbs_up", "👍"})
 FAILING = frozenset({"fail", "failed", "incorrect", "wrong", "bad", "thumbs_down", "👎"})
 
@@ -92,7 +94,7 @@ class Trace:
 
     @property
     def tokens(self) -> int | None:
-        return self.usage and self.usage.prompt_tokens + self.usage.output_tokens
+        return self.usage.prompt_tokens + self.usage.output_tokens if self.usage else None
 
 
 @dataclass(frozen=True, slots=True)

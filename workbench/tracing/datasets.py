@@ -80,14 +80,12 @@ def _case(example: Json, where: str) -> Case:
         record = {key: example[key] for key in ("id", "input", "output", "metadata")}
         plan = plan_columns(tuple(record), has_input=True)
         return Case.read(case_fields(record, plan, grid=False), where)
-    fields = dict(own)
+    fields = {**own, "id": example["id"]}
     is_mapping = fields.pop("input_is_a_mapping", False) or [*given] != ["input"]
-    if output and not fields.pop("output_is_unused", False):
+    fields["input"] = given if is_mapping else given["input"]
+    if not fields.pop("output_is_unused", False) and output:
         fields["expected"] = output["expected"] if [*output] == ["expected"] else output
-    fields.pop("output_is_unused", None)
-    return Case.read(
-        {**fields, "id": example["id"], "input": given if is_mapping else given["input"]}, where
-    )
+    return Case.read(fields, where)
 
 
 def _says(example: Json, case: Case) -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 
 from workbench.records.run import RunRecord
 from workbench.records.secrets import Redactor
+from workbench.records.trace import IN_PHOENIX
 from workbench.records.trial import Trial
 from workbench.tracing.phoenix import TRIALS_PROJECT, PhoenixApi, batches, check_project
 from workbench.tracing.trial_spans import spans_of, trace_ids
@@ -42,9 +43,9 @@ class Exporter:
     def linked(self, trial: Trial) -> Trial:
         """The trial with its trace's ids and address. An address that the agent gave is kept."""
         trace_id, span_id = trace_ids(trial)
-        ids = {"trace_id": trace_id, "span_id": span_id, "trace_project": self._project}
+        ids = {"trace_id": trace_id, "span_id": span_id, "project": self._project}
         url = self._api.trace_url(trace_id)
-        return replace(trial, metadata={"trace_url": url, **trial.metadata, **ids})
+        return replace(trial, metadata={"trace_url": url, **trial.metadata, IN_PHOENIX: ids})
 
     def send(self, trials: Iterable[Trial], record: RunRecord) -> None:
         """Queue graded trials, and return at once."""

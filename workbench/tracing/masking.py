@@ -23,7 +23,7 @@ ALSO_WORDS = frozenset(
 NOT_NAMES = frozenset(
     """mr mrs ms dr jr sr de van von der la the and of inc ltd user customer guest anonymous unknown
     none null default test admin support info help sales service team no reply noreply care billing
-    contact orders order returns""".split()  # noqa: SIM905
+    contact orders order returns agent assistant system human""".split()  # noqa: SIM905
 )
 # A phone number is the same with and without its country code.
 LAST_DIGITS_OF_A_PHONE = 9
@@ -63,7 +63,7 @@ class Masker:
         if isinstance(value, str):
             return self._redact(self._masked(value))
         if isinstance(value, dict):
-            return {self(key): item if key == "role" else self(item) for key, item in value.items()}
+            return {self(key): self(item) for key, item in value.items()}
         if isinstance(value, (list, tuple)):
             return [self(item) for item in value]
         if type(value) is int and (masked := self._masked(str(value))) != str(value):
@@ -88,7 +88,7 @@ class Masker:
     def _masked(self, text: str) -> str:
         found: list[list[Any]] = []
         for start, end, kind, whole in sorted(self._finds(text), key=lambda f: (f[0], -f[1])):
-            last = found[-1] if found else [0, 0, "", ""]
+            last: list[Any] = found[-1] if found else [0, 0, "", ""]
             is_same_name = kind == last[2] == "NAME" and text[last[1] : start] in (" ", "-")
             if start < last[1] or is_same_name:
                 last[1] = max(last[1], end)

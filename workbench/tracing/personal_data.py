@@ -84,7 +84,8 @@ FIELDS = [
         ("ADDRESS", "address(?:_?line)?_?\\d?|street|zip(?:_code)?|post(?:al)?_?code"),
     )
 ]
-PERSON = re.compile(f"(?:.*_)?(?:{PEOPLE}|profile|person|billing|shipping|author)s?")
+WRITTEN_AS_A_NAME = f"{CAPITALISED}(?: {CAPITALISED}){{0,2}}"
+PERSON = re.compile(f"(?:.*_)?(?:{PEOPLE}|profile|person|billing|shipping|author|name)s?")
 BESIDE_A_NAME = re.compile(r"(?:.*_)?(?:e_?mail|phone|address|dob|birth\w*|(?:user|customer)_id)")
 SHORTEST_VALUE, LONGEST_VALUE = 3, 200
 
@@ -102,9 +103,10 @@ def revealed(value: Any, field: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         fields = {plain_name(str(key)): item for key, item in value.items()}
         is_person = PERSON.fullmatch(field) or any(map(BESIDE_A_NAME.fullmatch, fields))
-        is_person = is_person or field in ("metadata", "input", "name")
         for name, item in fields.items():
-            is_their_name = is_person and name in ("name", "first", "last")
+            # Tools and agents have names too, though seldom with capitals.
+            may_be = field in ("metadata", "input") and re.fullmatch(WRITTEN_AS_A_NAME, str(item))
+            is_their_name = name in ("name", "first", "last") and (is_person or may_be)
             yield from revealed(item, "full_name" if is_their_name else name)
     elif isinstance(value, (list, tuple)):
         for item in value:
@@ -118,12 +120,8 @@ def revealed(value: Any, field: str = "") -> Iterator[tuple[str, str]]:
 
 def _kind_of(field: str, text: str) -> str | None:
     kind = next((kind for kind, names in FIELDS if names.fullmatch(field)), None)
-    if (
-        kind is None
-        and PERSON.fullmatch(field)
-        and re.fullmatch(f"(?:{CAPITALISED} ?){{1,3}}", text)
-    ):
-        kind = "NAME"
+    if kind is None and "name" not in field and PERSON.fullmatch(field):
+        return "NAME" if re.fullmatch(WRITTEN_AS_A_NAME, text) else None
     if kind == "ORDER" and not any(map(str.isdigit, text)) and not text.isupper():
         return None  # as in "order": "descending"
     if kind == "NAME" and "@" in text:

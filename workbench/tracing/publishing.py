@@ -14,7 +14,7 @@ from workbench.records.trial import Trial
 from workbench.tracing.datasets import examples_of, find_dataset, upsert_cases
 from workbench.tracing.phoenix import PhoenixApi, batches
 from workbench.tracing.service import Json
-from workbench.tracing.trial_spans import period, spans_of, trace_ids
+from workbench.tracing.trial_spans import period, place_of, spans_of, trace_ids
 from workbench.tracing.verdicts import OURS, verdicts_of
 from workbench.tracing.window import iso
 
@@ -33,7 +33,7 @@ class Publisher:
     async def send_traces(self, project: str) -> None:
         for trials in batches(self._record.trials, TRIALS_IN_A_BATCH):
             # A trace that was graded as it stood has its own steps already.
-            ours = [trial for trial in trials if not trial.metadata.get("trace_was_pulled")]
+            ours = [trial for trial in trials if not place_of(trial).get("pulled")]
             spans = [span for trial in ours for span in spans_of(trial, self._record)]
             await self._api.add_spans(project, spans)
             verdicts = {trace_ids(trial)[1]: self._verdicts(trial) for trial in trials}
@@ -45,14 +45,12 @@ class Publisher:
         dataset_id = await find_dataset(api, dataset)
         listed = await api.everything(f"v1/datasets/{dataset_id}/experiments") if dataset_id else []
         known = {(experiment["metadata"] or {}).get(KEY): experiment for experiment in listed}
-        ids = []
+        identity, ids = self._identity(), []
         for info in sorted(record.variants, key=lambda info: info.name != record.baseline):
             if not (by_case := self._measured(info)):
                 continue
             repetitions = max(map(len, by_case.values()))
-            first = trace_ids(record.trials[0]) if record.started_at is None else record.started_at
-            content = [case.content_hash for case in self._cases()]
-            key = digest([record.name, first, info.name, info.fingerprint, repetitions, content])
+            key = digest([identity, info.name, info.fingerprint, repetitions])
             if key not in known:
                 dataset_id = await upsert_cases(api, dataset, self._cases())
                 known[key] = await self._create(dataset_id, info, repetitions, key)
@@ -60,10 +58,16 @@ class Publisher:
             ids.append(("experimentId", known[key]["id"]))
         return f"{api.address}/datasets/{dataset_id}/compare?{urlencode(ids)}"
 
+    def _identity(self) -> str:
+        """The same for a run and for its reloaded copy, whose trials are in another order."""
+        record = self._record
+        origin = record.started_at or sorted(map(trace_ids, record.trials))
+        return digest([record.name, origin, sorted((c.id, c.content_hash) for c in self._cases())])
+
     def _measured(self, info: VariantInfo) -> dict[str, list[Trial]]:
         """Retests stay out of an experiment, as they stay out of the rates."""
         by_case = defaultdict(list)
-        for trial in self._record.trials:
+        for trial in sorted(self._record.trials, key=lambda trial: trial.number):
             if trial.variant == info.name and trial.purpose == "measure":
                 by_case[trial.case_id].append(trial)
         return by_case

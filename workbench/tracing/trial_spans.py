@@ -19,10 +19,10 @@ from workbench.formats.trace_trees import SPAN_COUNT
 from workbench.models.calls import split_model
 from workbench.records.hashing import digest
 from workbench.records.run import RunRecord
+from workbench.records.trace import IN_PHOENIX
 from workbench.records.trial import Timing, ToolCall, Trial, Usage
+from workbench.tracing.service import Json
 from workbench.tracing.window import iso
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +35,15 @@ class _Step:
     error: str | None = None
 
 
+def place_of(trial: Trial) -> Json:
+    """Where the trial's trace is in Phoenix; empty if it was not traced."""
+    return dict(trial.metadata.get(IN_PHOENIX) or {})
+
+
 def trace_ids(trial: Trial) -> tuple[str, str]:
     """The ids of a trial's trace and of its root span, which are the same every time."""
-    trace_id, span_id = trial.metadata.get("trace_id"), trial.metadata.get("span_id")
-    if isinstance(trace_id, str) and isinstance(span_id, str):
-        return trace_id, span_id
+    if place := place_of(trial):
+        return place["trace_id"], place["span_id"]
     said = [trial.variant, trial.case_id, trial.purpose, trial.number, trial.ran_at, trial.output]
     trace_id = (digest(said) + digest([said]))[:32]
     return trace_id, trace_id[-16:]

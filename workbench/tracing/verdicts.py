@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from workbench.records.gate import OVERALL
 from workbench.records.labels import HUMAN, Label
 from workbench.records.trial import Trial
+from workbench.tracing.service import Json
 
-Json = dict[str, Any]
 OURS = {"source": "workbench"}
 """Marks what the workbench wrote, and so may write again."""
+OUTCOME = "all checks"
+"""Phoenix lists names in alphabetical order, and this should come first."""
 RESERVED_NAMES = {"note": "note check"}
 
 
@@ -22,7 +23,7 @@ def verdicts_of(trial: Trial, labels: Mapping[str, Label]) -> list[Json]:
     be higher than the pass rate.
     """
     word = {"passed": "pass", "failed": "fail"}.get(trial.outcome, trial.outcome)
-    found = [_verdict(OVERALL, "CODE", word, float(bool(trial.passed)), trial.reason)]
+    found = [_verdict(OUTCOME, "CODE", word, float(bool(trial.passed)), trial.reason)]
     for grade in trial.grades:
         kind = "CODE" if grade.graded_by == "code" else "LLM"
         name = RESERVED_NAMES.get(grade.check, grade.check)
