@@ -18,6 +18,6 @@ def make_agent(variant: Variant) -> Agent:
         from workbench.agents.http import HttpAgent  # aiohttp is slow to import
 
         return HttpAgent(variant)
-    kinds = {"model": BuiltInAgent, "task": FunctionAgent, "agent_sdk": SdkAgent}
-    agent: Agent = kinds[variant.kind](variant)
-    return agent
+    if variant.task:
+        return FunctionAgent(variant)
+    return SdkAgent(variant) if variant.agent_sdk else BuiltInAgent(variant)

@@ -71,7 +71,7 @@ class MCP:
         import mcp
 
         program, *args = self.command
-        cwd = self.cwd and str(self.cwd)
+        cwd = None if self.cwd is None else Path(self.cwd)
         server = mcp.StdioServerParameters(command=program, args=args, env=self.env, cwd=cwd)
         # A server's log may hold its keys, and a notebook's stderr is not a real file.
         with open(os.devnull, "w") as log:  # noqa: ASYNC230, PTH123

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import random
 import time
 from collections import defaultdict
@@ -11,6 +10,7 @@ from functools import partial
 
 from workbench.agents.base import Services
 from workbench.engine.ledger import Ledger
+from workbench.engine.pool import for_each
 from workbench.engine.setup import Setup
 from workbench.engine.worker import Slot, Worker, trial_key
 from workbench.models.calls import Request
@@ -25,10 +25,6 @@ from workbench.store.runs import begin_run
 from workbench.store.trials import TrialKey, count_history, read_trials
 
 __all__ = ["Sampler", "Slot"]
-
-# The gateway paces model calls. These only bound memory, or let a whole batch gather.
-MOST_IN_FLIGHT = 1_000
-MOST_IN_A_BATCH = 100_000
 
 Work = Callable[[], Awaitable[Trial]]
 
@@ -161,26 +157,18 @@ class Sampler:
         while self._unprepared:
             await self._services.gateway.prepare(self._unprepared.popitem()[1])
         self.phase, self._worked, self._working_since = phase, 0, time.monotonic()
-        queue = iter(work)
-
-        async def take_turns() -> None:
-            for key, make_trial in queue:
-                try:
-                    trial = self._trials[key] = await make_trial()
-                except BudgetReached as reached:
-                    # The trials in flight are paid for, so they are left to finish.
-                    self.stopped, self.stop_reason = "budget", str(reached)
-                else:
-                    self._worked += 1
-                    self._errors += trial.passed is None
-                if self.stopped:
-                    return
-
         options = self._setup.options
-        width = MOST_IN_A_BATCH if options.batch else options.concurrency or MOST_IN_FLIGHT
+        await for_each(work, self._make, options.batch, options.concurrency)
+
+    async def _make(self, item: tuple[TrialKey, Work]) -> None:
+        if self.stopped:
+            return
+        key, make_trial = item
         try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(min(width, len(work))):
-                    workers.create_task(take_turns())
-        except ExceptionGroup as faults:
-            raise faults.exceptions[0] from faults.exceptions[0].__cause__
+            trial = self._trials[key] = await make_trial()
+        except BudgetReached as reached:
+            # The trials in flight are paid for, so they are left to finish.
+            self.stopped, self.stop_reason = "budget", str(reached)
+        else:
+            self._worked += 1
+            self._errors += trial.passed is None

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from workbench.engine.sampler import MOST_IN_A_BATCH, MOST_IN_FLIGHT
+from workbench.engine.pool import for_each
 from workbench.records.errors import BudgetReached
 from workbench.records.progress import Progress
 
@@ -17,7 +16,7 @@ T = TypeVar("T")
 class Worklist:
     def __init__(self, name: str, batch: bool, spent_usd: Callable[[], float | None]) -> None:
         self._name, self._spent_usd = name, spent_usd
-        self._width = MOST_IN_A_BATCH if batch else MOST_IN_FLIGHT
+        self._batch = batch
         self._done = self._total = 0
         self._started = time.monotonic()
         self.stopped: str | None = None
@@ -34,21 +33,14 @@ class Worklist:
     async def each(self, tasks: Sequence[Callable[[], Awaitable[T]]]) -> list[T | None]:
         """The tasks' results in order; None for each that the budget did not reach."""
         results: list[T | None] = [None] * len(tasks)
-        queue = enumerate(tasks)
         self._total += len(tasks)
 
-        async def take_turns() -> None:
-            for place, task in queue:
-                try:
-                    results[place] = await task()
-                    self._done += 1
-                except BudgetReached as reached:  # a later task may need only what is stored
-                    self.stopped = str(reached)
+        async def do(place: int) -> None:
+            try:
+                results[place] = await tasks[place]()
+                self._done += 1
+            except BudgetReached as reached:  # a later task may need only what is stored
+                self.stopped = str(reached)
 
-        try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(min(self._width, len(tasks))):
-                    workers.create_task(take_turns())
-        except ExceptionGroup as faults:
-            raise faults.exceptions[0] from None
+        await for_each(range(len(tasks)), do, self._batch, None)
         return results
