@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 
 from workbench.analysis.changes import changes_between_points
-from workbench.records.history import Alert, TrendPoint, by_series
+from workbench.records.history import Alert, TrendPoint, by_series, is_traffic
 from workbench.stats.drops import Drop, find_drops
 from workbench.stats.rates import Ints
 
@@ -32,7 +32,8 @@ def find_alerts(points: Points) -> list[Alert]:
 def cases_recur(points: Points) -> bool:
     """Whether runs repeat their cases. Samples of production traffic do not."""
     distinct = {count.case_id for point in points for count in point.counts}
-    return len(distinct) <= 0.75 * sum(len(point.counts) for point in points)
+    repeats = len(distinct) <= 0.75 * sum(len(point.counts) for point in points)
+    return repeats and not is_traffic(points[-1].variant.settings)
 
 
 def _outages(series: Points) -> Iterator[Alert]:

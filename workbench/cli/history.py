@@ -30,9 +30,7 @@ def history(
     ] = None,
     variant: Annotated[str | None, Option(help="Only this variant.")] = None,
     last: Annotated[int, Option(min=1, help="How many runs to list.")] = 10,
-    webhook: Annotated[
-        str | None, Option(envvar="WORKBENCH_WEBHOOK", help="Post each new alert to this URL.")
-    ] = None,
+    webhook: Annotated[str | None, Option(help="Post each new alert to this URL.")] = None,
     store: StoreFile = None,
     as_json: AsJson = False,
     html: HtmlFile = None,

@@ -87,7 +87,7 @@ def report(
     if as_json:
         print_json(summary)
     else:
-        print(visible(summary["message"] or f"{HEADLINES[summary['status']][1]}."))
+        print(visible(f"{HEADLINES[summary['status']][1]}.\n{summary['message']}".strip()))
     complain(f"Report: {made.page}")
     complain(f"Index: {made.index}" if made.index else "index.html is not ours, so it was left.")
     raise typer.Exit(summary["exit_code"])

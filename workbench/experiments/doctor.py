@@ -10,6 +10,7 @@ from typing import Any
 from workbench.agents import make_agent
 from workbench.experiments import suite_checks as checks
 from workbench.experiments.experiment_file import Experiment, load_experiment
+from workbench.experiments.run_judges import with_current_standing
 from workbench.experiments.suite_checks import Problem
 from workbench.experiments.trend_points import stored_points
 from workbench.formats.cases import load_cases
@@ -22,7 +23,7 @@ from workbench.project import StrPath, locate
 from workbench.records.case import Case
 from workbench.records.errors import InputError
 from workbench.records.hashing import jsonable
-from workbench.records.history import TrendPoint
+from workbench.records.history import TrendPoint, is_traffic
 from workbench.records.options import Options
 from workbench.records.run import JudgeInfo, VariantInfo
 from workbench.store.case_history import case_versions, last_audit, stretches
@@ -67,7 +68,7 @@ def doctor(
         store = store or given.options.get("store")
     exists = store_path(store).exists()
     with Store(store if exists else IN_MEMORY) as opened:
-        points, _ = stored_points(opened)
+        points = [p for p in stored_points(opened)[0] if not is_traffic(p.variant.settings)]
         if given is None and not points:
             raise InputError("No suite has been run yet. Name an experiment or a file of cases.")
         if given is None:
@@ -125,13 +126,13 @@ def _last_run(store: Store, points: Sequence[TrendPoint]) -> tuple[list[VariantI
     """With no experiment to go by, the variants and judges are those of the last run."""
     if not points:
         return [], []
+    record = with_current_standing(read_run(store, points[-1].run))
     used = set().union(*grader_keys(store, points[-1].run).values())
     steps = [step.rpartition(":") for step in used]
     judges = [
-        (judge, {key for name, _, key in steps if name == judge.name})
-        for judge in points[-1].judges
+        (judge, {key for name, _, key in steps if name == judge.name}) for judge in record.judges
     ]
-    return [point.variant for point in points if point.run == points[-1].run], judges
+    return list(record.variants), judges
 
 
 def _models(variants: Sequence[VariantInfo], judges: Judges) -> Iterator[str]:

@@ -12,6 +12,7 @@ from workbench.agents.template import placeholders
 from workbench.agents.tools import Tool, prepare
 from workbench.records.variant import Variant
 
+BLANK_RESULT = "blanked the result of"
 # A line, or a sentence within one. The dot of "1." or "e.g." ends none.
 SENTENCE = re.compile(r"\S.*?(?:(?<!\b\w)(?<!^\d\d)[.!?](?=\s+[^\sa-z])|[。！？]|$)", re.M)
 HEADING = re.compile(r"#+ .*|</?[\w-]+>|[\W\d_]*|[^.]{0,40}:")
@@ -55,7 +56,7 @@ def _with_broken_tools(variant: Variant) -> Iterator[tuple[str, str, dict[str, A
         name = schema["name"]
         stand_ins = {
             "removed the tool": [],
-            "blanked the result of": [Tool(_mute(tool.function), name, tool.description)],
+            BLANK_RESULT: [Tool(_mute(tool.function), name, tool.description)],
         }
         if "description" in schema:
             stand_ins["blanked the description of"] = [tool.replace(description="")]

@@ -9,7 +9,7 @@ from typing import Any, Literal, Unpack
 
 from workbench.analysis.contrast import FALSE_ALARM_RATE
 from workbench.engine.sampler import Sampler, Slot
-from workbench.experiments.mutants import Mutant, mutants_of
+from workbench.experiments.mutants import BLANK_RESULT, Mutant, mutants_of
 from workbench.experiments.retest import find_regressions
 from workbench.experiments.studies import design_study
 from workbench.experiments.study import Conclusions, Design, Running
@@ -87,17 +87,16 @@ def mutate(
 
     A breakage is caught when a case regresses, by the standard of `check_regressions`.
     """
-    design = design_study("run", cases, [variant], Options(**options | {"trials": 3}))
-    mutants = mutants_of(variant) if variant.model else []
+    mutants = mutants_of(variant) if isinstance(variant, Variant) and variant.model else []
     if not mutants:
         raise InputError(
-            f"There is nothing to break in {variant.name!r}. That takes the built-in agent "
+            "There is nothing to break. That takes the built-in agent "
             "(model=) with a system prompt, a prompt template or tools."
         )
     hunt = _Hunt(mutants)
     variants = [variant, *(mutant.variant for mutant in mutants)]
-    design = replace(design, study="regressions", variants=variants, procedure=hunt)
-    record = Running(design).wait().record
+    design = design_study("compare", cases, variants, Options(**options))
+    record = Running(replace(design, study="regressions", procedure=hunt)).wait().record
     return Mutations(hunt.found, record.name, len(record.trials), record.spent_usd, record.stopped)
 
 
@@ -132,19 +131,25 @@ class _Hunt:
 
 def _likeliest_first(mutant: Mutant, first: Sequence[tuple[Case, Trial | None]]) -> list[Case]:
     """Cases that passed, then those that used the tool or share rare words with the sentence."""
+    if mutant.kind == BLANK_RESULT:  # until it calls the tool, this mutant is the intact agent
+        first = [(c, t) for c, t in first if not t or t.passed is None or _calls(t, mutant.subject)]
     words = _words(mutant.subject)
     shared = [words & _words(as_text([case.to_dict(), t and t.output])) for case, t in first]
     uses = {word: sum(word in own for own in shared) for word in words}
     ranks = [
         (
             bool(trial and trial.passed),
-            bool(trial and any(call.name == mutant.subject for call in trial.tool_calls)),
+            bool(trial and _calls(trial, mutant.subject)),
             sum(1 / uses[word] for word in own),
         )
         for (_, trial), own in zip(first, shared, strict=True)
     ]
     order = sorted(range(len(first)), key=ranks.__getitem__, reverse=True)
     return [first[index][0] for index in order]
+
+
+def _calls(trial: Trial, tool: str) -> bool:
+    return any(call.name == tool for call in trial.tool_calls)
 
 
 def _words(text: str) -> set[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Unpack
 
@@ -91,13 +91,15 @@ def _compared(design: Design, tonight: RunRecord, baseline: Baseline, dips: Dips
     old = replace(pinned.variants[-1], name=f"{today.name} (pinned)")
     trials = [replace(trial, variant=old.name, replayed=True) for trial in pinned.trials]
     record = joined(replace(pinned, variants=[old], trials=trials), tonight)
+    changed = [note for note in record.notes if note.startswith("Changed between")]
     record = replace(
         record,
         name=tonight.name,
         run_id=tonight.run_id,
+        is_nightly=True,
         spent_usd=tonight.spent_usd,
         budget_usd=tonight.budget_usd,
-        notes=[f"The baseline is the run {pinned.run_id}.", *record.notes, *tonight.notes],
+        notes=[f"The baseline is the run {pinned.run_id}.", *changed, *tonight.notes],
     )
     if dips.regraded:
         note = "The graders have changed since, so pin a new baseline if they are here to stay."
@@ -123,20 +125,40 @@ def _rate(verdicts: Iterable[bool | None]) -> float:
 
 
 def _retests(design: Design, tonight: RunRecord, dips: Dips, old: Variant | None) -> RunRecord:
-    """A run of their own, on what is left of the budget, so that the night's trend is not hit."""
+    """A run of their own, so that they stay out of the night's rates and cost."""
     today = design.variants[0]
-    changes: dict[str, object] = {"name": f"{tonight.name}-retests"}
-    is_capped = design.options.budget_usd is not None or today.model is not None
-    if is_capped and tonight.budget_usd is not None and tonight.spent_usd is not None:
-        changes["budget_usd"] = max(0.0, tonight.budget_usd - tonight.spent_usd)
-    alone = replace(design, options=design.options.model_copy(update=changes), procedure=dips)
+    alone = replace(design, procedure=dips)
+    earlier = [tonight]
     is_other = old and make_agent(old).info.fingerprint != tonight.variants[0].fingerprint
     if old and (is_other or dips.regraded):
+        paired = _following(replace(alone, study="regressions", variants=[old, today]), earlier)
         try:
-            return Running(replace(alone, study="regressions", variants=[old, today])).wait().record
-        except FatalError:
-            pass  # Its model may have been retired. Any other fault will be met again below.
-    return Running(alone).wait().record
+            return paired.wait().record
+        except FatalError:  # Its model may have been retired. Any other fault will be met again.
+            earlier.append(paired.record())
+    return _following(alone, earlier).wait().record
+
+
+def _following(design: Design, earlier: Sequence[RunRecord]) -> Running:
+    """Start on what the night's earlier runs have left of its budget."""
+    today, tonight = design.variants[-1], earlier[0]
+    changes: dict[str, object] = {"name": f"{tonight.name}-retests"}
+    # The default cap cannot be passed on where part of the spending has no known price.
+    is_priced = today.model is not None and tonight.spent_usd is not None
+    if tonight.budget_usd is not None and (is_priced or design.options.budget_usd is not None):
+        paid = sum(_most_paid(record, today) for record in earlier)
+        changes["budget_usd"] = max(0.0, tonight.budget_usd - paid)
+    return Running(replace(design, options=design.options.model_copy(update=changes)))
+
+
+def _most_paid(record: RunRecord, variant: Variant) -> float:
+    if record.spent_usd is not None:
+        return record.spent_usd
+    return sum(
+        ((variant.max_cost_usd or 0) if trial.cost_usd is None else trial.cost_usd)
+        + sum(grade.cost_usd or 0 for grade in trial.grades)
+        for trial in record.trials
+    )
 
 
 def _with_retests(record: RunRecord, retests: RunRecord) -> RunRecord:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,11 +16,17 @@ from workbench.analysis.tally import Side
 from workbench.formats.trial_sources import read_source
 from workbench.records.errors import InputError
 from workbench.records.hashing import jsonable
-from workbench.records.history import CaseCount, TrendPoint
+from workbench.records.history import CaseCount, TrendPoint, is_traffic
 from workbench.records.run import JudgeInfo, VariantInfo
 from workbench.records.trial import Trial
 from workbench.store.database import Store
 from workbench.store.history import StoredRun, count_cases, list_runs, questions
+
+# 01/02/2027 names no one day, and as plain names such nights would be put in the wrong order.
+LOCAL_DATE = re.compile(
+    r"\d\d?[-./]\d\d?[-./]\d{4}|\d+/\d+/\d|\d\d?[- ][a-z]{3,9}[- ]\d\d|[a-z]{3,9} \d\d?, \d{4}",
+    re.I,
+)
 
 
 def stored_points(store: Store) -> tuple[list[TrendPoint], dict[str, int]]:
@@ -27,13 +34,22 @@ def stored_points(store: Store) -> tuple[list[TrendPoint], dict[str, int]]:
     runs = list_runs(store)
     left_out = Counter(filter(None, map(_why_left_out, runs)))
     runs = [run for run in runs if not _why_left_out(run)]
-    asked = questions(store, list({key for run in runs for key in run.header["cases"]}))
-    suites = number_suites([frozenset(map(asked.__getitem__, r.header["cases"])) for r in runs])
+    suites = number_suites(_case_sets(store, runs))
     left_out += Counter("on part of a suite" for suite in suites if suite is None)
     whole = [(run, suite) for run, suite in zip(runs, suites, strict=True) if suite]
     counts = count_cases(store, [run.id for run, _ in whole])
     points = [point for run, suite in whole for point in _points(run, suite, counts)]
     return points, dict(left_out)
+
+
+def _case_sets(store: Store, runs: Sequence[StoredRun]) -> list[frozenset[str]]:
+    """Samples of traffic all get the same set, which makes them one suite."""
+    keys: list[list[str]] = [
+        [] if is_traffic(run.header["variants"][0]["settings"]) else run.header["cases"]
+        for run in runs
+    ]
+    asked = questions(store, list(set().union(*keys)))
+    return [frozenset(map(asked.__getitem__, own)) or frozenset(["traffic"]) for own in keys]
 
 
 def _why_left_out(run: StoredRun) -> str:
@@ -96,12 +112,12 @@ def _nights(table: Mapping[str, list[Any]]) -> list[str]:
     labels = table.get("label", [None])
     days = [time and time[:10] for time in table.get("ran_at", [None])]
     is_named = None not in labels and not all(isinstance(label, int) for label in labels)
-    for column in (labels,) if is_named else (days, labels):
-        if None not in column:
-            return list(map(str, column))
+    column = labels if is_named or "ran_at" not in table else days
+    if None not in column and not any(LOCAL_DATE.match(str(night)) for night in set(column)):
+        return list(map(str, column))
     raise InputError(
-        "A history needs to know the night of every trial. Give it in a column called 'trial' or "
-        "'date' (as in 2027-01-05), or name yours: columns={'trial': 'night'}."
+        "A history needs the night of every trial, in a column called 'trial' or 'date', with any "
+        "date written as 2027-01-05. To name another column: columns={'trial': 'night'}."
     )
 
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from workbench.records.findings import GateState, Interval
 from workbench.records.run import JudgeInfo, VariantInfo
+from workbench.records.trace import RECORDED
 from workbench.records.trial import Commit
 
 
@@ -95,6 +96,11 @@ class Trend:
     points: Sequence[TrendPoint]
     alerts: Sequence[Alert]
     left_out: Mapping[str, int] = field(default_factory=dict)
+
+
+def is_traffic(settings: Mapping[str, object]) -> bool:
+    """Whether a variant's trials are production traces, whose cases are new in every run."""
+    return settings.get("task") == RECORDED
 
 
 def by_series(points: Sequence[TrendPoint]) -> dict[tuple[int, str], list[TrendPoint]]:

@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -25,7 +26,7 @@ from papermill.parameterize import parameterize_notebook
 
 from workbench.reporting import in_kernel
 
-Status = Literal["completed", "fail", "undecided", "crashed", "timed out", "kernel died"]
+Status = Literal["completed", "pass", "fail", "undecided", "crashed", "timed out", "kernel died"]
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 KERNEL_ARGUMENTS = (
     f"--ext={in_kernel.__name__}",
@@ -49,7 +50,7 @@ def execute(
 ) -> Execution:
     """The notebook runs in `folder`. However it ends, the outputs so far are returned."""
     notebook = _prepared(notebook, values)
-    deadline = time.monotonic() + timeout_s
+    deadline = cache(lambda: time.monotonic() + timeout_s)  # it counts from the first cell
     logger.setLevel(logging.CRITICAL)  # it would print a failed cell, keys and all
     ending: tuple[Status, str] | None = None
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
@@ -60,7 +61,7 @@ def execute(
                 KERNEL["name"],
                 progress_bar=False,
                 start_timeout=START_TIMEOUT_S,
-                timeout_func=lambda _: max(1, math.ceil(deadline - time.monotonic())),
+                timeout_func=lambda _: max(1, math.ceil(deadline() - time.monotonic())),
                 kernel_manager_class=_manager(folder, findings, log),
                 extra_arguments=list(KERNEL_ARGUMENTS),
                 coalesce_streams=True,
@@ -120,11 +121,11 @@ def _where(notebook: NotebookNode) -> str:
 
 def _ending(notebook: NotebookNode, gate: Status | None) -> tuple[Status, str]:
     if not notebook.metadata.papermill["exception"]:
-        return "completed", ""
+        return "pass" if gate == "pass" else "completed", ""
     errors = [output for output in _started(notebook)[-1].outputs if output.output_type == "error"]
     name, text = (errors[-1].ename, errors[-1].evalue) if errors else ("An error", "")
-    if gate:
-        return gate, text
+    if gate in ("fail", "undecided"):
+        return gate, text.partition("\n")[2] or text  # the first line only says that it failed
     if name == "SystemExit" and text in ("", "0", "None"):
-        return "completed", ""
+        return gate or "completed", ""
     return "crashed", f"{_where(notebook)} raised {name}: {text}"

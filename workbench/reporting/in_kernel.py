@@ -25,6 +25,7 @@ class _Watcher:
     def __init__(self, namespace: dict[str, Any], path: Path) -> None:
         self._namespace, self._path = namespace, path
         self._seen: dict[int, tuple[object, dict[str, Any]]] = {}
+        self._gates: dict[int, str] = {}
 
     def after_cell(self, cell: Any) -> None:
         # A notebook that has no use for the workbench does not load it.
@@ -37,9 +38,9 @@ class _Watcher:
         for value in (*self._namespace.values(), *asserted):
             if issubclass(type(value), kinds):
                 self._note(value)
-        is_gate = type(error).__name__ == "GateError"
+        gate = error.gate if type(error).__name__ == "GateError" else None
         found = {
-            "gate": error.gate if is_gate else None,
+            "gate": gate or ("pass" if set(self._gates.values()) == {"pass"} else None),
             "found": [described for _, described in self._seen.values()],
         }
         draft = self._path.with_suffix(".draft")
@@ -49,6 +50,8 @@ class _Watcher:
     def _note(self, value: Any) -> None:
         """A result gets new findings when it is added to, and is then described again."""
         is_result = hasattr(value, "findings")
+        if is_result and value.was_asserted:
+            self._gates[id(value)] = value.gate
         content = value.findings if is_result else value
         if self._seen.get(id(value), (None,))[0] is not content:
             self._seen[id(value)] = (

@@ -99,6 +99,11 @@ def typed(values: Mapping[str, Any], parameters: Mapping[str, Parameter]) -> dic
         for name in values
         if name not in parameters
     )
+    refuse(
+        f"The parameter {name!r} has no value. Give it one, or leave it out."
+        for name, value in values.items()
+        if value is None and parameters[name].default is not None
+    )
     return {name: _typed(name, value, parameters[name].kind) for name, value in values.items()}
 
 

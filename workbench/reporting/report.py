@@ -91,14 +91,11 @@ def _own_folder(out: Path, notebook_folder: Path, started_at: str) -> Path:
 
 
 def _outcome(ran: Execution) -> dict[str, Any]:
-    results = [found["result"] for found in ran.found if found["result"]]
-    all_pass = {result["gate"] for result in results} == {"pass"}
-    status = "pass" if ran.status == "completed" and all_pass else ran.status
     return {
-        "status": status,
-        "gate": status if status in WORST_FIRST else None,
-        "exit_code": EXIT_CODES.get(status, BROKEN),
+        "status": ran.status,
+        "gate": ran.status if ran.status in WORST_FIRST else None,
+        "exit_code": EXIT_CODES.get(ran.status, BROKEN),
         "message": ran.message,
-        "results": results,
+        "results": [found["result"] for found in ran.found if found["result"]],
         "alerts": [alert for found in ran.found for alert in found["alerts"]],
     }

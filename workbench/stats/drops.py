@@ -16,13 +16,15 @@ from workbench.stats.rates import Floats, Ints, log_choose
 
 LONGEST_WINDOW = 14
 LONGEST_REFERENCE = 30
+LONGEST_MEMORY = 90
+CAUTION = 8
 DROP_BELOW = 1e-3
 """The p-value that raises an alert. It was set by simulation, as tests on one series overlap."""
 RECOVERY_BELOW = 1e-3
 WORTH_TESTING = 2.0
 """Below this many standard deviations, the exact test cannot come near either p-value."""
 BLIP = 12.0
-"""A run whose squared deviation is this many times the usual one is no part of a reference."""
+"""A squared deviation of this many times the usual one is no ordinary variation."""
 MEDIAN_CHI_SQUARE = 0.455
 
 
@@ -42,8 +44,10 @@ def find_drops(passes: Ints, trials: Ints) -> list[Drop]:
     drops: list[Drop] = []
     lasting: list[Drop] = []
     level: list[int] = []
-    for run in np.flatnonzero(trials.any(axis=1)).tolist():
+    for run in list(series.usable):
         level.append(run)
+        if series.was_a_blip(level):
+            series.usable.remove(level.pop(-3))
         if lasting and (back := series.recovery(level, lasting[-1].reference)):
             while lasting and series.is_back(back, level[: -len(back)], lasting[-1].reference):
                 ended = lasting.pop()
@@ -59,17 +63,19 @@ def find_drops(passes: Ints, trials: Ints) -> list[Drop]:
 class _Series:
     def __init__(self, passes: Ints, trials: Ints) -> None:
         self._counts = np.stack([passes, trials], axis=1).astype(float)
+        self.usable = np.flatnonzero(trials.any(axis=1)).tolist()
+        """The runs with a trial in them, less the blips seen so far."""
 
     def fall(self, level: list[int]) -> list[int]:
         """The latest runs, if they lie lastingly below those before them."""
         for size in self._likeliest(level, sign=1):
             window = level[-size:]
-            reference, dispersion = self._steady(level[:-size][-LONGEST_REFERENCE:])
+            reference = level[:-size][-LONGEST_REFERENCE:]
             gaps = self._gaps(window, reference)
             if size > 1 and min(gaps[0], gaps[-1], np.median(gaps)) >= gaps.mean() / 2 > 0:
                 rest = np.delete(window, gaps.argmax()).tolist()
                 log_p = _log_p(self._sum(rest), self._sum(reference))
-                return window if log_p / dispersion < np.log(DROP_BELOW) else []
+                return window if log_p < np.log(DROP_BELOW) * self._dispersion(window[0]) else []
         return []
 
     def recovery(self, level: list[int], old: list[int]) -> list[int]:
@@ -80,6 +86,15 @@ class _Series:
             if log_p < np.log(RECOVERY_BELOW) and self.is_back(window, fallen, old):
                 return window
         return []
+
+    def was_a_blip(self, level: list[int]) -> bool:
+        """Whether the third run from the end fell far, and the two since are back as before."""
+        reference, latest = level[-LONGEST_REFERENCE - 3 : -3], level[-3:]
+        score = _scores(self._counts[latest[0]], self._sum([*reference, latest[0]]))
+        if score < BLIP**0.5 or score**2 < BLIP * self._dispersion(latest[0]):
+            return False
+        fall, *since = self._gaps(latest, reference)
+        return bool(max(since) < fall / 4)
 
     def is_back(self, window: list[int], fallen: list[int], old: list[int]) -> bool:
         """Whether most of the fall has been made up."""
@@ -93,13 +108,17 @@ class _Series:
         scores = sign * _scores(latest[sizes - 1], totals)
         return [int(sizes[i]) for i in np.argsort(-scores) if scores[i] > WORTH_TESTING]
 
-    def _steady(self, runs: list[int]) -> tuple[list[int], float]:
-        """The runs without their blips, and how much more they vary than chance alone explains."""
-        squares = _scores(self._counts[runs], self._sum(runs)) ** 2
-        kept = squares <= BLIP * max(1.0, float(np.median(squares)) / MEDIAN_CHI_SQUARE)
-        steady = np.compress(kept, runs).tolist()
-        squares = _scores(self._counts[steady], self._sum(steady)) ** 2
-        return steady, max(1.0, float(squares.mean()))
+    def _dispersion(self, before: int) -> float:
+        """How much more the earlier runs vary than chance explains, erring high where they are few.
+
+        It is taken from the steps between neighbours, of which a lasting drop spoils only one.
+        """
+        runs = self._counts[[run for run in self.usable if run < before][-LONGEST_MEMORY:]]
+        steps = _scores(runs[1:], runs[1:] + runs[:-1]) ** 2
+        if not steps.size:
+            return 1.0
+        usual = steps[steps <= BLIP * max(1.0, float(np.median(steps)) / MEDIAN_CHI_SQUARE)]
+        return 1 + max(0.0, float(usual.mean()) - 1) * (1 + CAUTION / usual.size)
 
     def _gaps(self, runs: list[int], reference: list[int]) -> Floats:
         """How far each run's pass rate is below the reference's, on the cases that both have."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -158,10 +159,10 @@ def _suite(trend: Trend, number: int) -> Suite:
     points = [point for point in trend.points if point.suite == number]
     series = [own for own in _by_recency(trend) if own[0].suite == number][-MOST_SERIES:]
     labels = _labels(points)
+    began = [alert for alert in trend.alerts if alert.suite == number and alert.run in labels]
     marked = {
-        labels[alert.run]: f"{alert.kind} began"
-        for alert in trend.alerts
-        if alert.suite == number and alert.run in labels
+        labels[run]: ", ".join(f"{alert.kind} ({alert.variant})" for alert in alerts)
+        for run, alerts in groupby(began[-MOST_ALERTS:], key=lambda alert: alert.run)
     }
 
     def lines(
@@ -185,7 +186,10 @@ def _suite(trend: Trend, number: int) -> Suite:
         reliable = lines(lambda point: point.pass_hat_k if point.k == k else None)
         charts.append(trend_chart(reliable, title=f"pass^{k}: all {k} trials of a case pass"))
     if any(point.cost_usd for point in points):
-        charts.append(trend_chart(lines(lambda p: p.cost_usd), title="Cost of a run", write=money))
+        # An empty point with a range draws nothing, but starts the axis at zero.
+        costs = lines(lambda point: point.cost_usd)
+        costs = {name: [*own, (own[0][0], None, (0.0, 0.0))] for name, own in costs.items()}
+        charts.append(trend_chart(costs, title="Cost of a run", write=money))
     place = {point.run: place for place, point in enumerate(points)}
     rows = [row for own in series for row in _with_changes(own, LATEST_RUNS)]
     rows.sort(key=lambda row: -place[row[0].run])

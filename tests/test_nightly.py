@@ -1,0 +1,153 @@
+"""Nightly runs against a pinned baseline, and what changed between two runs."""
+
+import pytest
+
+import workbench as wb
+from tests.benchmarks.history import nights
+from tests.helpers import HAIKU, SONNET, answering, sql, yes_cases
+from tests.scripted_api import (
+    error,
+    last_user_text,
+    message,
+    system_text,
+    tool_results,
+    tool_use,
+)
+
+CASES = yes_cases(12)
+STOCK = {}
+
+
+def look_up(item: str) -> str:
+    """Say whether an item is in stock."""
+    return STOCK.get(item, "yes")
+
+
+def play(request):
+    """Says what the tool said; but c0 needs the prompt, and c1 the tool's description."""
+    asked = last_user_text(request)
+    if not tool_results(request):
+        return message(tool_use("look_up", item=asked))
+    needs = {"c0": system_text(request), "c1": request["tools"][0].get("description", "")}
+    return tool_results(request)[0] if "stock" in needs.get(asked, "stock") else "no"
+
+
+@pytest.fixture
+def agent(api):
+    STOCK.clear()
+    api.reply = play
+    return wb.Variant("shop", model=HAIKU, system="Check the stock.", tools=[look_up])
+
+
+def test_the_first_night_passes_despite_failures_and_every_night_is_fresh():
+    variant = answering("own", {"c0": "no"}, version="1")
+    results = [wb.nightly(CASES, variant, name="night") for _ in range(3)]
+    assert [result.gate for result in results] == ["pass"] * 3
+    assert sql("SELECT count(*) FROM trials") == [(3 * 36,)]
+    assert wb.history().to_frame().gate.tolist() == ["pass"] * 3
+
+
+@pytest.mark.parametrize("answer", [ConnectionError("down"), "no"])
+def test_a_first_night_on_which_nothing_works_is_no_baseline(answer):
+    assert wb.nightly(CASES, answering("own", answer)).gate == "undecided"
+    assert isinstance(wb.nightly(CASES, answering("own", "yes")), wb.Run)
+
+
+@pytest.mark.parametrize(
+    ("change", "broken", "named"),
+    [
+        ({"system": "Be brief."}, "c0", "the system prompt"),
+        ({"tools": [wb.Tool(look_up, description="Look.")]}, "c1", "tool schemas (look_up edited)"),
+    ],
+)
+def test_an_edit_is_proved_on_fresh_trials_of_the_rebuilt_baseline(agent, change, broken, named):
+    wb.nightly(CASES, agent)
+    result = wb.nightly(CASES, agent.replace(**change))
+    assert (result.gate, result.regressed) == ("fail", [broken])
+    assert result.summary("shop (pinned)").retests > 0 and named in " ".join(result.record.notes)
+    assert wb.history().to_frame().trials.tolist() == [36, 36]
+
+
+@pytest.mark.parametrize("change", [{}, {"system": "Please check the stock."}])
+def test_new_data_behind_a_tool_is_caught_though_the_old_settings_fail_too(agent, change):
+    wb.nightly(CASES, agent)
+    STOCK["c5"] = "no"
+    result = wb.nightly(CASES, agent.replace(**change))
+    assert result.regressed == ["c5"]
+    assert "the retrieved context (look_up" in " ".join(result.record.notes)
+
+
+def test_a_baseline_whose_model_is_gone_is_still_held_against(agent, api):
+    wb.nightly(CASES, agent)
+    api.reply = lambda request: error(404, "model") if request["model"] == HAIKU else play(request)
+    assert wb.nightly(CASES, agent.replace(model=SONNET, system="Hi.")).regressed == ["c0"]
+
+
+def test_a_new_model_behind_the_same_name_is_named(agent, api):
+    before = wb.run(CASES, agent, trials=1)
+    api.reply = lambda request: message("yes", model="claude-haiku-4-5-20270101")
+    notes = wb.compare_runs(before, wb.run(CASES, agent, trials=1)).record.notes
+    assert f"the model that answered ({HAIKU} → claude-haiku-4-5-20270101)" in " ".join(notes)
+
+
+def test_retests_share_the_nights_budget(agent):
+    spent = wb.nightly(CASES, agent, concurrency=1).record.spent_usd
+    result = wb.nightly(CASES, agent.replace(system="Hi.", max_tokens=50), budget_usd=spent * 1.05)
+    assert result.gate == "undecided" and result.record.spent_usd <= spent * 1.05
+
+
+def test_a_regression_stays_until_it_is_mended_or_pinned():
+    wb.nightly(CASES, answering("own", {}))
+    broken = answering("own", {"c3": "no"})
+    results = [wb.nightly(CASES, broken) for _ in range(3)]
+    assert [result.regressed for result in results] == [["c3"]] * 3
+    assert wb.compare_runs("pinned", results[-1].name).suspect == ["c3"]
+    wb.pin(results[-1])
+    assert wb.nightly(CASES, broken).gate == "pass"
+
+
+def test_any_run_can_be_pinned_but_not_one_on_failing_cases():
+    run = wb.run(CASES, answering("released", {"c0": "no"}), name="v1")
+    wb.pin("v1")
+    assert wb.nightly(CASES, answering("main", {"c1": "no"})).regressed == ["c1"]
+    with pytest.raises(wb.InputError, match="failing cases"):
+        wb.pin(wb.run(run.failing(), answering("fix", {})))
+
+
+def test_suites_and_variants_have_baselines_of_their_own():
+    wb.nightly(CASES, answering("a", {}))
+    others = [case.replace(input="another question") for case in CASES]
+    assert isinstance(wb.nightly(others, answering("a", {"c0": "no"})), wb.Run)
+    assert isinstance(wb.nightly(CASES, answering("b", {"c0": "no"})), wb.Run)
+    assert wb.nightly(CASES, answering("a", {"c0": "no"})).regressed == ["c0"]
+
+
+def test_a_new_case_is_guarded_from_the_night_after_it_first_passed():
+    wb.nightly(CASES, answering("own", {}))
+    assert wb.nightly(yes_cases(13), answering("own", {})).gate == "pass"
+    assert wb.nightly(yes_cases(13), answering("own", {"c12": "no"})).regressed == ["c12"]
+
+
+def test_what_cannot_be_proved_is_undecided_and_never_failed():
+    wb.nightly(CASES, answering("own", {}), trials=1)
+    broken = wb.nightly(CASES, answering("own", {"c0": "no"}), trials=1)
+    outage = wb.nightly(CASES, answering("own", ConnectionError("down")))
+    assert (broken.gate, broken.suspect, outage.gate) == ("undecided", ["c0"], "undecided")
+
+
+def test_a_stricter_grader_is_not_the_agents_regression():
+    wb.nightly(CASES, answering("own", {}))
+    result = wb.nightly(CASES, answering("own", {}), graders=[lambda case, trial: case.id != "c0"])
+    assert (result.regressed, result.suspect) == ([], ["c0"])
+
+
+def test_a_flaky_agent_that_has_not_changed_passes():
+    rates = [0.3, 0.5, 0.7, 0.9, 1] * 4
+    gates = [result.gate for seed in range(4) for result in nights(rates, rates, 4, seed)]
+    assert "fail" not in gates and gates.count("pass") >= 18
+
+
+def test_an_own_agents_retests_count_the_night_at_its_worst_cost():
+    wb.nightly(CASES, answering("own", {}))
+    result = wb.nightly(CASES, answering("own", {"c0": "no"}, max_cost_usd=1), budget_usd=40)
+    assert result.gate == "undecided" and sql("SELECT count(*) FROM trials")[0][0] <= 36 + 40
