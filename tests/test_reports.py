@@ -1,8 +1,10 @@
 """`workbench report`: any notebook, its parameters, its exit code, and its page."""
 
 import json
+import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -131,6 +133,17 @@ def test_the_page_is_written_however_the_notebook_ends(code, exit_code, status, 
     assert said in summary()["message"]
     html = Path("reports/note.html").read_text()
     assert "got here" in html and "too far" not in html
+
+
+def test_stopping_a_report_ends_its_kernel_and_leaves_a_page():
+    notebook("import os, time\nos.mkdir(f'kernel-{os.getpid()}')\ntime.sleep(600)")
+    with subprocess.Popen([sys.executable, "-m", "workbench", "report", "note.ipynb"]) as report:
+        while not (marks := list(Path().glob("kernel-*"))) and report.poll() is None:
+            time.sleep(0.05)
+        report.terminate()
+    assert (report.returncode, summary()["status"]) == (2, "stopped")
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(marks[0].name.removeprefix("kernel-")), 0)
 
 
 def test_only_an_asserted_result_is_the_gate():

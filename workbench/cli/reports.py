@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import signal
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -76,6 +77,8 @@ def report(
     from workbench.reporting.report import make_report
     from workbench.views.wording import visible
 
+    # A scheduler's stop, like Ctrl-C, must end the kernel's spending and leave a page.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     made = make_report(
         locate(notebook),
         read_values(values_file) | _pairs(values),

@@ -26,7 +26,9 @@ from papermill.parameterize import parameterize_notebook
 
 from workbench.reporting import in_kernel
 
-Status = Literal["completed", "pass", "fail", "undecided", "crashed", "timed out", "kernel died"]
+Status = Literal[
+    "completed", "pass", "fail", "undecided", "crashed", "timed out", "kernel died", "stopped"
+]
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 KERNEL_ARGUMENTS = (
     f"--ext={in_kernel.__name__}",
@@ -68,6 +70,8 @@ def execute(
             )
         except CellTimeoutError:
             ending = "timed out", f"{_where(notebook)} was still running after {timeout_s:g} s."
+        except KeyboardInterrupt:
+            ending = "stopped", f"{_where(notebook)} was interrupted."
         except RuntimeError as error:
             log.seek(0)
             said = log.read().decode(errors="replace").strip().splitlines()[-3:]

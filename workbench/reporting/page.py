@@ -24,6 +24,7 @@ HEADLINES: dict[str, tuple[Tone, str]] = {
     "undecided": ("open", "The gate is undecided"),
     "crashed": ("bad", "The notebook crashed"),
     "timed out": ("bad", "The notebook timed out"),
+    "stopped": ("open", "The notebook was stopped"),
     "kernel died": ("bad", "The notebook lost its kernel"),
 }
 LONGEST_COMMENT = 60_000
