@@ -1,12 +1,15 @@
 """Iterating on a prompt from a script: what the prompt lab does, without the widget."""
 
 import itertools
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import workbench as wb
+from tests.conftest import REPOSITORY
 from tests.parrot import BASELINE, CASES, HAIKU, parrot
 from tests.scripted_api import error, last_user_text, system_text
 from workbench.experiments.estimate import estimate_design
@@ -103,6 +106,28 @@ def test_a_failing_case_dataset_is_not_selected_again(api):
     result = iteration.run(system=BOTH)
     assert sum(system == BASELINE.system for system, _ in asked(api)) == 8 * 3
     assert not ids_of(result, "base") & ids_of(run, "base")
+
+
+def test_a_revision_whose_process_was_killed_is_there_to_resume(api):
+    lab().run(system="fruit metal")
+    script = f"""import sys; sys.path.append({str(REPOSITORY)!r})
+from tests.parrot import *
+wb.Iteration(CASES, BASELINE, concurrency=1).run(system={BOTH!r})"""
+
+    def kill_at_the_sixth(request):
+        if len(api.requests) == 6:
+            process.kill()
+            process.wait()
+        return parrot(request)
+
+    api.requests.clear()
+    api.reply = kill_at_the_sixth
+    process = subprocess.Popen([sys.executable, "-c", script])
+    assert process.wait() < 0
+    revisions = lab().revisions
+    assert [standing.has_ended for standing in revisions.standings] == [True, False]
+    assert revisions.result("r2").summary("r2").trials == 5
+    assert lab().run().summary("r2").replayed == 5
 
 
 def test_an_outage_selects_no_failing_cases(api):

@@ -163,7 +163,11 @@ def test_outputs_are_labelled_by_keyboard_and_are_still_labelled_after_a_restart
         page.keyboard.press(key)
         expect(labeler).to_contain_text(f"{done} of 10 labelled")
     expect(labeler).to_contain_text("agrees on 33.3% of 3")
-    assert [cell.cell_type for cell in notebook.save().cells] == ["code"] * 3
+    page.keyboard.type("bmdd")  # to JupyterLab, these add, convert and delete a cell
+    page.keyboard.press("Control+s")
+    expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
+    assert notebook.path.read_text().count('"cell_type": "code"') == 3
+    expect(page.locator(".jp-Cell")).to_have_count(3)
     notebook.restart()
     expect(labeler).to_contain_text("3 of 10 labelled")
     assert "Note: far too curt" in exported(notebook)

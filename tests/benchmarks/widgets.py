@@ -49,6 +49,7 @@ WIDGETS = {
     "wb.PromptLab(cases, baseline, trials=TRIALS)": {
         "open a row": (ROW, ""),
         "type an edit": ("textarea", "Answer in {n} words."),
+        "show another revision": ("[aria-current=false] [data-action=show]", ""),
     },
     "wb.Labeler(result)": {"label": ("[data-action=label]", "")},
 }
@@ -69,11 +70,12 @@ def suite(count, split):
 
 
 def prepare():
-    """A comparison, and a lab with one revision, each over all the cases."""
+    """A comparison, and a lab with two revisions, each over all the cases."""
     cases = suite(range(CASES), "dev") + suite(range(CASES, CASES + 20), "test")
     baseline = wb.Variant("baseline", task=agent, max_cost_usd=0)
     options = {"trials": TRIALS, "progress": False}
-    wb.Iteration(cases, baseline, **options).run(system="Answer well.")
+    for system in ("Answer well.", "Answer better."):
+        wb.Iteration(cases, baseline, **options).run(system=system)
     candidate = baseline.replace(name="candidate")
     return cases, baseline, wb.compare(cases[:CASES], baseline, candidate, retest=False, **options)
 

@@ -67,6 +67,10 @@ class Revisions:
         )
 
     @property
+    def standings(self) -> list[Standing]:
+        return [self.standing(name) for name in self.all]
+
+    @property
     def winner(self) -> str | None:
         """The revision saved last; until then, the one with the most gain that broke nothing."""
         if self.saved and self[self.saved[-1][0]].basis == self._basis:

@@ -31,8 +31,16 @@ class Failure(NamedTuple):
     trials: int
 
 
-def lab_card(findings: Findings, is_held_out: bool, progress: Progress | None = None) -> Card:
+def lab_card(findings: Findings, is_held_out: bool, cases: int, progress: Progress | None) -> Card:
+    """`cases` is how many the lab works on."""
     card = build_card(findings)
+    if len(findings.record.cases) == cases and card.headline.decision == "Promising":
+        # Every case was failing, so none is left unchecked.
+        card = replace(
+            card,
+            headline=Headline("good", "Promising", card.headline.because.partition(";")[0]),
+            facts=[fact for fact in card.facts if fact[0] != "was passing"],
+        )
     line, warnings = card.headline, [REMEDY_IN_CODE.sub("", text) for text in card.warnings]
     if progress:
         line = Headline("plain", f"Running {findings.record.variants[-1].name}", progress.phase)

@@ -50,7 +50,6 @@ function render({ model, el }) {
   const root = el.appendChild(document.createElement("div"));
   root.className = "wb-live";
   root.tabIndex = 0;
-  root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab would take the keys as commands
   let typed = {};
   let awaited;
   let revealed;
@@ -101,13 +100,15 @@ function render({ model, el }) {
   root.addEventListener("keydown", (event) => {
     const isChord = event.ctrlKey || event.metaKey;
     const inField = event.target.matches("[data-field]");
+    // JupyterLab would take plain keys as commands. It still gets chords, such as Ctrl+S.
+    if (!isChord) event.stopPropagation();
     if (event.altKey || event.isComposing) return;
     let key = (isChord ? "ctrl+" : "") + event.key.toLowerCase();
     if (inField && (key === "escape" || (key === "enter" && event.target.matches("input")))) {
       root.focus({ preventScroll: true });
       key = "";
     } else if (inField && !isChord) {
-      return event.stopPropagation();
+      return;
     }
     const target = key && root.querySelector(`[data-keys~="${CSS.escape(key)}"]`);
     if (target && (!event.repeat || key.startsWith("arrow"))) {

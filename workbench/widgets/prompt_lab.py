@@ -107,7 +107,9 @@ class PromptLab(GridPanel):
         rows = findings.rows[findings.record.variants[-1].name] if findings else []
         self._rows = sorted(rows, key=lambda row: row.state == "not run")
         progress = self._running.progress if self._running else None
-        self._card = findings and lab_card(findings, self._is_held_out, progress)
+        self._card = findings and lab_card(
+            findings, self._is_held_out, len(self.iteration.cases), progress
+        )
 
     def _typed(self, fields: Mapping[str, str]) -> None:
         texts = {
@@ -215,9 +217,8 @@ class PromptLab(GridPanel):
             iteration, editors, self._undo is not None, self._suggestion, self._draw_failures()
         )
         record = self._findings and self._findings.record
-        right = parts.result_side(
-            self._card, record and self._grid(record, record.variants[-1].name)
-        )
+        page = record and self._grid(record, record.variants[-1].name)
+        right = parts.result_side(self._card, page, self._draw_chart())
         html: Markup = parts.prompt_lab(
             iteration, self._draw_bar(), left, right, self._draw_revisions()
         )
@@ -279,16 +280,18 @@ class PromptLab(GridPanel):
     def _draw_history(self, shown: str | None) -> Markup:
         """With None as `shown`, it has no buttons."""
         revisions = self.iteration.revisions
-        standings = [revisions.standing(name) for name in revisions.all]
-        if not standings:
+        if not revisions.all:
             return Markup()
-        chart = revisions_chart(self.iteration.baseline.name, standings)
         running = self._running and self._running.design.variants[-1].name
-        html: Markup = macros("lab").history(standings, chart, revisions.winner, shown, running)
+        html: Markup = macros("lab").history(revisions.standings, revisions.winner, shown, running)
         return html
 
+    def _draw_chart(self) -> Markup:
+        return revisions_chart(self.iteration.baseline.name, self.iteration.revisions.standings)
+
     def _static(self) -> str:
-        summary = macros("lab").still(self.iteration, self._card, self._draw_history(None))
+        history, chart = self._draw_history(None), self._draw_chart()
+        summary = macros("lab").still(self.iteration, self._card, history, chart)
         html = f"<style>{panel_styles()}</style>{scoped(summary)}"
         if self._findings:
             record = self._findings.record
