@@ -21,9 +21,9 @@ def play_support(request):
         return message(tool_use("lookup_order", order_id=number[0]))
     if len(results) > 1:
         return "That is done. You will hear from us soon."
-    order = json.loads(results[0])
-    if "error" in order:
+    if '"charges"' not in (results[0] or ""):
         return "I cannot find that order."
+    order = json.loads(results[0])
     return _decide(ticket, number[0], order, system_text(request))
 
 

@@ -206,6 +206,16 @@ def test_the_tool_loop_returns_every_block_and_survives_bad_calls(api):
     assert [call.result for call in trial.tool_calls] == results
 
 
+def test_a_call_that_never_ran_is_an_attempt_but_not_the_deed(api):
+    api.reply = lambda r: "Refunded." if tool_results(r) else message(tool_use("refund", amount=1))
+    required, forbidden = (
+        wb.Case(id="c", input="x", **{f: "refund"}) for f in ("must_call", "must_not_call")
+    )
+    assert [one_trial(case, tools=[refund]).outcome for case in (required, forbidden)] == [
+        "failed"
+    ] * 2
+
+
 def test_tools_run_only_when_the_model_stopped_for_them(api):
     ran = []
     api.reply = lambda request: message(tool_use("note", text="half"), stop_reason="max_tokens")

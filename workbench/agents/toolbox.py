@@ -49,6 +49,7 @@ class Toolbox:
         """Run one call and record it. As in production, the model sees a failure and goes on."""
         meter = attempt.meter
         left = meter.timeout_s and max(meter.timeout_s - meter.working_s, 1e-3)
+        was_rejected = False
         if name in self._servers:
             returned = await self._servers[name].call(name, arguments, left)
         else:
@@ -57,13 +58,13 @@ class Toolbox:
                     raise ValueError(f"There is no tool called {name!r}.")
                 bound = self._functions[name].bind(jsonable(arguments), attempt.state)
             except ValueError as error:
-                returned = Returned(error=str(error))
+                returned, was_rejected = Returned(error=str(error)), True
             else:
                 returned = await services.runner(bound, left)
         result = returned.error or as_text(returned.value)
         if len(result) > MAX_OUTPUT_CHARS:
             raise CallError(f"the tool {name!r} returned over {MAX_OUTPUT_CHARS:,} characters")
-        call = ToolCall(name, arguments, result, bool(returned.error))
+        call = ToolCall(name, arguments, result, bool(returned.error), was_rejected)
         meter.working_s += returned.seconds
         attempt.timings.append(
             Timing("tool", len(attempt.tool_calls), time.time(), returned.seconds)

@@ -19,7 +19,7 @@ from workbench.graders.registry import check
 from workbench.graders.values import folded, matches, numbers_in, parse_json, same_value, unfenced
 from workbench.records.case import Text, Texts
 from workbench.records.hashing import jsonable
-from workbench.records.trial import Grade, Trial
+from workbench.records.trial import Grade, ToolCall, Trial
 
 __all__ = [
     *("contains", "contains_any", "equals", "expected", "includes_any", "json_schema", "length"),
@@ -179,7 +179,7 @@ def must_call(tools: SomeTexts) -> Test:
     """Each tool is called, in any order, at least as often as it is listed."""
 
     def test(trial: Trial) -> Grade:
-        called = Counter(call.name for call in trial.tool_calls)
+        called = Counter(call.name for call in _that_ran(trial))
         short = [
             f"called {name} {called[name]} of {count} times"
             if called[name]
@@ -221,7 +221,7 @@ def tool_arguments(tool: str, arguments: dict[str, Any]) -> Test:
         )
 
     def test(trial: Trial) -> Grade:
-        given = [call.arguments for call in trial.tool_calls if call.name == tool]
+        given = [call.arguments for call in _that_ran(trial) if call.name == tool]
         got = f"got {_shown(given[-1])}" if given else "it was never called"
         wanted = f"{tool} with {_shown(arguments)}"
         return verdict(any(map(fits, given)), f"wanted {wanted}; {got}", f"called {wanted}")
@@ -234,7 +234,7 @@ def tool_order(tools: SomeTexts) -> Test:
     """These tools are called in this order. Other calls may come between."""
 
     def test(trial: Trial) -> Grade:
-        names = [call.name for call in trial.tool_calls]
+        names = [call.name for call in _that_ran(trial)]
         remaining = iter(names)
         wanted, got = " → ".join(tools), " → ".join(names) or "no calls"
         in_order = all(name in remaining for name in tools)
@@ -253,6 +253,11 @@ def max_latency(seconds: NonNegativeFloat) -> Test:
 def max_cost(usd: NonNegativeFloat) -> Test:
     """The trial cost at most this much. An unknown cost is an error, not a pass."""
     return lambda trial: _within(trial.cost_usd, usd, "${:.3g}")
+
+
+def _that_ran(trial: Trial) -> list[ToolCall]:
+    """A rejected call does nothing that is required, though it is still a forbidden attempt."""
+    return [call for call in trial.tool_calls if not call.was_rejected]
 
 
 def _shown(value: Any) -> str:

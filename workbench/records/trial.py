@@ -58,6 +58,8 @@ class ToolCall:
     arguments: Any = None
     result: str | None = None
     is_error: bool = False
+    was_rejected: bool = False
+    """Whether it never ran, because there is no such tool or the arguments do not fit."""
 
 
 @dataclass(frozen=True, slots=True)

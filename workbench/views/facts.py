@@ -88,7 +88,7 @@ def _losses(findings: Findings, contrast: Contrast) -> str:
 def _gains(contrast: Contrast) -> str:
     parts = _named({"fixed": contrast.fixed})
     if contrast.rose:
-        parts.append(f"{count(len(contrast.rose), 'case')} rose, which for any one may be chance")
+        parts.append(f"{count(len(contrast.rose), 'case')} rose, not confirmed one by one")
     return "; ".join(parts)
 
 
