@@ -9,7 +9,7 @@ import workbench as wb
 from tests.helpers import HAIKU, sql
 from tests.scripted_api import system_text
 from tests.scripted_judge import JUDGE, QUIET, fair, judged, ruling, section, writer
-from workbench.experiments.labels import (
+from workbench.experiments.judging.labels import (
     labels_of,
     remove_label,
     review_queue,

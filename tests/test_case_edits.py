@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from tests.test_case_files import CASES, ROWS, workbook
-from workbench.formats.case_edits import add_tag, append_cases
-from workbench.formats.dataset import Dataset
+from workbench.formats.cases.dataset import Dataset
+from workbench.formats.cases.edits import add_tag, append_cases
 from workbench.records.errors import InputError
 
 # What the edit adds stands between the angle quotes.

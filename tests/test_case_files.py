@@ -12,8 +12,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import workbench as wb
-from workbench.formats.cases import describe_reading
-from workbench.formats.dataset import Dataset
+from workbench.formats.cases.dataset import Dataset
+from workbench.formats.cases.reader import describe_reading
 from workbench.formats.tables import read_document
 from workbench.records.errors import InputError
 

@@ -11,8 +11,8 @@ from tests.helpers import HAIKU, answering, yes_cases
 from tests.report_tools import workbench
 from tests.scripted_api import error, last_user_text, message, system_text, tool_results, tool_use
 from tests.scripted_judge import JUDGE, fair, open_cases, writer
-from workbench.experiments.labels import items_of, save_label
-from workbench.experiments.mutants import mutants_of
+from workbench.experiments.judging.labels import items_of, save_label
+from workbench.experiments.monitoring.mutants import mutants_of
 from workbench.formats.examples import lay_out_project
 from workbench.records.labels import is_held_out
 from workbench.store.database import Store
@@ -76,7 +76,8 @@ def test_a_month_at_100_percent():
 def test_models_near_or_past_retirement(monkeypatch):
     soon = date.today() + timedelta(40)
     monkeypatch.setattr(
-        "anthropic._data.DEPRECATED_MODELS", {HAIKU: f"{soon:%B} {soon.day}th, {soon:%Y}"}
+        "anthropic.resources.messages.DEPRECATED_MODELS",
+        {HAIKU: f"{soon:%B} {soon.day}th, {soon:%Y}"},
     )
     models = [HAIKU, "claude-sonnet-4-5-20250929", "claude-sonnet-4-6", "claude-opus-4-5"]
     checkup = wb.doctor(wb.suite(CASES, *(wb.Variant(model, model=model) for model in models)))

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import workbench as wb
 from tests.test_case_files import refusal
 from workbench.formats import files
+from workbench.formats.results.reader import read_trials
 from workbench.formats.tables import read_document
-from workbench.formats.trials import read_trials
 from workbench.records.errors import InputError
 from workbench.records.limits import MAX_FILE_BYTES, MAX_OUTPUT_CHARS
 

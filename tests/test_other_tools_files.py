@@ -8,7 +8,7 @@ import workbench as wb
 from tests.test_case_files import jsonl, load, refusal
 from tests.test_trial_files import rows, saved
 from workbench.formats.files import zipfile
-from workbench.formats.trials import read_trials
+from workbench.formats.results.reader import read_trials
 from workbench.records.errors import InputError
 
 

@@ -24,7 +24,7 @@ from tests.scripted_api import error, last_user_text, message, system_text, tool
 from tests.test_docs import play
 from tests.test_example_notebooks import papermill
 from tests.test_phoenix_outages import SCRIPT
-from workbench.experiments.labels import items_of, labels_of, save_label
+from workbench.experiments.judging.labels import items_of, labels_of, save_label
 
 COMMAND = [sys.executable, "-m", "workbench", "phoenix"]
 USAGE = {"input_tokens": 400, "output_tokens": 50}

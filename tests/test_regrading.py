@@ -21,7 +21,7 @@ from tests.scripted_judge import (
     section,
     writer,
 )
-from workbench.experiments.labels import review_queue, save_label
+from workbench.experiments.judging.labels import review_queue, save_label
 
 USAGE = {"input_tokens": 1000, "output_tokens": 100}
 ANYTHING = wb.checks.length(max=1000)

@@ -10,7 +10,7 @@ import pytest
 
 import workbench as wb
 from tests.test_case_files import jsonl, workbook
-from workbench.formats.trials import read_trials
+from workbench.formats.results.reader import read_trials
 from workbench.records.errors import InputError
 
 CLEAN = "variant,case_id,trial,passed\nold,007,1,1\nold,007,2,0\nnew,007,1,1\n"
@@ -190,7 +190,7 @@ def test_tau_benchs_own_file_agrees_with_its_table(public_data):
 
 def test_cruxeval_loads_without_pandas(public_data):
     script = (
-        "import sys; from workbench.formats.trials import read_trials;"
+        "import sys; from workbench.formats.results.reader import read_trials;"
         "print(len(read_trials(sys.argv[1]).trials), 'pandas' in sys.modules)"
     )
     path = public_data / "cruxeval-output" / "trials_temp0.8.csv.gz"

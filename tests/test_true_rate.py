@@ -8,7 +8,7 @@ import pytest
 
 import workbench as wb
 from tests.benchmarks.true_rate import read_devai, simulate
-from workbench.experiments.labels import ReviewItem, review_queue, save_label
+from workbench.experiments.judging.labels import ReviewItem, review_queue, save_label
 from workbench.stats.correction import Sample, corrected_difference
 
 

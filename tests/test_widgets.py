@@ -12,7 +12,7 @@ import workbench as wb
 from tests.conftest import DUMMY_KEY
 from tests.parrot import BASELINE, CASES, parrot
 from tests.scripted_api import error
-from workbench.experiments.labels import labels_of
+from workbench.experiments.judging.labels import labels_of
 
 METALS = BASELINE.replace(name="metals", system="Know: metal.")
 

@@ -11,9 +11,9 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from workbench.agents.template import as_text
 from workbench.project import StrPath
 from workbench.records.errors import CallError, InputError, import_extra
+from workbench.records.hashing import as_text
 from workbench.records.secrets import SECRET_PARAMETER, Redactor, endpoint_secrets, public_url
 from workbench.user_code import Returned
 

@@ -12,10 +12,9 @@ from functools import partial
 from typing import Any
 
 from workbench.agents.base import Agent, Attempt, Services, describe_function
-from workbench.agents.template import as_text
 from workbench.records.case import Case
 from workbench.records.errors import CallError
-from workbench.records.hashing import jsonable
+from workbench.records.hashing import as_text, jsonable
 from workbench.records.limits import size_problem
 from workbench.records.trial import ToolCall, Usage
 from workbench.records.variant import Variant

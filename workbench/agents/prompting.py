@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.agents.template import as_text, fill, placeholders
+from workbench.agents.template import fill, placeholders
 from workbench.records.case import Case
 from workbench.records.errors import InputError
+from workbench.records.hashing import as_text
 from workbench.records.variant import Variant
 
 

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import difflib
-import json
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from workbench.formats.tables import plain_name
 from workbench.records.case import Case
 from workbench.records.errors import InputError
-from workbench.records.hashing import jsonable
+from workbench.records.hashing import as_text
 
 NAME = r"[^\W\d]\w*"
 # Only a name in braces is a placeholder, so a JSON example needs no escaping.
@@ -42,10 +40,6 @@ def fill(template: str, case: Case) -> str:
         return as_text(values[name])
 
     return PLACEHOLDER.sub(value_of, template)
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(jsonable(value), ensure_ascii=False)
 
 
 def _why_unfilled(name: str, fields: list[str]) -> str:

@@ -8,11 +8,10 @@ from typing import Any
 
 from workbench.agents.base import Attempt, Services
 from workbench.agents.mcp_tools import MCP, Connection
-from workbench.agents.template import as_text
 from workbench.agents.tools import Tool, prepare
 from workbench.records.errors import CallError, refuse
 from workbench.records.fingerprint import fingerprint
-from workbench.records.hashing import jsonable
+from workbench.records.hashing import as_text, jsonable
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.trial import Timing, ToolCall
 from workbench.records.variant import Variant

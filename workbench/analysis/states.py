@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
-from workbench.analysis.tally import Side, Tally
+from workbench.analysis.tally import Side, Tally, graded_rate
 from workbench.records.findings import CaseRow, CaseState
 from workbench.records.run import Claim, RunRecord
 from workbench.records.trial import Trial
@@ -66,7 +66,7 @@ class Pairing:
     def change(self, case_id: str) -> float:
         """The rise in the case's pass rate, over measured trials with a known outcome."""
         before, after = (
-            _rate(s.verdicts.get(case_id, ())) for s in (self.baseline, self.candidate)
+            graded_rate(s.verdicts.get(case_id, ())) for s in (self.baseline, self.candidate)
         )
         return 0.0 if before is None or after is None else after - before
 
@@ -74,8 +74,8 @@ class Pairing:
         if claim and claim != "cleared":
             return claim
         before, after = self.baseline.all_verdicts(case_id), self.candidate.all_verdicts(case_id)
-        baseline_unknown = bool(before) and _rate(before) is None
-        if _rate(after) is None or (baseline_unknown and False in after):
+        baseline_unknown = bool(before) and graded_rate(before) is None
+        if graded_rate(after) is None or (baseline_unknown and False in after):
             return "errors"
         if claim is None and self.change(case_id) > 0:
             return "rose"
@@ -85,11 +85,6 @@ class Pairing:
 def _is_only_screened(record: RunRecord, case_id: str) -> bool:
     selection = record.cases[case_id].selected_by if case_id in record.cases else None
     return record.study == "regressions" or bool(selection and selection.was == "passing")
-
-
-def _rate(verdicts: Sequence[bool | None]) -> float | None:
-    graded = len(verdicts) - verdicts.count(None)
-    return verdicts.count(True) / graded if graded else None
 
 
 def state_alone(verdicts: Sequence[bool | None]) -> CaseState:
@@ -106,12 +101,11 @@ def rows(states: Mapping[str, CaseState], baseline: Side | None, candidate: Side
     for case_id, state in states.items():
         before = baseline.all_of(case_id) if baseline else []
         after = candidate.all_of(case_id)
-        rates = [
-            _rate(side.all_verdicts(case_id)) or 0 if side else 1 for side in (baseline, candidate)
-        ]
+        was = graded_rate(baseline.all_verdicts(case_id)) if baseline else 1
+        change = (graded_rate(candidate.all_verdicts(case_id)) or 0) - (was or 0)
         reason = _commonest_reason(after) or _commonest_reason(before)
         row = CaseRow(case_id, state, before, after, reason)
-        ranked.append((SEVERITY[state], rates[1] - rates[0], len(ranked), row))
+        ranked.append((SEVERITY[state], change, len(ranked), row))
     return [row for *_, row in sorted(ranked)]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from workbench.analysis.tally import Side, Tally, Verdicts, cases_by_tag
 from workbench.records.case import Case
 from workbench.records.findings import Interval, Summary
-from workbench.records.trial import Trial
+from workbench.records.trial import Trial, total_cost
 from workbench.stats.intervals import mean_interval
 from workbench.stats.rates import Floats, Ints, pass_at_k, pass_hat_k
 
@@ -66,23 +66,18 @@ def _over_k(
     return means, {k: mean_interval(values) for k, values in by_k.items()}
 
 
-def _total(amounts: Sequence[float | None]) -> float | None:
-    """A sum with an unknown in it is unknown."""
-    return None if not amounts or None in amounts else float(sum(filter(None, amounts)))
-
-
 def _costs(trials: Sequence[Trial], measured: Sequence[Trial], passed: int) -> dict[str, Any]:
     costs = [trial.cost_usd for trial in trials]
-    of_measured = _total([trial.cost_usd for trial in measured])
+    of_measured = total_cost(trial.cost_usd for trial in measured) if measured else None
     grades = [grade for trial in trials for grade in trial.grades if grade.cost_usd != 0]
     extras = [trial.metadata for trial in trials if trial.metadata]
     extras += [grade.details for grade in grades if grade.details]
     return {
-        "cost_usd": _total(costs),
+        "cost_usd": total_cost(costs) if costs else None,
         "known_cost_usd": float(sum(filter(None, costs))),
         "cost_per_trial_usd": None if of_measured is None else of_measured / len(measured),
         "cost_per_pass_usd": None if of_measured is None or not passed else of_measured / passed,
-        "judge_cost_usd": _total([0.0, *(grade.cost_usd for grade in grades)]),
+        "judge_cost_usd": total_cost(grade.cost_usd for grade in grades),
         **{
             saving: float(sum(extra.get(saving, 0) for extra in extras))
             for saving in ("saved_by_cache_usd", "saved_by_batch_usd")

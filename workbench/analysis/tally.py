@@ -102,6 +102,12 @@ class Side:
         return {case: [grade.passed for grade in found] for case, found in grades.items()}
 
 
+def graded_rate(verdicts: Sequence[bool | None]) -> float | None:
+    """The share that passed, of the trials whose outcome is known."""
+    graded = len(verdicts) - verdicts.count(None)
+    return verdicts.count(True) / graded if graded else None
+
+
 def cases_by_tag(cases: Mapping[str, Case], among: Iterable[str]) -> dict[str, list[str]]:
     tagged = defaultdict(list)
     for case_id in filter(cases.__contains__, among):

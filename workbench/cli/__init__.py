@@ -5,6 +5,7 @@ Commands import what they need inside their bodies, so that `--help` is instant.
 
 from __future__ import annotations
 
+import io
 import sys
 
 import typer
@@ -26,6 +27,8 @@ for group in (projects, studies, judges, reports, history, traces):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a timer's locale may be ASCII
     try:
         app(prog_name="workbench")
     except WorkbenchError as error:

@@ -36,7 +36,7 @@ def calibrate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a judge against human labels. Without --judge it calls no model."""
-    from workbench.experiments.agreement import agreement_by
+    from workbench.experiments.judging.agreement import agreement_by
     from workbench.formats.label_files import read_label_pairs
     from workbench.graders.judges import from_entry
     from workbench.views.agreement import side_by_side

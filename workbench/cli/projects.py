@@ -40,7 +40,7 @@ def init(folder: Annotated[Path, Argument(help="Where to lay the project out.")]
 @commands.command()
 def cases(file: Annotated[Path, Argument(help="A file of cases.")]) -> None:
     """Check a case file and show how it was read."""
-    from workbench.formats.cases import describe_reading
+    from workbench.formats.cases.reader import describe_reading
     from workbench.graders.suite import unchecked_cases
     from workbench.views.wording import count, listed, visible
 

@@ -134,7 +134,7 @@ class Worker:
             commit=self._ledger.record.commit,
             case_hash=slot.case.content_hash,
             purpose=slot.purpose,
-            metadata=attempt.metadata | _savings(meter),
+            metadata=attempt.metadata | meter.savings,
         )
 
     async def _grade(self, step: Step, case: Case, trial: Trial) -> Grade:
@@ -158,11 +158,3 @@ def _grade_key(step: Step, trial: Trial) -> str:
 
 def _describe(error: Exception) -> str:
     return str(error) if isinstance(error, CallError) else describe_error(error)
-
-
-def _savings(meter: Meter) -> dict[str, float]:
-    saved = {
-        "saved_by_cache_usd": meter.saved_by_cache_usd,
-        "saved_by_batch_usd": meter.saved_by_batch_usd,
-    }
-    return {name: amount for name, amount in saved.items() if amount}

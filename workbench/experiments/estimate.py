@@ -19,7 +19,7 @@ from workbench.records.case import Case
 from workbench.records.hashing import jsonable
 from workbench.records.options import OptionArguments, Options
 from workbench.records.run import Study
-from workbench.records.trial import Usage
+from workbench.records.trial import Usage, total_cost
 from workbench.records.variant import Variant
 from workbench.stats.stopping import most_trials
 from workbench.store.database import IN_MEMORY, Store, store_path
@@ -151,10 +151,6 @@ def _verdict_costs(setup: Setup, case: Case, prices: Prices) -> list[float | Non
         for step in setup.steps[case.id]
         for request in step.grader.requests(case)
     ]
-
-
-def total_cost(costs: list[float | None]) -> float | None:
-    return None if None in costs else sum(filter(None, costs), 0.0)
 
 
 def _cost(usd: float | None) -> str:

@@ -15,8 +15,8 @@ from workbench.experiments.estimate import Estimate, estimate_design
 from workbench.experiments.results import Comparison, Run, conduct
 from workbench.experiments.studies import design_study
 from workbench.experiments.study import Design
-from workbench.formats.cases import load_cases
-from workbench.formats.dataset import Dataset, Names
+from workbench.formats.cases.dataset import Dataset, Names
+from workbench.formats.cases.reader import load_cases
 from workbench.formats.files import read_text
 from workbench.formats.python_files import FunctionLoader
 from workbench.formats.tables import plain_name, read_document

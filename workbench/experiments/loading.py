@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from workbench.analysis.findings import analyze
-from workbench.experiments.baselines import PINNED, pinned_record
+from workbench.experiments.judging.run_judges import with_current_standing
+from workbench.experiments.monitoring.baselines import PINNED, pinned_record
 from workbench.experiments.reanalysis import AnalysisOptions, joined, narrowed
 from workbench.experiments.results import Comparison, Result, Run, result_of
-from workbench.experiments.run_judges import with_current_standing
-from workbench.formats.trials import read_trials
+from workbench.formats.results.reader import read_trials
 from workbench.project import StrPath
 from workbench.records.run import RunRecord
 from workbench.store.database import Store

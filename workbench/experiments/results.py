@@ -15,9 +15,10 @@ from workbench.experiments.promotion import REGRESSION
 from workbench.experiments.reanalysis import AnalysisOptions, narrowed
 from workbench.experiments.selection import failing_cases
 from workbench.experiments.study import Design, Running
-from workbench.formats.case_edits import add_tag
-from workbench.formats.dataset import Dataset
-from workbench.formats.exports import trials_frame, write_text, write_trials
+from workbench.formats.cases.dataset import Dataset
+from workbench.formats.cases.edits import add_tag
+from workbench.formats.files import write_text
+from workbench.formats.results.exports import trials_frame, write_trials
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import GateError, InputError, suggest
@@ -143,7 +144,7 @@ class Result:
 
         It runs nothing, and doing it again changes nothing. The dataset is named after the run.
         """
-        from workbench.experiments.services import Phoenix  # which imports this module
+        from workbench.experiments.traffic.services import Phoenix  # which imports this module
 
         return Phoenix().publish(self, dataset)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from workbench.analysis.tally import Side
-from workbench.formats.dataset import Dataset
+from workbench.formats.cases.dataset import Dataset
 from workbench.records.case import Case, Selection
 from workbench.records.errors import InputError, suggest
 from workbench.records.hashing import digest

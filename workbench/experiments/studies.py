@@ -8,7 +8,7 @@ from typing import Unpack
 from workbench.experiments import procedures
 from workbench.experiments.results import Comparison, Run
 from workbench.experiments.study import Design, Running
-from workbench.formats.dataset import Dataset
+from workbench.formats.cases.dataset import Dataset
 from workbench.records.case import Case
 from workbench.records.errors import InputError, refuse
 from workbench.records.options import OptionArguments, Options

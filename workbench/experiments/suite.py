@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Unpack
 
 from workbench.experiments.experiment_file import Experiment
-from workbench.formats.dataset import Dataset
+from workbench.formats.cases.dataset import Dataset
 from workbench.records.case import Case
 from workbench.records.errors import InputError
 from workbench.records.options import OptionArguments

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from workbench.formats.exports import write_text
+from workbench.formats.files import write_text
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the examples inside the package; a checkout has them beside it.

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.formats import trial_cells
 from workbench.formats.cells import is_blank, is_missing, parse_number
 from workbench.formats.label_files import (
     LIKELY,
@@ -17,6 +16,7 @@ from workbench.formats.label_files import (
     text_of,
     verdict_word,
 )
+from workbench.formats.results import cells as trial_cells
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import InputError, refuse

@@ -11,7 +11,7 @@ from workbench.models.calls import Json, Meter, Request, split_model
 from workbench.models.gateway import Gateway
 from workbench.models.rules import traits_of
 from workbench.records.errors import CallError
-from workbench.records.hashing import digest, jsonable
+from workbench.records.hashing import as_text, digest
 
 T = TypeVar("T")
 Sections = Sequence[tuple[str, object]]
@@ -30,7 +30,7 @@ def tagged(sections: Sections) -> str:
 
     Where the material has tags of its own, ours end in its digest, which it cannot hold.
     """
-    texts = [(tag, _as_text(content)) for tag, content in sections]
+    texts = [(tag, as_text(content)) for tag, content in sections]
     if not any(LOOKS_LIKE_A_TAG.search(text) for _, text in texts):
         return "\n\n".join(f"<{tag}>\n{text}\n</{tag}>" for tag, text in texts)
     mark = f"_{digest(texts)[:12]}"
@@ -101,9 +101,3 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
     for name, value in pairs:
         fields[name.lower()] = value if fields.get(name.lower(), value) == value else None
     return fields
-
-
-def _as_text(content: object) -> str:
-    if isinstance(content, str):
-        return content
-    return json.dumps(jsonable(content), ensure_ascii=False)

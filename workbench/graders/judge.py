@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -129,7 +129,7 @@ class Judge(Grader):
             if model == self.models[-1] or self._is_clear_pass(ruling):
                 break
             details["escalated"] = {"model": model, **ruling._asdict()}
-        details |= {"confidence": ruling.confidence, **_savings(meter)}
+        details |= {"confidence": ruling.confidence, **meter.savings}
         if "escalated" in details:
             details["strict_cost_usd"] = meter.known_cost_usd - spent_before
         return Grade(
@@ -173,8 +173,3 @@ class Judge(Grader):
     def _is_clear_pass(self, ruling: Ruling) -> bool:
         passed = self.settings.labels.get(ruling.label, 0.0) >= PASS_MARK
         return passed and (ruling.confidence or 0.0) >= SURE
-
-
-def _savings(meter: Meter) -> Mapping[str, float]:
-    names = ("saved_by_cache_usd", "saved_by_batch_usd")
-    return {name: amount for name in names if (amount := getattr(meter, name))}

@@ -54,6 +54,12 @@ class Meter:
     is_grade: bool = False
     """Grades queue ahead of new trials, so that a tight budget buys finished results."""
 
+    @property
+    def savings(self) -> dict[str, float]:
+        """What caching and batches saved, as a trial's or a grade's extra data."""
+        names = ("saved_by_cache_usd", "saved_by_batch_usd")
+        return {name: amount for name in names if (amount := getattr(self, name))}
+
 
 class Journal(Protocol):
     """Paid work that is not yet part of a stored trial. Each write is durable at once."""

@@ -16,7 +16,7 @@ def is_retired(model: str) -> bool:
 
 def retires_on(model: str) -> date | None:
     """The announced day, from Anthropic's SDK, so that upgrading it brings newer notices."""
-    from anthropic._data import DEPRECATED_MODELS
+    from anthropic.resources.messages import DEPRECATED_MODELS
 
     day = DEPRECATED_MODELS.get(model)
     if day is None:

@@ -12,7 +12,7 @@ import pytest
 
 from workbench.experiments.experiment_file import Experiment, load_experiment
 from workbench.experiments.results import Result, conduct
-from workbench.formats.dataset import Dataset
+from workbench.formats.cases.dataset import Dataset
 from workbench.records.errors import WorkbenchError
 from workbench.records.findings import CaseRow
 from workbench.records.hashing import digest

@@ -34,3 +34,8 @@ def jsonable(value: Any) -> Any:
         if hasattr(type(value), converter):
             return jsonable(getattr(value, converter)())
     return str(value)
+
+
+def as_text(value: object) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(jsonable(value), ensure_ascii=False)

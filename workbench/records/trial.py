@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -191,3 +191,9 @@ class Trial:
         if grade is None:
             return "not graded"
         return "" if grade.passed else f"{grade.check}: {grade.explanation or grade.label}"
+
+
+def total_cost(costs: Iterable[float | None]) -> float | None:
+    """A sum with an unknown in it is unknown."""
+    listed = list(costs)
+    return None if None in listed else sum(filter(None, listed), 0.0)

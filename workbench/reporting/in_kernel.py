@@ -13,7 +13,10 @@ from pathlib import Path
 from typing import Any
 
 FILE_VARIABLE = "WORKBENCH_REPORT_FINDINGS"
-KINDS = {"workbench.experiments.results": "Result", "workbench.experiments.history": "History"}
+KINDS = {
+    "workbench.experiments.results": "Result",
+    "workbench.experiments.monitoring.history": "History",
+}
 
 
 def load_ipython_extension(shell: Any) -> None:

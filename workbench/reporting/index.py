@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
-from workbench.experiments.history import history
+from workbench.experiments.monitoring.history import history
 from workbench.formats.files import write_text
 from workbench.records.errors import WorkbenchError
 from workbench.records.secrets import Redactor

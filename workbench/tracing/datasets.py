@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from workbench.formats.case_columns import plan_columns
-from workbench.formats.case_fields import case_fields
+from workbench.formats.cases.columns import plan_columns
+from workbench.formats.cases.fields import case_fields
 from workbench.records.case import Case
 from workbench.records.errors import InputError, suggest
 from workbench.records.hashing import digest

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from workbench.formats.langfuse_records import plain_keys, read_observation
-from workbench.formats.trace_trees import assemble
+from workbench.formats.traces.langfuse import plain_keys, read_observation
+from workbench.formats.traces.trees import assemble
 from workbench.records.errors import InputError
 from workbench.records.trace import Span, Trace
 from workbench.tracing.service import Service, ServiceError

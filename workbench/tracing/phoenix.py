@@ -15,8 +15,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from workbench.formats.otel_spans import read_annotation, read_span
-from workbench.formats.trace_trees import assemble
+from workbench.formats.traces.otel_spans import read_annotation, read_span
+from workbench.formats.traces.trees import assemble
 from workbench.records.errors import InputError, import_extra, suggest
 from workbench.records.trace import Annotation, Trace
 from workbench.tracing.service import Json, Service, ServiceError

@@ -13,9 +13,9 @@ from typing import Any
 
 from workbench.formats.json_text import to_json
 from workbench.formats.messages import as_text
-from workbench.formats.payloads import messages_in
-from workbench.formats.span_values import moment
-from workbench.formats.trace_trees import SPAN_COUNT
+from workbench.formats.traces.payloads import messages_in
+from workbench.formats.traces.span_values import moment
+from workbench.formats.traces.trees import SPAN_COUNT
 from workbench.models.calls import split_model
 from workbench.records.hashing import digest
 from workbench.records.run import RunRecord

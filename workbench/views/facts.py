@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from workbench.records.findings import Contrast, Findings, Summary
+from workbench.records.trial import total_cost
 from workbench.views.wording import count, listed, money, percent, seconds
 
 MOST_LINES = 6
@@ -151,11 +152,6 @@ def _across(findings: Findings, say: Callable[[Summary], str]) -> str:
     return listed([f"{name} {say(s)}" for name, s in findings.variants.items() if s.trials], 5)
 
 
-def _total(amounts: Iterable[float | None]) -> float | None:
-    known = list(amounts)
-    return None if None in known else sum(filter(None, known))
-
-
 def _per_thousand(summary: Summary) -> str:
     each = summary.cost_per_trial_usd
     return money(None if each is None else each * 1000)
@@ -165,7 +161,7 @@ def _cost(findings: Findings) -> Iterator[str]:
     summaries = [side for side in findings.variants.values() if side.trials or side.retests]
     if not summaries:
         return
-    total = _total(summary.cost_usd for summary in summaries)
+    total = total_cost(summary.cost_usd for summary in summaries)
     known = sum(summary.known_cost_usd for summary in summaries)
     if any(summary.cost_per_trial_usd for summary in summaries):
         line = f"{_across(findings, _per_thousand)} per 1,000 trials"
@@ -175,7 +171,7 @@ def _cost(findings: Findings) -> Iterator[str]:
     parts = [f"{money(total)} in all" if total else money(total)]
     if total is None and known:
         parts = [f"total unknown, at least {money(known)}"]
-    if (judging := _total(s.judge_cost_usd for s in summaries)) != 0:
+    if (judging := total_cost(s.judge_cost_usd for s in summaries)) != 0:
         parts = [f"agents {parts[0]}", f"judging {money(judging)}"]
     savings = {
         "caching": sum(summary.saved_by_cache_usd for summary in summaries),

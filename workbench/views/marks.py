@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from workbench.formats.recorded import CHECK
+from workbench.formats.results.recorded import CHECK
 from workbench.records.findings import CaseRow
 from workbench.records.trial import Outcome, Trial
 from workbench.views.wording import Tone, count, one_line

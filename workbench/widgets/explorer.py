@@ -10,7 +10,7 @@ from functools import partial
 from markupsafe import Markup
 
 from workbench.analysis.search import FACETS, CaseSearch
-from workbench.experiments.picking import retest_design, retests_of, save_picked
+from workbench.experiments.lab.picking import retest_design, retests_of, save_picked
 from workbench.experiments.results import Result, result_of
 from workbench.experiments.study import Running
 from workbench.records.errors import InputError

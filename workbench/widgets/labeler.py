@@ -8,8 +8,8 @@ from typing import cast
 
 from markupsafe import Markup
 
-from workbench.experiments.agreement import Agreement
-from workbench.experiments.labels import (
+from workbench.experiments.judging.agreement import Agreement
+from workbench.experiments.judging.labels import (
     ReviewItem,
     check_name,
     labelled,

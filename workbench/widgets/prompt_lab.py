@@ -11,10 +11,10 @@ from markupsafe import Markup
 
 from workbench.analysis.findings import analyze
 from workbench.engine.bridge import Job
-from workbench.experiments.iteration import Iteration
+from workbench.experiments.lab.iteration import Iteration
+from workbench.experiments.lab.suggestion import adviser_for, estimate_suggestion
 from workbench.experiments.results import Result
 from workbench.experiments.study import Running
-from workbench.experiments.suggestion import adviser_for, estimate_suggestion
 from workbench.models.rules import EFFORTS, TRAITS, traits_of
 from workbench.records.case import Case
 from workbench.records.findings import Findings

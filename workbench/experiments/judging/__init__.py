@@ -1,0 +1,1 @@
+"""Questions for model judges and people about trials that have been run."""

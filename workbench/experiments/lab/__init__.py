@@ -1,0 +1,1 @@
+"""What the widgets do, in a form that a script can call."""

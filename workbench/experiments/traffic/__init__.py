@@ -1,0 +1,1 @@
+"""From traces of real traffic to graded runs and draft cases."""

@@ -1,0 +1,171 @@
+"""Read a file of cases, ours or another tool's."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from workbench.formats.cases import promptfoo
+from workbench.formats.cases.columns import KNOWN_HEADERS, names_an_input, plan_columns
+from workbench.formats.cases.dataset import Dataset, Names
+from workbench.formats.cases.fields import case_fields
+from workbench.formats.tables import Table, read_table
+from workbench.project import StrPath
+from workbench.records.case import Case, refuse_duplicates
+from workbench.records.errors import InputError, refuse
+from workbench.records.hashing import digest
+
+Fields = dict[str, Any]
+WORDS_IN_ID = 4
+NO_ID = "(no id)"
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """How a case file was read. `str()` gives it as text."""
+
+    path: str
+    format: str
+    header_line: int | None
+    columns: Mapping[str, str]
+    """The field that each column fills, such as "expected" or "metadata.region"."""
+    cases: Dataset
+    derived_ids: bool
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many cases use each field."""
+        return dict(Counter(field for case in self.cases for field in case.to_dict()))
+
+    @property
+    def tags(self) -> dict[str, int]:
+        return dict(Counter(tag for case in self.cases for tag in case.tags).most_common())
+
+    @property
+    def splits(self) -> dict[str, int]:
+        return dict(Counter(case.split for case in self.cases if case.split))
+
+    def __str__(self) -> str:
+        header = f", header on line {self.header_line}" if self.header_line else ""
+        count = f"{len(self.cases):,} case{'s' * (len(self.cases) != 1)}"
+        width = max(map(len, self.columns), default=0)
+        lines = [f"{self.path}: {count} ({self.format}{header})", ""]
+        lines += [f"  {column:<{width}}  ->  {field}" for column, field in self.columns.items()]
+        lines.append("")
+        for title, counts in (
+            ("Fields", self.counts),
+            ("Tags", self.tags),
+            ("Splits", self.splits),
+        ):
+            if counts:
+                lines.append(f"{title}: " + ", ".join(f"{k} ({n:,})" for k, n in counts.items()))
+        if self.derived_ids:
+            lines.append("The file has no ids, so each is derived from its case's input.")
+        if self.cases.passing:
+            lines.append(f"Riding along, as they were passing: {len(self.cases.passing):,}.")
+        return "\n".join(lines)
+
+
+def load_cases(
+    path: StrPath, *, tags: Names = None, split: Names = None, ids: Names = None
+) -> Dataset:
+    """The cases in a JSONL, JSON, YAML, CSV, TSV or xlsx file, optionally only some of them.
+
+    Every problem in the file is reported at once, by line and with its remedy.
+    """
+    return describe_reading(path).cases.select(tags=tags, split=split, ids=ids)
+
+
+def describe_reading(path: StrPath) -> Reading:
+    """Read a case file, and say how: its format, header, columns and counts."""
+    table, cases, columns = read_cases(path)
+    was_passing = [c for c in cases if c.selected_by and c.selected_by.was == "passing"]
+    riding = {case.id for case in was_passing}
+    dataset = Dataset([case for case in cases if case.id not in riding], was_passing)
+    derived = "id" not in columns.values()
+    return Reading(table.name, table.format, table.header_line, columns, dataset, derived)
+
+
+def read_cases(path: StrPath) -> tuple[Table, list[Case], dict[str, str]]:
+    """The file's table, the case in each of its rows, and the field that each column fills."""
+    problems: list[str] = []
+    table = read_table(path, KNOWN_HEADERS, problems)
+    read = _record_reader(table)
+    columns: dict[str, str] = {}
+    drafts = []
+    for record, where in table.records():
+        try:
+            fields, targets = read(record)
+            columns |= targets
+            drafts.append((fields, where))
+        except InputError as error:
+            problems += [f"{where}: {line}" for line in str(error).split("\n")]
+    has_ids = "id" in columns.values()
+    cases = []
+    for fields, where in drafts:
+        try:
+            cases.append(Case.read(fields if has_ids else {"id": NO_ID, **fields}, where))
+        except InputError as error:
+            problems.append(str(error).replace(f"case {NO_ID!r}: ", ""))
+    cases = cases if has_ids else _with_derived_ids(cases)
+    try:
+        refuse_duplicates(cases)
+    except InputError as error:
+        problems += str(error).split("\n")
+    refuse(_in_file_order(problems, table))
+    if not cases:
+        raise InputError(f"{path} holds no cases. Add one, with an 'id' and an 'input'.")
+    return table, cases, columns
+
+
+def derived_id(case_input: Any, content: Any) -> str:
+    """The input's first words and a hash of `content`: readable, and the same in any row order."""
+    if isinstance(case_input, list) and case_input and isinstance(case_input[-1], dict):
+        case_input = case_input[-1].get("content")
+    parts = case_input.values() if isinstance(case_input, dict) else [case_input]
+    words = re.findall(r"[^\W_]+", " ".join(str(part)[:200] for part in parts).lower())
+    return f"{'-'.join(words[:WORDS_IN_ID])[:32].rstrip('-') or 'case'}-{digest(content)[:8]}"
+
+
+def _record_reader(table: Table) -> Callable[[Fields], tuple[Fields, dict[str, str]]]:
+    """From a record to a case's fields, and the field that each column filled."""
+    if promptfoo.holds_tests(table):
+        return partial(promptfoo.read_test, table=table)
+    has_input = names_an_input(table.columns)
+
+    def read(record: Fields) -> tuple[Fields, dict[str, str]]:
+        plan = plan_columns(tuple(record), has_input=has_input)
+        return case_fields(record, plan, table.is_grid), {c: str(t) for c, t in plan.items()}
+
+    return read
+
+
+def _with_derived_ids(cases: list[Case]) -> list[Case]:
+    """Ids follow the input alone, so that mending an expectation keeps a case's history."""
+    ids = [derived_id(case.input, case.input) for case in cases]
+    uses = Counter(ids)
+    return [
+        case.replace(id=name if uses[name] == 1 else derived_id(case.input, case.content_hash))
+        for case, name in zip(cases, ids, strict=True)
+    ]
+
+
+def _in_file_order(problems: Iterable[str], table: Table) -> list[str]:
+    """By line. A fault that many rows share, such as a misspelt header, is told once."""
+    place = re.compile(rf"{re.escape(table.name)}, \w+ (\d+):? (?:case (?:'.*?'|\".*?\"): )?")
+    alike: dict[str, list[tuple[int, str]]] = {}
+    for problem in problems:
+        found = place.match(problem)
+        line, cause = (int(found[1]), problem[found.end() :]) if found else (1 << 62, problem)
+        alike.setdefault(cause, []).append((line, problem))
+    told = []
+    for (line, first), *others in alike.values():
+        if len(others) < 3:
+            told += [(line, first), *others]
+        else:
+            told.append((line, f"{first} The same goes for {len(others):,} more {table.unit}s."))
+    return [problem for _, problem in sorted(told)]

@@ -1,0 +1,1 @@
+"""Files of results, ours and other tools'."""

@@ -1,0 +1,184 @@
+"""Results recorded elsewhere, as a run that can be analysed like any other."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import repeat
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from workbench.formats.messages import as_text
+from workbench.formats.results.recorded import RECORDED, Recorded
+from workbench.formats.results.sources import read_source
+from workbench.formats.tables import stem_of
+from workbench.project import StrPath, locate
+from workbench.records.bulk import without_collection
+from workbench.records.case import Case
+from workbench.records.errors import InputError, refuse
+from workbench.records.hashing import digest
+from workbench.records.run import RunRecord, VariantInfo
+from workbench.records.trial import Trial
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source: TypeAlias = "StrPath | pd.DataFrame"
+
+
+def read_trials(
+    source: Source | Iterable[Source], *, columns: Mapping[str, str] | None = None
+) -> RunRecord:
+    """Read a table of trials, an Inspect log or promptfoo's results, or several as one run.
+
+    A table needs a case id and an outcome. `columns` names the column of a field whose name is
+    not a usual one, as in `{"passed": "verdict_v2"}`.
+    """
+    sources = _listed(source)
+    names = _source_names(sources)
+    with without_collection():
+        parts = [read_source(one, columns or {}) for one in sources]
+        _tell_runs_apart(parts, names)
+        _number(parts)
+        cases = _gather_cases(parts)
+        trials = [trial for part in parts for trial in _trials(part)]
+    variants = dict.fromkeys(name for part in parts for name in part.columns["variant"])
+    _refuse_two_spellings(variants)
+    return RunRecord(
+        name=names[0] if len(names) == 1 else RECORDED,
+        study="recorded",
+        variants=[VariantInfo(name) for name in variants],
+        trials=trials,
+        cases=cases,
+        missing=sum(part.missing for part in parts),
+        notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
+    )
+
+
+def _listed(source: Any) -> list[Source]:
+    def is_source(value: object) -> bool:
+        return isinstance(value, (str, os.PathLike)) or hasattr(value, "columns")
+
+    sources = [source] if is_source(source) or not isinstance(source, Iterable) else list(source)
+    if not sources or not all(map(is_source, sources)):
+        raise InputError(f"{source!r:.80} is not a source of trials. Give paths or a DataFrame.")
+    return sources
+
+
+def _source_names(sources: Sequence[Source]) -> list[str]:
+    """Each file's stem or, where two share one, as much of its path as tells them apart."""
+    paths = [
+        locate(one).resolve() if isinstance(one, (str, os.PathLike)) else None for one in sources
+    ]
+    repeated = [path for path, uses in Counter(filter(None, paths)).items() if uses > 1]
+    refuse(f"{path} is given twice. Name each file once." for path in repeated)
+    frames = [RECORDED] if len(paths) == 1 else [f"frame-{n + 1}" for n in range(len(paths))]
+    for name_of in (stem_of, lambda path: path.parent.name, lambda path: path.name, Path.as_posix):
+        names = [name_of(p) if p else frame for p, frame in zip(paths, frames, strict=True)]
+        if len(set(names)) == len(names):
+            break
+    return names
+
+
+def _tell_runs_apart(parts: Sequence[Recorded], names: Sequence[str]) -> None:
+    """Two logs of one model are two variants; sample 1 of two tasks is two cases."""
+    runs = Counter((p.task, v) for p in parts if p.task for v in set(p.columns["variant"]))
+    several_tasks = len({part.task for part in parts if part.task}) > 1
+    for part, name in zip(parts, names, strict=True):
+        columns = part.columns
+        variants = columns.setdefault("variant", [name] * len(columns["case_id"]))
+        if not part.task:
+            continue
+        if any(runs[part.task, variant] > 1 for variant in set(variants)):
+            alone = len(set(variants)) == 1
+            columns["variant"] = [name if alone else f"{name}/{variant}" for variant in variants]
+        if several_tasks:
+            columns["case_id"] = [f"{part.task}/{case_id}" for case_id in columns["case_id"]]
+
+
+def _refuse_two_spellings(variants: Iterable[str]) -> None:
+    first: dict[str, str] = {}
+    refuse(
+        f"The variants {other!r} and {name!r} differ only in their capitals. Spell them alike if "
+        "they are one variant, and rename one if they are two."
+        for name in variants
+        if (other := first.setdefault(name.casefold(), name)) != name
+    )
+
+
+def _number(parts: Sequence[Recorded]) -> None:
+    """Keep the sources' trial numbers where all have them; else count in order of appearance."""
+    keys = [key for part in parts for key in _labelled_keys(part)]
+    if len(set(keys)) < len(keys):
+        refuse(_repeats(parts))
+    labels = [part.columns.pop("label", [None]) for part in parts]
+    numbered = all(type(label) is int for column in labels for label in set(column))
+    seen: dict[tuple[str, str], int] = {}
+    for part, numbers in zip(parts, labels, strict=True):
+        part.columns["number"] = numbers if numbered else []
+        if not numbered:
+            for pair in zip(part.columns["variant"], part.columns["case_id"], strict=True):
+                seen[pair] = seen.get(pair, 0) + 1
+                part.columns["number"].append(seen[pair])
+
+
+def _labelled_keys(part: Recorded) -> Iterator[tuple[Any, ...]]:
+    columns = part.columns
+    labels = columns.get("label", [])
+    if None in labels:  # a row with no label repeats no other
+        labels = [object() if label is None else label for label in labels]
+    purposes = columns.get("purpose") or repeat("measure")
+    return zip(columns["variant"], columns["case_id"], labels, purposes, strict=False)
+
+
+def _repeats(parts: Sequence[Recorded]) -> Iterator[str]:
+    first: dict[tuple[Any, ...], tuple[Recorded, int]] = {}
+    for part in parts:
+        for index, key in enumerate(_labelled_keys(part)):
+            earlier, row = first.setdefault(key, (part, index))
+            if earlier is not part or row != index:
+                yield (
+                    f"{part.where(index)} repeats {earlier.where(row)}: variant {key[0]!r}, case "
+                    f"{key[1]!r}, trial {key[2]!r}. Remove one, or give each its own trial number."
+                )
+
+
+def _gather_cases(parts: Sequence[Recorded]) -> dict[str, Case]:
+    """The cases whose input or tags are known. Trials get the hash of their case's content."""
+    cases: dict[str, Case] = {}
+    # A column that only some files have must not make their cases look edited.
+    all_expect = all("expected" in part.columns for part in parts)
+    for part in parts:
+        columns = part.columns
+        if "input" not in columns and "tags" not in columns:
+            continue
+        given = [columns.get(name) or repeat(None) for name in ("input", "expected", "tags")]
+        hashes, known = [], dict[tuple[str, str], str]()
+        for case_id, asked, expected, tags in zip(columns["case_id"], *given, strict=False):
+            if case_id not in cases:
+                cases[case_id] = _case(case_id, asked, expected, tags)
+            content = (as_text(asked), as_text(expected) if all_expect else "")
+            if content not in known:
+                known[content] = digest([text.replace("\r\n", "\n").strip() for text in content])
+            hashes.append(None if asked is None else known[content])
+        columns.setdefault("case_hash", hashes)
+    return cases
+
+
+def _case(case_id: str, asked: Any, expected: Any, tags: Any) -> Case:
+    fields = {"id": case_id, "tags": tags} | ({} if expected is None else {"expected": expected})
+    with suppress(InputError):
+        return Case(**fields, input=asked)
+    return Case(**fields, input=as_text(asked))
+
+
+def _trials(part: Recorded) -> Iterator[Trial]:
+    defaults = Trial("", "", 0)
+    columns = [
+        part.columns.get(field.name) or repeat(getattr(defaults, field.name))
+        for field in dataclasses.fields(Trial)
+    ]
+    return map(Trial, *columns)

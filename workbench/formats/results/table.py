@@ -1,0 +1,176 @@
+"""A table with one row a trial, read a column at a time so that large files stay quick."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from itertools import repeat
+from typing import Any
+
+from workbench.formats.cells import is_missing, parse_number, parse_outcome, plain_name
+from workbench.formats.json_text import json_or_text
+from workbench.formats.messages import as_text, read_conversation
+from workbench.formats.results import cells
+from workbench.formats.results.columns import SETTINGS, find_columns
+from workbench.formats.results.recorded import (
+    CHECK,
+    RECORDED,
+    Recorded,
+    agreeing,
+    joined_by_trial,
+    utc_time,
+)
+from workbench.formats.spreadsheets import unguard
+from workbench.formats.tables import Table
+from workbench.records.errors import InputError, refuse
+from workbench.records.trial import PASS_MARK, Commit, Grade, Usage
+
+OUR_EXPORT = {"case_id", "outcome", "purpose", "graded_by"}
+TOKEN_FIELDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+READERS: dict[str, Callable[[Any], Any]] = {
+    "variant": cells.name,
+    "case_id": cells.name,
+    "trial": cells.label,
+    "passed": cells.verdict,
+    "outcome": cells.ending,
+    "score": cells.score,
+    "error": cells.error,
+    "output": cells.text,
+    "reason": cells.text,
+    "grades": cells.grades,
+    "tool_calls": cells.tool_calls,
+    "transcript": lambda value: read_conversation(json_or_text(value)),
+    "tags": cells.tags,
+    "purpose": cells.purpose,
+    **dict.fromkeys(("replayed", "git_dirty"), lambda value: bool(parse_outcome(value))),
+    "ran_at": utc_time,
+    **dict.fromkeys(TOKEN_FIELDS, cells.count),
+    **dict.fromkeys(("cost_usd", "latency_s", "latency_ms"), parse_number),
+    **dict.fromkeys(("model", "graded_by", "case_hash", "git_sha", "check"), cells.optional_text),
+    **dict.fromkeys(("input", "expected"), lambda value: None if value == "" else value),
+}
+VERDICT_FIELDS = ("passed", "outcome", "error", "reason", "score", "graded_by")
+
+
+def read_trial_table(table: Table, chosen: Mapping[str, str], problems: list[str]) -> Recorded:
+    found = find_columns(table, chosen)
+    columns = {field: _read_column(table, field, name, problems) for field, name in found.items()}
+    refuse(problems)
+    notes = []
+    if any(type(verdict) is float for verdict in set(columns["passed"])):
+        notes.append(f"A {found['passed']} of {PASS_MARK} or more is counted as a pass.")
+    if "variant" not in columns and (settings := _varying_settings(table, found["case_id"])):
+        columns["variant"] = list(map("/".join, zip(*settings.values(), strict=True)))
+        notes.append(f"Variants are told apart by {' and '.join(settings)}.")
+    if "score" in columns and None in _filled(columns["score"], table.column(found["score"])):
+        del columns["score"]  # on another scale, where 1 may be the worst
+    if "git_sha" in columns:
+        dirty = columns.get("git_dirty") or repeat(False)
+        columns["commit"] = [
+            s and Commit(s, d) for s, d in zip(columns["git_sha"], dirty, strict=False)
+        ]
+    if "input" not in columns and {"info", "traj"} <= set(table.columns):
+        columns["input"] = list(map(_tau_bench_instruction, table.column("info")))
+    _settle_outcomes(columns)
+    _gather_behaviour(columns)
+    _gather_spending(columns)
+    if "trial" in columns:
+        columns["label"] = columns.pop("trial")
+    recorded = Recorded(columns, table.where, notes)
+    return joined_by_trial(recorded) if "check" in columns else recorded
+
+
+def _varying_settings(table: Table, case_column: str) -> dict[str, list[str]]:
+    named = [c for c in table.columns if plain_name(c) in SETTINGS and c != case_column]
+    settings = {c: [as_text(value).strip() for value in table.column(c)] for c in named}
+    varying = {c: values for c, values in settings.items() if len(set(values) - {""}) > 1}
+    return {c: [value or "unknown" for value in values] for c, values in varying.items()}
+
+
+def _filled(values: Iterable[Any], typed: Iterable[Any]) -> list[Any]:
+    return [value for value, cell in zip(values, typed, strict=True) if not is_missing(cell)]
+
+
+def _read_column(table: Table, field: str, column: str, problems: list[str]) -> list[Any]:
+    values, read = table.column(column), READERS[field]
+    if field == "passed" and plain_name(column) in ("passed", "pass", "success", "correct"):
+        read = _plain_verdict
+    if table.is_grid:
+        parse = read
+        read = cache((lambda v: parse(unguard(v))) if set(table.columns) >= OUR_EXPORT else parse)
+    try:
+        return list(map(read, values))
+    except InputError:
+        problems += _problems(table, column, values, read)
+        return []
+
+
+def _problems(
+    table: Table, column: str, values: list[Any], read: Callable[[Any], Any]
+) -> Iterable[str]:
+    for index, value in enumerate(values):
+        try:
+            read(value)
+        except InputError as error:
+            yield f"{table.where(index)}, column {column!r}: {error}"
+
+
+def _plain_verdict(value: Any) -> bool | str | None:
+    """Under `passed`, 0.7 is more likely a rate over several trials than the score of one."""
+    return cells.ending(value) or parse_outcome(value)
+
+
+def _settle_outcomes(columns: dict[str, list[Any]]) -> None:
+    """Replace the columns that say how each trial ended by its status, error and grades."""
+    given = [columns.pop(field, []) or repeat(None) for field in VERDICT_FIELDS]
+    if own_grades := columns.get("grades"):
+        settled = list(map(_outcome, *given, own_grades))
+    else:
+        settled = list(map(cache(_outcome), *given))
+    for position, field in enumerate(("status", "error", "grades")):
+        columns[field] = [outcome[position] for outcome in settled]
+
+
+def _outcome(*row: Any) -> tuple[str, str | None, tuple[Grade, ...]]:
+    passed, ending, error, reason, score, graded_by, *rest = row
+    grades: tuple[Grade, ...] = rest[0] if rest else ()
+    ending = passed if isinstance(passed, str) else ending
+    if ending == "grader_error":
+        return "ok", None, grades or (Grade("error", None, reason or "", check=CHECK),)
+    if ending or error:
+        return ending or "error", error or (reason if reason != ending else None) or None, grades
+    if passed is None:
+        return "error", reason or "no outcome was recorded", ()
+    if isinstance(passed, float):
+        passed, score = passed >= PASS_MARK, passed
+    if grades:
+        return "ok", None, agreeing(grades, passed)
+    label, by = "pass" if passed else "fail", graded_by or RECORDED
+    return "ok", None, (Grade(label, score, reason or "", check=CHECK, graded_by=by),)
+
+
+def _gather_behaviour(columns: dict[str, list[Any]]) -> None:
+    conversations = columns.pop("transcript", [])
+    if any(conversation["transcript"] for conversation in conversations):
+        for field in ("transcript", "tool_calls", "output"):
+            columns.setdefault(field, [conversation[field] for conversation in conversations])
+    if calls := columns.get("tool_calls"):
+        columns["metadata"] = [{"tool_call_count": n} if isinstance(n, int) else {} for n in calls]
+        columns["tool_calls"] = [made if isinstance(made, tuple) else () for made in calls]
+
+
+def _gather_spending(columns: dict[str, list[Any]]) -> None:
+    if not columns.keys().isdisjoint(TOKEN_FIELDS):
+        counts = [columns.pop(field, []) or repeat(None) for field in TOKEN_FIELDS]
+        columns["usage"] = list(map(_usage, *counts))
+    if milliseconds := columns.pop("latency_ms", None):
+        columns.setdefault("latency_s", [ms and ms / 1000 for ms in milliseconds])
+
+
+def _usage(*counts: int | None) -> Usage | None:
+    return None if set(counts) == {None} else Usage(*(count or 0 for count in counts))
+
+
+def _tau_bench_instruction(info: Any) -> Any:
+    task = info.get("task") if isinstance(info, dict) else None
+    return task.get("instruction") if isinstance(task, dict) else None
