@@ -16,7 +16,7 @@ from typing import Any
 
 from workbench.formats.cells import plain_name
 from workbench.formats.files import open_archive
-from workbench.records.errors import InputError
+from workbench.records.errors import InputError, suggest
 from workbench.records.limits import MAX_OUTPUT_CHARS, MAX_VALUES
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
@@ -65,8 +65,8 @@ def read_csv(text: str, name: str, known: Collection[str]) -> Grid:
     return Grid(rows[header:], lines[header:], f"CSV with {DELIMITERS[delimiter]}", delimiter)
 
 
-def read_workbook(path: Path, known: Collection[str]) -> Grid:
-    """The visible sheet with the most plausible header."""
+def read_workbook(path: Path, known: Collection[str], sheet: str | None) -> Grid:
+    """The sheet of that name, or else the visible one with the most plausible header."""
     with open_archive(path) as archive:
         for member in archive.namelist():
             if "worksheets/" in member and (cell := NO_RESULT.search(archive.read(member))):
@@ -74,7 +74,7 @@ def read_workbook(path: Path, known: Collection[str]) -> Grid:
                     f"{path}: cell {cell[1].decode()} holds a formula that was never worked out. "
                     "Open the workbook in a spreadsheet program and save it again."
                 )
-        sheets = _sheets(path)
+        sheets = _sheets(path, sheet)
     fits = {title: _fit(rows[:SAMPLE_ROWS], known) for title, rows in sheets.items()}
     if not fits:
         return Grid([], [], "Excel workbook")
@@ -140,14 +140,20 @@ def _explain(error: csv.Error) -> str:
     )
 
 
-def _sheets(path: Path) -> dict[str, list[list[str]]]:
+def _sheets(path: Path, name: str | None) -> dict[str, list[list[str]]]:
     import openpyxl
 
     try:
         with warnings.catch_warnings(action="ignore"), path.open("rb") as stream:
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            sheets = {sheet.title: list(_sheet_rows(sheet, path)) for sheet in visible}
+            chosen = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            if name is not None:
+                wanted = str(name).strip().casefold()
+                chosen = [s for s in book.worksheets if s.title.strip().casefold() == wanted]
+                if not chosen:
+                    remedy = suggest(str(name), book.sheetnames)
+                    raise InputError(f"{path} has no sheet {name!r}. {remedy}")
+            sheets = {sheet.title: list(_sheet_rows(sheet, path)) for sheet in chosen}
     except InputError:
         raise
     except Exception as error:  # openpyxl has no error class of its own for a bad file

@@ -90,7 +90,10 @@ def read_records(path: StrPath, known: Collection[str] = ()) -> list[Record]:
 
 
 def read_table(
-    path: StrPath, known: Collection[str] = (), problems: list[str] | None = None
+    path: StrPath,
+    known: Collection[str] = (),
+    problems: list[str] | None = None,
+    sheet: str | None = None,
 ) -> Table:
     """The records of a file, in the format that its suffix names.
 
@@ -99,8 +102,10 @@ def read_table(
     """
     file, found = locate(path), [] if problems is None else problems
     name, suffix = str(path), suffix_of(file)
+    if sheet is not None and suffix not in WORKBOOK_SUFFIXES:
+        raise InputError(f"{name} is not a workbook, so it has no sheet {sheet!r}. Name no sheet.")
     if suffix in WORKBOOK_SUFFIXES:
-        table = _grid_table(read_workbook(file, known), name, found)
+        table = _grid_table(read_workbook(file, known, sheet), name, found)
     elif suffix in CSV_SUFFIXES:
         table = _grid_table(read_csv(read_text(file), name, known), name, found)
     elif suffix in JSON_SUFFIXES:

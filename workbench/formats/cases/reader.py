@@ -71,35 +71,48 @@ class Reading:
 
 
 def load_cases(
-    path: StrPath, *, tags: Names = None, split: Names = None, ids: Names = None
+    path: StrPath,
+    *,
+    tags: Names = None,
+    split: Names = None,
+    ids: Names = None,
+    columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
 ) -> Dataset:
     """The cases in a JSONL, JSON, YAML, CSV, TSV or xlsx file, optionally only some of them.
 
+    `columns` says which field a header fills, as in {"Ask": "input", "Must fix by": "metadata"},
+    where "metadata" means your own data. `sheet` names the sheet of a workbook.
     Every problem in the file is reported at once, by line and with its remedy.
     """
-    return describe_reading(path).cases.select(tags=tags, split=split, ids=ids)
+    reading = describe_reading(path, columns=columns, sheet=sheet)
+    return reading.cases.select(tags=tags, split=split, ids=ids)
 
 
-def describe_reading(path: StrPath) -> Reading:
+def describe_reading(
+    path: StrPath, *, columns: Mapping[str, str] | None = None, sheet: str | None = None
+) -> Reading:
     """Read a case file, and say how: its format, header, columns and counts."""
-    table, cases, columns = read_cases(path)
+    table, cases, filled = read_cases(path, columns, sheet)
     was_passing = [c for c in cases if c.selected_by and c.selected_by.was == "passing"]
     riding = {case.id for case in was_passing}
     dataset = Dataset([case for case in cases if case.id not in riding], was_passing)
-    derived = "id" not in columns.values()
-    return Reading(table.name, table.format, table.header_line, columns, dataset, derived)
+    derived = "id" not in filled.values()
+    return Reading(table.name, table.format, table.header_line, filled, dataset, derived)
 
 
-def read_cases(path: StrPath) -> tuple[Table, list[Case], dict[str, str]]:
+def read_cases(
+    path: StrPath, given: Mapping[str, str] | None = None, sheet: str | None = None
+) -> tuple[Table, list[Case], dict[str, str]]:
     """The file's table, the case in each of its rows, and the field that each column fills."""
     problems: list[str] = []
-    table = read_table(path, KNOWN_HEADERS, problems)
+    table = read_table(path, KNOWN_HEADERS, problems, sheet)
     read = _record_reader(table)
     columns: dict[str, str] = {}
     drafts = []
     for record, where in table.records():
         try:
-            fields, targets = read(record)
+            fields, targets = read({(given or {}).get(k, k): v for k, v in record.items()})
             columns |= targets
             drafts.append((fields, where))
         except InputError as error:
