@@ -256,8 +256,13 @@ def test_every_problem_is_told_at_once_in_order():
 
 def test_a_misspelt_header_is_told_once():
     message = refusal("id,input,must_cal\n" + "".join(f"{n},q,x\n" for n in range(40)))
-    assert message.count("must_call") == 1
-    assert "39 more lines" in message
+    assert message.startswith("cases.csv, line 1: 'must_cal' is not a field.")
+    assert "\n" not in message
+    message = refusal(
+        jsonl(*({"id": n, "input": "q", "must_cal": "x"} for n in "abcde")), "c.jsonl"
+    )
+    assert message.startswith("c.jsonl, line 1: case 'a': 'must_cal' is not a field.")
+    assert "4 more lines" in message
 
 
 @pytest.mark.parametrize(
@@ -266,7 +271,7 @@ def test_a_misspelt_header_is_told_once():
         ("c.csv", 'id,input\na,"two\nlines"\nb,Hello, world\n', "line 4: there are 3 cells"),
         ("c.csv", 'id,input\na,"never closed\nb,q\n', "line 2: a quote is not closed"),
         ("c.csv", "id,input,input\na,q,r\n", "'input' is given twice"),
-        ("c.csv", "id,input,Input\na,q,r\n", "are both input"),
+        ("c.csv", "id,input,Input\na,q,r\n", "could each be 'input'"),
         ("c.json", '[{"id": "a", "input": "q"}, {"id": "b"}]', "record 2: case 'b'"),
         ("c.csv", "id,input\n", "holds no cases"),
         ("c.json", '[\n{"id": "a", "input": "q"},\n{"id": "b"}\n]', "line 3: case 'b'"),

@@ -17,6 +17,11 @@ FAIL_WORDS = (
 )
 OUTCOMES = {**dict.fromkeys(PASS_WORDS.split(), True), **dict.fromkeys(FAIL_WORDS.split(), False)}
 NOTHING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "\\n"})
+# Narrower than NOTHING: "null" and "NaN" are phrases to forbid, and "NA" is a region's tag.
+PLACEHOLDER = re.compile(
+    r"[-–—－]{1,2}|/|\(?(?:#?n/a|n\.a\.|none|not applicable|无)\)?", re.IGNORECASE
+)
+NO_TOOL = ("no", "no_tool", "no_tools")
 
 GROUPED_NUMBER = re.compile(r"-?[1-9]\d{0,2}(?:([, '’.])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 QUOTED = r""""[^"]*"|'[^']*'|“[^”]*”"""
@@ -43,6 +48,11 @@ def is_missing(value: object) -> bool:
     if isinstance(value, str):
         return value.strip().lower() in NOTHING
     return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def is_placeholder(cell: str) -> bool:
+    """Whether a cell holds what people type for "nothing here" where text is due."""
+    return bool(PLACEHOLDER.fullmatch(cell.strip()))
 
 
 def parse_outcome(value: object) -> bool | None:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import csv
-import datetime
 import io
 import re
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -16,6 +15,7 @@ from typing import Any
 
 from workbench.formats.cells import plain_name
 from workbench.formats.files import open_archive
+from workbench.formats.number_formats import shown
 from workbench.records.errors import InputError, suggest
 from workbench.records.limits import MAX_OUTPUT_CHARS, MAX_VALUES
 
@@ -37,7 +37,7 @@ class Grid:
     delimiter: str = ""
 
 
-def read_csv(text: str, name: str, known: Collection[str]) -> Grid:
+def read_csv(text: str, name: str, known: Container[str]) -> Grid:
     """Rows split at the delimiter that gives the most plausible header."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_OUTPUT_CHARS))
     samples = {delimiter: _sample(text, delimiter) for delimiter in DELIMITERS}
@@ -65,7 +65,7 @@ def read_csv(text: str, name: str, known: Collection[str]) -> Grid:
     return Grid(rows[header:], lines[header:], f"CSV with {DELIMITERS[delimiter]}", delimiter)
 
 
-def read_workbook(path: Path, known: Collection[str], sheet: str | None) -> Grid:
+def read_workbook(path: Path, known: Container[str], sheet: str | None) -> Grid:
     """The sheet of that name, or else the visible one with the most plausible header."""
     with open_archive(path) as archive:
         for member in archive.namelist():
@@ -75,6 +75,7 @@ def read_workbook(path: Path, known: Collection[str], sheet: str | None) -> Grid
                     "Open the workbook in a spreadsheet program and save it again."
                 )
         sheets = _sheets(path, sheet)
+    sheets = {title: rows for title, rows in sheets.items() if _is_table(rows, known)} or sheets
     fits = {title: _fit(rows[:SAMPLE_ROWS], known) for title, rows in sheets.items()}
     if not fits:
         return Grid([], [], "Excel workbook")
@@ -83,7 +84,8 @@ def read_workbook(path: Path, known: Collection[str], sheet: str | None) -> Grid
     if len(rivals) > 1:
         raise InputError(
             f"{path}: the sheets {' and '.join(map(repr, rivals))} could each be the table. "
-            "Hide the ones that are not, or save each as a file of its own."
+            "Hide the ones that are not. For cases, you can name one instead: "
+            f"sheet={title!r} (`sheet:` under an experiment's `cases:`, or --sheet)."
         )
     rows = sheets[title]
     header = _header_index(rows[:SAMPLE_ROWS], known)
@@ -103,11 +105,17 @@ def _filled(row: Sequence[str]) -> int:
     return sum(1 for cell in row if cell.strip())
 
 
-def _known_count(row: Sequence[str], known: Collection[str]) -> int:
-    return len({plain_name(cell) for cell in row if len(cell) < 100}.intersection(known))
+def _is_table(rows: Sequence[Sequence[str]], known: Container[str]) -> bool:
+    """A lone row, or a column of notes, is not."""
+    filled = list(islice(filter(None, rows), SAMPLE_ROWS))
+    return len(filled) > 1 and any(_filled(row) > 1 or _known_count(row, known) for row in filled)
 
 
-def _header_index(rows: Sequence[Sequence[str]], known: Collection[str]) -> int:
+def _known_count(row: Sequence[str], known: Container[str]) -> int:
+    return sum(name in known for name in {plain_name(cell) for cell in row if len(cell) < 100})
+
+
+def _header_index(rows: Sequence[Sequence[str]], known: Container[str]) -> int:
     """The row with the most known names, down to the first full row; else the first wide one."""
     widths = [_filled(row) for row in rows]
     if not any(widths):
@@ -121,7 +129,7 @@ def _header_index(rows: Sequence[Sequence[str]], known: Collection[str]) -> int:
     return next(index for index, width in enumerate(widths) if width >= least)
 
 
-def _fit(rows: Sequence[Sequence[str]], known: Collection[str]) -> tuple[int, bool, float, int]:
+def _fit(rows: Sequence[Sequence[str]], known: Container[str]) -> tuple[int, bool, float, int]:
     """How much the rows look like a table, for comparing delimiters and sheets."""
     if not rows:
         return (0, False, 0.0, 0)
@@ -170,25 +178,7 @@ def _sheet_rows(sheet: Any, path: Path) -> Iterator[list[str]]:
         cells += len(row) + 10
         if cells > MAX_SHEET_CELLS:
             raise InputError(f"{path} has too many cells for a workbook. Save it as CSV.")
-        texts = ["" if cell.value is None else _shown(cell) for cell in row]
+        texts = [
+            "" if cell.value is None else shown(cell.value, cell.number_format) for cell in row
+        ]
         yield texts if any(texts) else []
-
-
-def _shown(cell: Any) -> str:
-    """A cell as its author saw it, except that no digit is rounded away."""
-    value = cell.value
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(value, datetime.time):
-        return value.isoformat("auto" if "s" in cell.number_format else "minutes")
-    if isinstance(value, (int, float)):
-        if digits := re.fullmatch(r"0+(?:\.(0+))?", cell.number_format):
-            padded = f"{value:0{len(digits[0])}.{len(digits[1] or '')}f}"
-            if float(padded) == value:
-                return padded
-        if cell.number_format.endswith("%"):
-            return f"{value * 100:.15g}%"
-        return str(value) if isinstance(value, int) else f"{value:.15g}"
-    return re.sub("_x000[dD]_", "\r", str(value))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -84,14 +84,14 @@ class Table:
             yield Record(fields, self.where(index))
 
 
-def read_records(path: StrPath, known: Collection[str] = ()) -> list[Record]:
+def read_records(path: StrPath, known: Container[str] = ()) -> list[Record]:
     """Each record with its place. `known` is as for `read_table`."""
     return list(read_table(path, known).records())
 
 
 def read_table(
     path: StrPath,
-    known: Collection[str] = (),
+    known: Container[str] = (),
     problems: list[str] | None = None,
     sheet: str | None = None,
 ) -> Table:
@@ -163,7 +163,7 @@ def _grid_table(grid: Grid, name: str, problems: list[str]) -> Table:
     return Table(name, grid.format, columns, rows, lines, header_line, grid.delimiter, unit=unit)
 
 
-def _path_to_records(value: Any, known: Collection[str]) -> list[str]:
+def _path_to_records(value: Any, known: Container[str]) -> list[str]:
     """The keys that lead from a document to its list of records; none if it is itself one."""
     if not isinstance(value, dict) or not RECORD_KEYS.isdisjoint(value):
         return []
@@ -177,18 +177,18 @@ def _path_to_records(value: Any, known: Collection[str]) -> list[str]:
     return lists if is_wrapper and isinstance(lists[0], str) else []
 
 
-def _has_known_key(value: Any, known: Collection[str]) -> bool:
+def _has_known_key(value: Any, known: Container[str]) -> bool:
     return isinstance(value, dict) and any(plain_name(str(key)) in known for key in value)
 
 
-def _is_keyed_by_id(value: Any, known: Collection[str]) -> bool:
+def _is_keyed_by_id(value: Any, known: Container[str]) -> bool:
     """As in {"refund": {"input": ...}, "hours": {"input": ...}}."""
     if not isinstance(value, dict) or not value or not RECORD_KEYS.isdisjoint(value):
         return False
     return all(_has_known_key(record, known) for record in value.values())
 
 
-def _json_table(text: str, name: str, known: Collection[str], problems: list[str]) -> Table:
+def _json_table(text: str, name: str, known: Container[str], problems: list[str]) -> Table:
     spans = json_values(text, name, problems)
     kind, document = "JSONL", None
     if len(spans) == 1:
@@ -208,7 +208,7 @@ def _json_table(text: str, name: str, known: Collection[str], problems: list[str
     return _document_table(name, kind, entries, document, problems)
 
 
-def _yaml_table(text: str, name: str, known: Collection[str], problems: list[str]) -> Table:
+def _yaml_table(text: str, name: str, known: Container[str], problems: list[str]) -> Table:
     entries, document = [], None
     for value, node in yaml_documents(text, name):
         for key in _path_to_records(value, known):

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from workbench.formats.cases import headers
 from workbench.formats.cells import plain_name
 from workbench.records.case import FIELDS
-from workbench.records.errors import InputError
+from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.near_miss import EXPECTED_NAMES, near_miss
 
 JSON_MARK = " (json)"
 PHRASE_FIELDS = ("must_include", "must_not_include", "later_turns")
 NAME_FIELDS = ("must_call", "must_not_call", "tags")
 LIST_FIELDS = (*PHRASE_FIELDS, *NAME_FIELDS)
+MAY_SAY_NOTHING = (*LIST_FIELDS, "checks", "rubric")
 CHECKING_FIELDS = {*FIELDS} - {
     "id",
     "input",
@@ -72,10 +74,54 @@ class Target(NamedTuple):
         return f"{self.field or 'metadata'}.{self.key}" if self.key else self.field
 
 
+class Doubt(NamedTuple):
+    problem: str
+    field: str
+    """What the remedy proposes for the column."""
+
+
+Given = tuple[tuple[str, Target], ...]
+"""The user's own word on what some columns fill."""
+
+
+class LikelyHeaders(Container[str]):
+    """The plain names that tell a header of cases from a title, and its sheet from others."""
+
+    def __init__(self, given: Iterable[str]) -> None:
+        self.names = KNOWN_HEADERS.union(filter(None, map(plain_name, given)))
+
+    def __contains__(self, name: object) -> bool:
+        words = str(name).replace("_", " ")
+        return name in self.names or bool(headers.meaning(words) or headers.means_the_input(words))
+
+
+def given_targets(wanted: Mapping[str, str], columns: Sequence[str]) -> Given:
+    """`columns={header: field}`, checked against the file's own `columns`."""
+    if not isinstance(wanted, Mapping):
+        raise InputError(f"columns is {wanted!r:.80}. Give a mapping, such as {{'Ask': 'input'}}.")
+    spelt = {plain_name(column) or column: column for column in columns}
+    given, problems = {}, []
+    for header, field in wanted.items():
+        column = header if header in columns else spelt.get(plain_name(header))
+        target = _by_own_name(str(field), NESTED)
+        if not column:
+            remedy = suggest(str(header), filter(None, columns))
+            problems.append(f"there is no column {header!r}. {remedy}")
+        elif not target.field:
+            remedy = suggest(str(field), FIELDS)
+            problems.append(f"{header!r} cannot fill {field!r}, which is not a field. {remedy}")
+        else:
+            given[column.removesuffix(JSON_MARK)] = target
+    refuse(problems)
+    inputs = list(given.values()).count(Target("input"))
+    whole = {Target("metadata"), *([Target("input")] if inputs > 1 else [])}
+    return tuple((name, Target(t.field, name) if t in whole else t) for name, t in given.items())
+
+
 def is_own_column(name: str) -> bool:
     """Whether a column of this name is always read as the user's own data."""
     reserved = KNOWN_HEADERS.union(*WEAK_EXPECTED_NAMES)
-    return not (plain_name(name) in reserved or "." in name or near_miss(name, FIELDS))
+    return not (plain_name(name) in reserved or "." in name or _doubt(name, {}))
 
 
 def names_an_input(columns: Iterable[str]) -> bool:
@@ -85,21 +131,102 @@ def names_an_input(columns: Iterable[str]) -> bool:
 
 
 @lru_cache(maxsize=256)
-def plan_columns(columns: tuple[str, ...], *, has_input: bool) -> dict[str, Target]:
-    """A target for each column. Without `has_input`, the user's own columns form the input."""
+def plan_columns(
+    columns: tuple[str, ...], *, has_input: bool, grid: bool = False, given: Given = ()
+) -> dict[str, Target]:
+    """A target for each column, or one refusal for all that are in doubt.
+
+    Without `has_input`, the user's own columns form the input. Only in a `grid` are headers read
+    by their meaning.
+    """
     names = {column: column.removesuffix(JSON_MARK) for column in columns}
     nested = PHOENIX_NESTED if "example_id" in columns and not has_input else NESTED
-    plan = {name: _by_own_name(name, nested) for name in names.values()}
-    _refuse_two_spellings(plan)
+    said = dict(given)
+    plan = {name: said.get(name) or _by_own_name(name, nested) for name in names.values()}
     for field, ranks in OTHER_NAMES.items():
         _adopt(plan, field, ranks)
-    if not CHECKING_FIELDS.intersection(target.field for target in plan.values()):
+    if grid:
+        _adopt_by_meaning(plan)
+    if not _is_checked(plan):
         _adopt(plan, "expected", WEAK_EXPECTED_NAMES)
+    doubts = {name: doubt for name in _own(plan) if (doubt := _doubt(name, plan))}
     if not has_input and not any(target.field == "input" for target in plan.values()):
-        for name, target in plan.items():
-            if not (target.field or near_miss(name, FIELDS) or _is_an_answer(name)):
-                plan[name] = Target("input", name)
+        doubts |= _form_the_input(plan, [name for name in _own(plan) if name not in doubts])
+    _refuse_doubts(plan, doubts)
     return {column: plan[name] for column, name in names.items()}
+
+
+def _own(plan: Mapping[str, Target]) -> list[str]:
+    return [name for name, target in plan.items() if not target.field]
+
+
+def _is_checked(plan: Mapping[str, Target]) -> bool:
+    return any(target.field in CHECKING_FIELDS for target in plan.values())
+
+
+def _unread_meaning(name: str, plan: Mapping[str, Target]) -> str | None:
+    """Beside `expected`, a column such as `correct_answer` is the user's own."""
+    field = headers.meaning(name)
+    return None if field == "expected" and Target(field) in plan.values() else field
+
+
+def _adopt_by_meaning(plan: dict[str, Target]) -> None:
+    for name in _own(plan):
+        if field := _unread_meaning(name, plan):
+            plan[name] = Target(field)
+    _adopt(plan, "input", [tuple(map(plain_name, filter(headers.means_the_input, _own(plan))))])
+
+
+def _doubt(name: str, plan: Mapping[str, Target]) -> Doubt | None:
+    """Why a column cannot pass as the user's own data, if it may be meant as a check."""
+    slip = near_miss(name, FIELDS)
+    # Spelling says little about what a sentence such as "Must fix by" means.
+    if field := _unread_meaning(name, plan) or (len(name.split()) < 3 and slip):
+        return Doubt(f"{name!r} is not a field. Did you mean {field!r}?", field)
+    if slip or headers.sounds_like_an_expectation(name):
+        tools = re.search("tool|工具", name, re.IGNORECASE)
+        fields = "must_call, must_not_call" if tools else "must_include, must_not_include"
+        return Doubt(
+            f"{name!r} may be an expectation, which nothing would check. Say which it is: "
+            f"{fields}, expected or rubric.",
+            "FIELD",
+        )
+    return None
+
+
+def _form_the_input(plan: dict[str, Target], own: Sequence[str]) -> dict[str, Doubt]:
+    parts = [name for name in own if not (_is_an_answer(name) or headers.numbers_the_rows(name))]
+    checked = _is_checked(plan) or any(map(_is_an_answer, own))
+    plan.update({name: Target("input", name) for name in parts})
+    unsafe = headers.may_hold_the_answer(parts, checked=checked)
+    if len(parts) < 2 or not unsafe:
+        return {}
+    problem = (
+        f"no column is named as the input, and {', '.join(map(repr, unsafe))} could give the "
+        "answer away. Say which columns are the input: the agent sees only those."
+    )
+    return {"HEADER": Doubt(problem, "input")}
+
+
+def _refuse_doubts(plan: Mapping[str, Target], doubts: dict[str, Doubt]) -> None:
+    first: dict[Target, str] = {}
+    for name, target in plan.items():
+        if first.setdefault(target, name) != name:
+            problem = f"{first[target]!r} and {name!r} could each be {str(target)!r}."
+            doubts[name] = Doubt(problem, "metadata")
+    if doubts:
+        columns = {name: doubt.field for name, doubt in doubts.items()}
+        remedy = (
+            f"Rename {'them' if len(doubts) > 1 else 'it'}, or pass columns={columns!r} "
+            "(`columns:` under an experiment's `cases:`, or --column 'HEADER=FIELD'). "
+            "The field 'metadata' keeps a column as your own data."
+        )
+        problems = [doubt.problem for doubt in doubts.values()]
+        raise InputError(
+            " ".join([*problems, remedy])
+            if len(doubts) == 1
+            else "\n  ".join([f"{len(doubts)} names are unclear.", *problems, remedy])
+        )
 
 
 def _is_an_answer(name: str) -> bool:
@@ -116,26 +243,12 @@ def _by_own_name(name: str, nested: re.Pattern[str]) -> Target:
     return Target(field) if field else Target("", name)
 
 
-def _refuse_two_spellings(plan: dict[str, Target]) -> None:
-    first: dict[Target, str] = {}
-    for name, target in plan.items():
-        if first.setdefault(target, name) != name:
-            raise InputError(f"{first[target]!r} and {name!r} are both {target}. Keep one.")
-
-
 def _adopt(plan: dict[str, Target], field: str, ranks: Iterable[tuple[str, ...]]) -> None:
     if any(target.field == field for target in plan.values()):
         return
     for rank in ranks:
         found = [name for name in plan if not plan[name].field and plain_name(name) in rank]
-        if len(found) == 1:
-            plan[found[0]] = Target(field)
-        elif field == "input":
-            plan.update({name: Target(field, name) for name in found})
-        elif found:
-            raise InputError(
-                f"{' and '.join(map(repr, found))} could each be {field!r}. "
-                f"Rename the right one to {field!r}."
-            )
+        in_parts = field == "input" and len(found) > 1
+        plan.update({name: Target(field, name if in_parts else None) for name in found})
         if found:
             return

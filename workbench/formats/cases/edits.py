@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from workbench.formats.cases import text_edits
@@ -19,12 +19,14 @@ from workbench.records.errors import InputError
 from workbench.records.hashing import digest
 
 
-def add_tag(path: StrPath, ids: str | Iterable[str], tag: str) -> list[str]:
+def add_tag(
+    path: StrPath, ids: str | Iterable[str], tag: str, columns: Mapping[str, str] | None = None
+) -> list[str]:
     """Tag the cases with these ids. Returns the ids of those that did not have the tag yet."""
     if not tag.strip():
         raise InputError("The tag is blank. Give it a name, such as 'regression'.")
     file = locate(path)
-    table, cases, _ = read_cases(file)
+    table, cases, filled = read_cases(file, columns)
     wanted = [ids] if isinstance(ids, str) else list(ids)
     chosen = {case.id for case in Dataset(cases).select(ids=wanted)} if wanted else set()
     tagged = {
@@ -36,8 +38,10 @@ def add_tag(path: StrPath, ids: str | Iterable[str], tag: str) -> list[str]:
     if tagged:
         remedy = f"Add the tag {tag!r} by hand to: {', '.join(changed)}."
         text = _editable_text(file, table, remedy)
-        edits = text_edits.tagging(text, table, {row: c.tags for row, c in tagged.items()})
-        _apply(file, _edited(text, edits), [tagged.get(n, c) for n, c in enumerate(cases)], remedy)
+        column = next((name for name, field in filled.items() if field == "tags"), "tags")
+        edits = text_edits.tagging(text, table, column, {row: c.tags for row, c in tagged.items()})
+        after = [tagged.get(row, case) for row, case in enumerate(cases)]
+        _apply(file, _edited(text, edits), after, remedy, columns)
     return changed
 
 
@@ -72,14 +76,21 @@ def _edited(text: str, edits: Iterable[Edit]) -> str:
     return result.getvalue() + text[done:]
 
 
-def _apply(file: Path, text: str, wanted: Sequence[Case], remedy: str) -> None:
+def _apply(
+    file: Path,
+    text: str,
+    wanted: Sequence[Case],
+    remedy: str,
+    columns: Mapping[str, str] | None = None,
+) -> None:
     """The edit stands only if the file then reads as exactly the cases that are wanted."""
     with file.open("rb") as stream:
         marked = stream.read(3) == codecs.BOM_UTF8
     with replacing(file) as draft:
         draft.write_bytes(text.encode("utf-8-sig" if marked else "utf-8", "backslashreplace"))
         try:
-            matches = list(map(_content, read_cases(draft)[1])) == list(map(_content, wanted))
+            found = read_cases(draft, columns)[1]
+            matches = list(map(_content, found)) == list(map(_content, wanted))
         except InputError:
             matches = False
         if not matches:

@@ -6,8 +6,22 @@ from collections.abc import Mapping
 from string import ascii_uppercase
 from typing import Any
 
-from workbench.formats.cases.columns import JSON_MARK, LIST_FIELDS, PHRASE_FIELDS, Target
-from workbench.formats.cells import is_blank, is_missing, parse_list, parse_number, plain_name
+from workbench.formats.cases.columns import (
+    JSON_MARK,
+    LIST_FIELDS,
+    MAY_SAY_NOTHING,
+    PHRASE_FIELDS,
+    Target,
+)
+from workbench.formats.cells import (
+    NO_TOOL,
+    is_blank,
+    is_missing,
+    is_placeholder,
+    parse_list,
+    parse_number,
+    plain_name,
+)
 from workbench.formats.json_text import json_or_text, parse_json
 from workbench.formats.messages import read_conversation
 from workbench.formats.yaml_text import TypedNumber, parse_yaml
@@ -26,7 +40,7 @@ def case_fields(
     sources: dict[str, str] = {}
     for column, value in record.items():
         field, key = plan[column]
-        if grid and is_blank(value) and not (field == "input" and key):
+        if grid and _says_nothing(column, value, plan[column]):
             if not field and not column.endswith(JSON_MARK):
                 fields.setdefault(key or column, value)  # a template may still name it
             continue
@@ -47,6 +61,25 @@ def case_fields(
         fields[field] = whole | parts
     _read_as_other_tools_mean_it(fields, sources)
     return fields
+
+
+def _says_nothing(column: str, cell: str, target: Target) -> bool:
+    """Whether a cell is empty or, where a check or a tag is due, holds "-" or "n/a" for empty."""
+    if target.field and target.key and (target.field == "input" or target.key == column):
+        return False
+    if target.field == "must_include" and cell.strip().lower() == "none":
+        raise InputError(
+            f"{column}: {cell!r} could be a word that the answer needs, or mean that it needs "
+            "none. Put double quotes round the word, or clear the cell."
+        )
+    if target.field == "must_call" and plain_name(cell[:20]) in NO_TOOL:
+        raise InputError(
+            f"{column}: {cell!r} is not a tool. To allow no call, put 0 under max_tool_calls; "
+            "then clear this cell."
+        )
+    if target.field in ("must_call", "must_not_call") and is_missing(cell):
+        return True
+    return is_blank(cell) or (target.field in MAY_SAY_NOTHING and is_placeholder(cell))
 
 
 def _value(column: str, value: Any, target: Target, grid: bool) -> Any:

@@ -5,23 +5,33 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from workbench.formats.cases import promptfoo
-from workbench.formats.cases.columns import KNOWN_HEADERS, names_an_input, plan_columns
+from workbench.formats.cases.columns import (
+    LikelyHeaders,
+    given_targets,
+    names_an_input,
+    plan_columns,
+)
 from workbench.formats.cases.dataset import Dataset, Names
 from workbench.formats.cases.fields import case_fields
 from workbench.formats.tables import Table, read_table
 from workbench.project import StrPath
 from workbench.records.case import Case, refuse_duplicates
-from workbench.records.errors import InputError, refuse
+from workbench.records.errors import MOST_PROBLEMS_LISTED, InputError, refuse
 from workbench.records.hashing import digest
 
 Fields = dict[str, Any]
 WORDS_IN_ID = 4
 NO_ID = "(no id)"
+TOTAL = re.compile(
+    r"(?:(?:grand |sub)?total(?: cases| tests| questions| rows)?|count|合计|总计|共)[\s:：=]*(\d+)"
+    r"\s*(?:(?:test )?cases|tests|questions|rows|条|个)?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +73,8 @@ class Reading:
         ):
             if counts:
                 lines.append(f"{title}: " + ", ".join(f"{k} ({n:,})" for k, n in counts.items()))
+        if len(parts := [c for c, field in self.columns.items() if field == f"input.{c}"]) > 1:
+            lines.append(f"With no template, the agent sees all of: {', '.join(parts)}.")
         if self.derived_ids:
             lines.append("The file has no ids, so each is derived from its case's input.")
         if self.cases.passing:
@@ -106,17 +118,18 @@ def read_cases(
 ) -> tuple[Table, list[Case], dict[str, str]]:
     """The file's table, the case in each of its rows, and the field that each column fills."""
     problems: list[str] = []
-    table = read_table(path, KNOWN_HEADERS, problems, sheet)
-    read = _record_reader(table)
+    table = _without_totals(read_table(path, LikelyHeaders(given or ()), problems, sheet))
+    read = _record_reader(table, given or {}, problems)
     columns: dict[str, str] = {}
     drafts = []
     for record, where in table.records():
         try:
-            fields, targets = read({(given or {}).get(k, k): v for k, v in record.items()})
+            fields, targets = read(record)
             columns |= targets
             drafts.append((fields, where))
         except InputError as error:
-            problems += [f"{where}: {line}" for line in str(error).split("\n")]
+            case = f"case {str(record['id'])!r}: " if record.get("id") else ""
+            problems += [f"{where}: {case}{line}" for line in re.split(r"\n(?! )", str(error))]
     has_ids = "id" in columns.values()
     cases = []
     for fields, where in drafts:
@@ -144,14 +157,42 @@ def derived_id(case_input: Any, content: Any) -> str:
     return f"{'-'.join(words[:WORDS_IN_ID])[:32].rstrip('-') or 'case'}-{digest(content)[:8]}"
 
 
-def _record_reader(table: Table) -> Callable[[Fields], tuple[Fields, dict[str, str]]]:
+def _without_totals(table: Table) -> Table:
+    """A row such as "Total: 36" is no case. Spread over cells, it must count the rows above."""
+    if not table.is_grid:
+        return table
+    kept: list[int] = []
+    for index, row in enumerate(table.rows):
+        cells = [cell.strip() for cell in row if cell.strip()]
+        total = len(cells) < 3 and TOTAL.fullmatch(" ".join(cells))
+        if not (total and kept and (len(cells) == 1 or total[1] == str(len(kept)))):
+            kept.append(index)
+    return replace(table, rows=[table.rows[n] for n in kept], lines=[table.lines[n] for n in kept])
+
+
+def _record_reader(
+    table: Table, wanted: Mapping[str, str], problems: list[str]
+) -> Callable[[Fields], tuple[Fields, dict[str, str]]]:
     """From a record to a case's fields, and the field that each column filled."""
     if promptfoo.holds_tests(table):
+        if wanted:
+            raise InputError(f"{table.name} holds promptfoo's tests. Load it without `columns`.")
         return partial(promptfoo.read_test, table=table)
-    has_input = names_an_input(table.columns)
+    try:
+        given = given_targets(wanted, table.columns)
+        said = dict(given)
+        has_input = names_an_input(said[c].field if c in said else c for c in table.columns)
+        plan_for = partial(plan_columns, has_input=has_input, grid=table.is_grid, given=given)
+        if table.is_grid:
+            plan_for(tuple(filter(None, table.columns)))
+    except InputError as error:
+        header = f", {table.unit} {table.header_line}" if table.is_grid else ""
+        raise InputError(
+            "\n".join([f"{table.name}{header}: {error}", *problems[:MOST_PROBLEMS_LISTED]])
+        ) from None
 
     def read(record: Fields) -> tuple[Fields, dict[str, str]]:
-        plan = plan_columns(tuple(record), has_input=has_input)
+        plan = plan_for(tuple(record))
         return case_fields(record, plan, table.is_grid), {c: str(t) for c, t in plan.items()}
 
     return read

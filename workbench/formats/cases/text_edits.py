@@ -30,11 +30,10 @@ class Edit(NamedTuple):
     text: str
 
 
-def tagging(text: str, table: Table, tags: Mapping[int, Sequence[str]]) -> list[Edit]:
-    """Give each row in `tags` those tags, of which the last is new."""
+def tagging(text: str, table: Table, column: str, tags: Mapping[int, Sequence[str]]) -> list[Edit]:
+    """Give each row in `tags` those tags, of which the last is new. A grid has them in `column`."""
     if table.is_grid:
         grid = _GridText(text, table)
-        column = next((name for name in table.columns if plain_name(name) == "tags"), "tags")
         edits = grid.add_columns([column])
         return edits + [grid.set_cell(row, column, list_cell(new)) for row, new in tags.items()]
     tag = _tag_yaml if table.format == "YAML" else _tag_json
@@ -159,7 +158,7 @@ class _GridText:
 
     def append(self, cases: Sequence[Case]) -> list[Edit]:
         named = tuple(filter(None, self.columns))
-        plan = plan_columns(named, has_input=names_an_input(named))
+        plan = plan_columns(named, has_input=names_an_input(named), grid=True)
         column_of = {target: column for column, target in plan.items() if JSON_MARK not in column}
         rows = []
         for case in cases:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.formats.cases.columns import JSON_MARK, LIST_FIELDS, is_own_column
+from workbench.formats.cells import NO_TOOL, is_missing, is_placeholder, plain_name
 from workbench.formats.files import write_text
 from workbench.formats.json_text import to_json
 from workbench.formats.spreadsheets import csv_text, is_safe_cell
@@ -74,12 +75,16 @@ def case_cells(case: Case, bare: Collection[str]) -> dict[str, str]:
 
 def list_cell(entries: Sequence[str]) -> str:
     simple = all(SIMPLE_ENTRY.fullmatch(entry) for entry in entries)
-    return "; ".join(entries) if simple else to_json(entries)
+    cell = "; ".join(entries)
+    reads_as_empty = is_placeholder(cell) or is_missing(cell) or plain_name(cell) in NO_TOOL
+    return cell if simple and not reads_as_empty else to_json(entries)
 
 
 def _stays_as_text(name: str, value: Any) -> bool:
     if not (isinstance(value, str) and value.strip() and is_safe_cell(value)):
         return False
+    if name == "rubric":
+        return not is_placeholder(value)
     if name == "input":
         return not value.lstrip().startswith("[")
     return name not in ("id", "split") or value == value.strip()
