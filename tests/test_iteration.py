@@ -207,10 +207,16 @@ def test_saving_replaces_only_the_labs_own_files():
     iteration = lab()
     iteration.run(system=BOTH)
     Path("experiment.yaml").write_text("mine")
-    with pytest.raises(wb.InputError, match="did not write it"):
+    with pytest.raises(wb.InputError, match="did not write"):
         iteration.save("experiment.yaml")
     assert Path("experiment.yaml").read_text() == "mine"
-    assert iteration.save("best.yaml") == iteration.save("best.yaml")
+    iteration.run(system="fruit metal")
+    for name in ("best.yaml", "best.md"):
+        assert iteration.save(name, "r1") == iteration.save(name, "r2")
+    Path("best.md").write_text("edited by hand")
+    with pytest.raises(wb.InputError, match="did not write"):
+        iteration.save("best.md")
+    assert iteration.save("best.md", overwrite=True).read_text() == "fruit metal"
 
 
 @pytest.mark.parametrize(
@@ -233,6 +239,14 @@ def test_a_suggestion_reads_no_held_out_case_and_changes_nothing_by_itself(api):
     assert (suggestion.themes, len(api.requests)) == (("Unknown metals",), 8 + 2)
     assert not any(held in question for _, question in asked(api) for held in HELD_OUT)
     assert iteration.draft["system"] == "Know: fruit!"
+
+
+def test_an_adviser_that_answers_in_prose_is_quoted(api):
+    iteration = lab()
+    iteration.run()
+    api.reply = lambda request: "Happy to help!"
+    with pytest.raises(wb.InputError, match=r"(?s)no usable reply.*Happy to help.*adviser="):
+        iteration.start_suggesting(None).result()
 
 
 def test_a_suggestion_that_quotes_what_is_not_there_is_an_error():

@@ -2,6 +2,7 @@
 
 import html
 import re
+import threading
 import time
 from pathlib import Path
 
@@ -11,7 +12,8 @@ import pytest
 import workbench as wb
 from tests.conftest import DUMMY_KEY
 from tests.parrot import BASELINE, CASES, parrot
-from tests.scripted_api import error
+from tests.scripted_api import error, last_user_text
+from workbench.analysis.held_out import fewest_gains
 from workbench.experiments.judging.labels import labels_of
 
 METALS = BASELINE.replace(name="metals", system="Know: metal.")
@@ -105,9 +107,101 @@ def test_the_lab_claims_a_ship_only_on_held_out_cases():
     lab = wb.PromptLab(cases, BASELINE, progress=False)
     lab.run(system="Know: fruit, metal.")
     assert "Promising: 100.0 points better on the failing cases" in words(lab)
+    assert "unlikely to prove" not in words(lab)
     lab.act("confirm")
     wait_for(lab, "Ship r1")
+    assert "Next: Save r1 as the winner" in words(lab)
     assert "1 revision tried; held-out cases looked at once" in words(lab)
+
+
+def improved():
+    lab = wb.PromptLab(CASES, BASELINE, progress=False)
+    lab.run(system="Know: fruit, metal.")
+    return lab
+
+
+def test_too_few_held_out_failures_are_foreseen_and_have_a_next_step():
+    lab = improved()
+    assert "takes 6 cases that improve, and about 3 of the 4 held out should fail" in words(lab)
+    lab.act("confirm")
+    wait_for(lab, "Too few failures to tell: base failed 2 of 4 held-out cases")
+    assert "you can save r1. wb.compare(cases, baseline, lab.variant)" in words(lab)
+
+
+@pytest.mark.parametrize("cases", [6, 9, 20, 60])
+def test_the_fewest_gains_are_those_that_a_comparison_needs(cases):
+    def verdict(gains):
+        rows = [
+            {"variant": name, "case_id": n, "trial": 1, "passed": name == "b" or n >= gains}
+            for name in "ab"
+            for n in range(cases)
+        ]
+        return wb.load_trials(pd.DataFrame(rows)).compare("a", "b").verdict
+
+    assert verdict(fewest_gains(cases)) == "better" != verdict(fewest_gains(cases) - 1)
+
+
+def test_a_stopped_run_gives_no_verdict(api):
+    lab = wb.PromptLab(CASES, BASELINE, progress=False)
+    lab.run()
+    released = threading.Event()
+
+    def stall_on_fruit(request):
+        if "fruit" in last_user_text(request):
+            released.wait(60)
+        return parrot(request)
+
+    api.reply = stall_on_fruit
+    lab.act("run", fields={"text system": "Know: fruit, metal."})
+    wait_for(lab, "r1: 24 passed of 24")
+    assert "better" not in words(lab)
+    lab.act("stop")
+    wait_for(lab, "Next: Finish r1")
+    released.set()
+    assert "0% → 100% so far" in words(lab)
+    assert "better" not in words(lab)
+
+
+def test_the_users_file_is_replaced_only_as_it_was_shown():
+    lab, file = improved(), Path("prompt.md")
+    file.write_text("Mine.")
+    lab.act("save", fields={"file": "prompt.md"})
+    assert re.search("<del>Mine", lab.picture["html"])
+    lab.act("save")
+    assert file.read_text() == "Mine."
+    file.write_text("Newer.")
+    lab.act("replace")
+    assert file.read_text() == "Newer."
+    lab.act("replace")
+    assert file.read_text() == "Know: fruit, metal."
+
+
+def test_the_notice_after_saving_gives_lines_that_work():
+    lab = improved()
+    lab.act("save")
+    call = re.search(r"wb\.load_prompt\(.*?, baseline\)", words(lab))[0]
+    assert eval(call, {"wb": wb, "baseline": BASELINE}) == lab.variant
+    lab.act("save", fields={"file": "best.txt"})
+    line = re.search(r"system_file: \S+", words(lab))[0]
+    wb.Dataset(CASES).save("cases.jsonl")
+    variant = f"- name: a\n  model: {BASELINE.model}\n  {line}"
+    Path("try.yaml").write_text(f"cases: cases.jsonl\nvariants:\n{variant}")
+    assert wb.load_experiment("try.yaml").variants[0].system == lab.variant.system
+
+
+def test_a_click_is_answered_while_a_revision_loads_and_the_last_one_asked_for_shows(monkeypatch):
+    lab, released = improved(), threading.Event()
+    lab.run(system="Know: metal.")
+    load = lab.iteration.to_improve
+    monkeypatch.setattr(lab.iteration, "to_improve", lambda r: released.wait(60) and load(r))
+    lab.act("show", "r1")
+    assert "Loading r1" in words(lab)
+    lab.act("type", fields={"against": "r2"})
+    released.set()
+    wait_for(lab, "r2 → r1")
+    lab.act("show", "nothing")
+    wait_for(lab, "There is no revision 'nothing'")
+    assert "r2 → r1" in words(lab)
 
 
 def test_the_lab_says_why_a_draft_cannot_run_and_reset_can_be_undone():
@@ -115,6 +209,7 @@ def test_the_lab_says_why_a_draft_cannot_run_and_reset_can_be_undone():
     lab.run()
     lab.act("type", fields={"text prompt": "{input} {polcy}"})
     wait_for(lab, "the prompt wants {polcy}")
+    assert words(lab).count("the prompt wants") == 1
     lab.act("restore")
     assert "No change yet" in words(lab)
     lab.act("undo")

@@ -14,6 +14,13 @@ from tests.scripted_api import last_user_text, system_text
 
 pytestmark = pytest.mark.browser
 
+# Both at once, so that the kernel cannot have enabled Run in between.
+PASTE_AND_RUN = """(editor, text) => {
+    const keys = {key: "Enter", ctrlKey: true};
+    editor.value = text;
+    editor.dispatchEvent(new Event("input", {bubbles: true}));
+    editor.dispatchEvent(new KeyboardEvent("keydown", {...keys, bubbles: true}));
+}"""
 AWKWARD = ["</table><script>window.ran = 1</script>", "was $12, now $9", "=2+3"]
 AWKWARD_RUN = f"""
 cases = [wb.Case(id=n, input=text, expected="x") for n, text in zip((7, 10, 1e3), {AWKWARD!r})]
@@ -93,7 +100,9 @@ def test_a_prompt_is_edited_run_stopped_resumed_and_confirmed(run_cells, api, pa
 
     editor.fill("Know: fruit")
     lab.get_by_label("Revision name").fill("1e3")
-    editor.press("Control+Enter")
+    editor.fill("Know: fruit.")
+    expect(button("Edit to run")).to_be_disabled()
+    editor.evaluate(PASTE_AND_RUN, "Know: fruit")
     expect(button("1e3 has run")).to_be_disabled()
     expect(lab.locator(".wb-plot .wb-dot")).to_have_count(3)
     assert {"base", "007", "1e3"} <= {*lab.locator(".wb-plot text").all_text_contents()}
@@ -108,12 +117,16 @@ def test_a_prompt_is_edited_run_stopped_resumed_and_confirmed(run_cells, api, pa
 
     lab.get_by_label("Revision", exact=True).select_option("007")
     expect(lab.locator(".wb-subject")).to_contain_text("base → 007")
+    expect(lab.locator(".wb-headline")).to_be_in_viewport()
     button("Confirm on held-out cases").click()
     expect(lab.locator(".wb-card")).to_contain_text(
         "2 revisions tried; held-out cases looked at once"
     )
+    expect(lab.locator(".wb-headline")).to_be_in_viewport()
+    expect(lab.locator(".wb-next")).to_contain_text("you can save 007")
     button("Save as winner").click()
     expect(lab.get_by_role("status")).to_contain_text("Saved 007")
+    expect(lab.get_by_role("status")).to_be_in_viewport()
     assert "And metal." in (notebook.folder / "prompts" / "base-lab.yaml").read_text()
     assert notebook.evaluate("print(lab.variant.system)") == "Know: fruit. And metal."
     assert "Held-out cases · base → 007" in exported(notebook)

@@ -15,7 +15,9 @@ from workbench.records.revision import Standing
 from workbench.records.trial import Trial
 from workbench.views.card import Card, build_card
 from workbench.views.charts import Point, trend_chart
-from workbench.views.headline import Headline
+from workbench.views.figures import Figure
+from workbench.views.headline import Headline, is_unfinished
+from workbench.views.lab_advice import too_few_failed
 from workbench.views.wording import VERDICTS, Tone, count, point_range, points
 
 CHART_WIDTH = 440
@@ -50,10 +52,15 @@ def lab_card(findings: Findings, is_held_out: bool, cases: int, progress: Progre
         line = Headline("plain", "Baseline", line.because)
     elif line.decision.startswith("Ship") and not is_held_out:
         line = Headline("good", "Promising", line.because)
+    elif is_held_out and (why := too_few_failed(findings)):
+        line = Headline("open", "Too few failures to tell", why)
+    figures = card.figures[:1]
+    if findings.comparisons and (progress or is_unfinished(findings)):
+        # Part of a run supports no verdict.
+        figures = [Figure(f.label, f.value, reading="so far", notes=f.notes) for f in figures]
+        line = line._replace(because=line.because.partition(", though")[0])
     subject = f"Held-out cases · {card.subject}" if is_held_out else card.subject
-    return replace(
-        card, headline=line, warnings=warnings, subject=subject, figures=card.figures[:1]
-    )
+    return replace(card, headline=line, warnings=warnings, subject=subject, figures=figures)
 
 
 def failures(findings: Findings) -> list[Failure]:

@@ -99,16 +99,17 @@ class Explorer(GridPanel):
         self._selected = set()
 
     def _on_save(self, _: str) -> None:
-        path = save_picked(
-            self.result, self._fields["variant"], self._selected, self._fields["file"].strip()
-        )
+        variant, file = self._fields["variant"], self._fields["file"].strip()
+        with self._announcing("Saving…"):
+            path = save_picked(self.result, variant, self._selected, file)
         self._notice = f"Saved {count(len(self._selected), 'case')} to {path}."
 
     def _on_retest(self, _: str) -> None:
         if self._running is None:
-            running = Running(retest_design(self.result, self._fields["variant"], self._selected))
-            self._running = running
-            self._watch(running.job.future, lambda: None, partial(self._retested, running))
+            with self._announcing("Starting…"):
+                design = retest_design(self.result, self._fields["variant"], self._selected)
+                running = self._running = Running(design)
+            self._watch(running.job.future, partial(self._retested, running))
 
     def _on_stop(self, _: str) -> None:
         if self._running:

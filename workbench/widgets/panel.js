@@ -2,6 +2,7 @@
 //   data-action, data-value  on anything that can be clicked
 //   data-field, data-text    on an input: its name, and the text that the kernel holds for it
 //   data-keys                on a button: the keys that press it
+//   data-reveal              on what should scroll into view when it appears
 
 const keyOf = (node) =>
   `${node.nodeName} ${node.dataset?.key ?? node.dataset?.field ?? node.classList?.[0] ?? ""}`;
@@ -52,7 +53,10 @@ function render({ model, el }) {
   root.tabIndex = 0;
   let typed = {};
   let awaited;
-  let revealed;
+  let heldKey;
+  let revealed = [];
+
+  const pressedBy = (key) => root.querySelector(`[data-keys~="${CSS.escape(key)}"]`);
 
   function send(action, value = "") {
     awaited = Math.random().toString(36);
@@ -79,9 +83,13 @@ function render({ model, el }) {
       if (input.value !== input.dataset.text) input.value = input.dataset.text;
     }
     for (const box of root.querySelectorAll("[type=checkbox]")) box.checked = box.defaultChecked;
-    const shown = root.querySelector("[data-reveal]");
-    if (shown && shown !== revealed && hadFocus) shown.scrollIntoView({ block: "nearest" });
+    const shown = [...root.querySelectorAll("[data-reveal]")];
+    const added = shown.find((node) => !revealed.includes(node));
+    if (hadFocus) added?.scrollIntoView({ block: "nearest" });
     revealed = shown;
+    const held = heldKey && pressedBy(heldKey);
+    heldKey = undefined;
+    held?.click();
   }
 
   root.addEventListener("input", ({ target }) => {
@@ -110,7 +118,9 @@ function render({ model, el }) {
     } else if (inField && !isChord) {
       return;
     }
-    const target = key && root.querySelector(`[data-keys~="${CSS.escape(key)}"]`);
+    const target = key && pressedBy(key);
+    // What was just typed may be about to enable the button.
+    if (isChord && awaited && target?.disabled) heldKey = key;
     if (target && (!event.repeat || key.startsWith("arrow"))) {
       target.matches("[data-field]") ? target.focus() : target.click();
     }

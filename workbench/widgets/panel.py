@@ -40,7 +40,7 @@ class Panel(anywidget.AnyWidget):
         self._lock = threading.RLock()
         self._redact = Redactor()
         self._fields: dict[str, str] = {}
-        self._receipt = self._notice = self._body = ""
+        self._receipt = self._notice = self._doing = self._body = ""
         self._snapshots: list[Any] = []
         self.error: Exception | None = None
         """What the last action, or its work in the background, raised."""
@@ -92,26 +92,38 @@ class Panel(anywidget.AnyWidget):
                 self.error = error
                 raise
             finally:
-                html = macros("panels").frame(self._body, problem_of(self.error), self._notice)
+                html = macros("panels").frame(
+                    self._body, problem_of(self.error), self._notice, self._doing
+                )
                 self.picture = {"html": self._redact(scoped(html)), "receipt": self._receipt}
 
+    @contextmanager
+    def _announcing(self, doing: str) -> Iterator[None]:
+        """Answer a click before work that takes a moment, and that later clicks must follow."""
+        earlier, self._doing = self._doing, doing
+        try:
+            self.refresh()
+            yield
+        finally:
+            if self._doing == doing:
+                self._doing = earlier
+
     def _watch(
-        self, future: Future[Any], tick: Callable[[], None], end: Callable[[], None]
+        self, future: Future[Any], end: Callable[[], None], tick: Callable[[], None] | None = None
     ) -> None:
-        """Redraw while a job runs and once it ends, from a thread, so that the kernel is free."""
+        """Follow a job from a thread, so that the kernel is free. `tick` takes its own turn."""
 
         def follow() -> None:
             pause = REDRAW_EVERY_S
             while not wait([future], pause).done:
                 began = time.monotonic()
-                with suppress(Exception), self._changing():
-                    tick()
+                with suppress(Exception):
+                    (tick or self.refresh)()
                 pause = max(REDRAW_EVERY_S, 4 * (time.monotonic() - began))
             with suppress(Exception), self._changing():
                 end()
                 if not future.cancelled():
                     future.result()
-                self._update_snapshots()
 
         threading.Thread(target=follow, name="workbench-widget", daemon=True).start()
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 from markupsafe import Markup
 
 from workbench.analysis.findings import analyze
 from workbench.engine.bridge import Job
 from workbench.experiments.lab.iteration import Iteration
+from workbench.experiments.lab.prompt_texts import PromptFile
 from workbench.experiments.lab.suggestion import adviser_for, estimate_suggestion
 from workbench.experiments.results import Result
 from workbench.experiments.study import Running
@@ -23,12 +25,24 @@ from workbench.records.revision import Suggestion
 from workbench.records.variant import Variant
 from workbench.views.html import render_grid, scoped
 from workbench.views.lab import failures, lab_card, revisions_chart
-from workbench.views.panels import panel_styles
+from workbench.views.lab_advice import after_confirming, before_confirming, how_to_use
+from workbench.views.panels import Price, panel_styles
 from workbench.views.templating import macros
 from workbench.widgets.forecast import Forecast
 from workbench.widgets.grid_panel import GridPanel
 
 TEXT_FIELD = "text "
+Loaded = tuple[Result | None, Result | None]
+"""The result on show, and the one whose failures are listed."""
+_loader = ThreadPoolExecutor(1, "workbench-loader")
+
+
+class View(NamedTuple):
+    """What the card is about. With no revision, that is the baseline."""
+
+    revision: str | None
+    against: str = ""
+    is_held_out: bool = False
 
 
 class PromptLab(GridPanel):
@@ -59,8 +73,10 @@ class PromptLab(GridPanel):
         self._asking: Job[Suggestion] | None = None
         self._suggestion: Suggestion | None = None
         self._undo: Mapping[str, str] | None = None
+        self._loading: Future[Loaded] | None = None
+        self._replacing: PromptFile | None = None
         file = re.sub(r"[^\w.-]+", "-", iteration.name)
-        self._fields = {"name": "", "against": "", "file": f"prompts/{file}.yaml"}
+        self._fields = {"name": "", "file": f"prompts/{file}.yaml"}
         self._show_latest()
         iteration.on_start = self._follow
         if iteration.running:
@@ -87,28 +103,48 @@ class PromptLab(GridPanel):
 
     def _show_latest(self) -> None:
         latest = self.iteration.tried or next(reversed(self.iteration.revisions.current), None)
-        self._show(latest.name if latest else None)
+        self._view = view = View(latest.name if latest else None)
+        self._loading, self._doing = None, ""
+        self._present(*self._load(view))
 
-    def _show(self, revision: str | None, *, against: str = "", held_out: bool = False) -> None:
-        revisions = self.iteration.revisions
-        result = to_improve = self.iteration.to_improve(revision)
-        if revision and held_out:
-            result = revisions.load(revisions.confirmation_run(revision))
-        elif revision and against not in ("", revision):
-            result = revisions.compare(against, revision)
-        self._shown, self._fields["against"] = revision, "" if against == revision else against
-        self._is_held_out = held_out
+    def _load(self, view: View) -> Loaded:
+        revisions, revision = self.iteration.revisions, view.revision
+        to_improve = self.iteration.to_improve(revision)
+        if revision and view.is_held_out:
+            return revisions.load(revisions.confirmation_run(revision)), to_improve
+        if revision and view.against:
+            return revisions.compare(view.against, revision), to_improve
+        return to_improve, to_improve
+
+    def _show(self, view: View, then: Callable[[], None] = lambda: None) -> None:
+        """Trials are read in the background, and the view asked for last is the one shown."""
+        self._view, self._replacing = view, None
+        self._doing = f"Loading {view.revision or self.iteration.baseline.name}…"
+        loading = self._loading = _loader.submit(self._load, view)
+
+        def end() -> None:
+            if self._loading is loading:
+                self._loading, self._doing = None, ""
+                if loading.exception():
+                    self._view = self._card_view
+                else:
+                    self._present(*loading.result())
+                    then()
+
+        self._watch(loading, end)
+
+    def _present(self, result: Result | None, to_improve: Result | None) -> None:
         self._failures = failures(to_improve.findings) if to_improve else []
         self._to_improve = to_improve
         self._take(result.findings if result else None)
 
     def _take(self, findings: Findings | None) -> None:
-        self._findings = findings
+        self._findings, self._card_view = findings, self._view
         rows = findings.rows[findings.record.variants[-1].name] if findings else []
         self._rows = sorted(rows, key=lambda row: row.state == "not run")
         progress = self._running.progress if self._running else None
         self._card = findings and lab_card(
-            findings, self._is_held_out, len(self.iteration.cases), progress
+            findings, self._view.is_held_out, len(self.iteration.cases), progress
         )
 
     def _typed(self, fields: Mapping[str, str]) -> None:
@@ -122,9 +158,12 @@ class PromptLab(GridPanel):
                 texts["effort"] = effort if effort in _efforts(texts["model"]) else ""
             self._edit(texts)
             self._undo = None
+        if "file" in fields:
+            self._replacing = None
         if fields.keys() & {"shown", "against"}:
-            against = fields.get("against", self._fields["against"])
-            self._show(fields.get("shown", self._shown), against=against)
+            shown = fields.get("shown", self._view.revision)
+            against = fields.get("against", self._view.against)
+            self._show(View(shown, "" if against == shown else against))
 
     def _edit(self, texts: Mapping[str, str]) -> None:
         self._undo = self.iteration.draft
@@ -139,19 +178,21 @@ class PromptLab(GridPanel):
         self._undo = None
 
     def _on_show(self, revision: str) -> None:
-        self._show(revision)
+        self._show(View(revision))
 
     def _on_show_held_out(self, revision: str) -> None:
-        self._show(revision, held_out=True)
+        self._show(View(revision, is_held_out=True))
 
     def _on_run(self, _: str) -> None:
         if not self._running:
-            self.iteration.start(self._fields["name"])
+            with self._announcing("Starting…"):
+                self.iteration.start(self._fields["name"])
             self._fields["name"] = ""
 
     def _on_confirm(self, _: str) -> None:
-        if self._shown and not self._running:
-            self.iteration.start_confirming(self._shown)
+        if self._view.revision and not self._running:
+            with self._announcing("Starting…"):
+                self.iteration.start_confirming(self._view.revision)
 
     def _on_stop(self, _: str) -> None:
         if self._running:
@@ -161,33 +202,37 @@ class PromptLab(GridPanel):
         design = running.design
         revision = design.variants[1].name if design.study == "compare" else None
         is_held_out = running.name == self.iteration.revisions.confirmation_run(revision or "")
+        view = View(revision, is_held_out=is_held_out)
 
         def tick() -> None:
-            if self._running is running:
-                self._take(analyze(running.record()))
+            findings = analyze(running.record())
+            with self._changing():
+                if self._running is running:
+                    self._take(findings)
 
         def end() -> None:
             if self._running is running:  # a script may have started the next already
                 self._running = None
                 self.iteration.reload()
-                self._show(revision, held_out=is_held_out)
+                self._show(view, self._update_snapshots)
 
         with self._changing():
-            self._running, self._is_held_out, self._page = running, is_held_out, 0
+            self._running, self._view, self._page = running, view, 0
+            self._loading, self._replacing, self._doing = None, None, ""
             tick()
-        self._watch(running.job.future, tick, end)
+        self._watch(running.job.future, end, tick)
 
     def _on_suggest(self, _: str) -> None:
         if self._asking:
             return
-        job = self._asking = self.iteration.start_suggesting(self._shown, self._adviser)
+        job = self._asking = self.iteration.start_suggesting(self._view.revision, self._adviser)
         self._suggestion = None
 
         def end() -> None:
             self._asking = None
             self._suggestion = None if job.future.cancelled() else job.future.result()
 
-        self._watch(job.future, lambda: None, end)
+        self._watch(job.future, end)
 
     def _on_stop_asking(self, _: str) -> None:
         if self._asking:
@@ -202,9 +247,26 @@ class PromptLab(GridPanel):
         self._suggestion = None
 
     def _on_save(self, _: str) -> None:
-        path = self.iteration.save(self._fields["file"].strip(), self._shown)
-        self._notice = f"Saved {self._shown} to {path}. It is now lab.variant."
-        self._update_snapshots()
+        self._save(agreed=None)
+
+    def _on_replace(self, _: str) -> None:
+        self._save(agreed=self._replacing)
+
+    def _on_keep_file(self, _: str) -> None:
+        self._replacing = None
+
+    def _save(self, agreed: PromptFile | None) -> None:
+        """The user's own text is overwritten only if it is still what they were shown."""
+        self._replacing = None
+        file = self.iteration.prompt_file(self._fields["file"].strip(), self._view.revision)
+        if file.overwrites is not None and file != agreed:
+            self._replacing = file
+            return
+        with self._announcing("Saving…"):
+            self.iteration.save(file.path, file.revision, overwrite=True)
+            self._update_snapshots()
+        usage = how_to_use(file.path, file.holds, self.iteration.baseline)
+        self._notice = f"Saved {file.revision}. It is now lab.variant.\n{usage}"
 
     def _draw(self) -> Markup:
         iteration, parts = self.iteration, macros("lab")
@@ -212,19 +274,20 @@ class PromptLab(GridPanel):
         if iteration.baseline.model:
             models = list(dict.fromkeys([*self._models, iteration.draft["model"]]))
             efforts = ["", *_efforts(iteration.draft["model"])]
-        editors = parts.editors(iteration.draft, models, efforts)
+        bar, price = self._draw_bar()
+        editors = parts.editors(iteration.draft, models, efforts, price and price.problem)
         left = parts.draft_side(
             iteration, editors, self._undo is not None, self._suggestion, self._draw_failures()
         )
         record = self._findings and self._findings.record
         page = record and self._grid(record, record.variants[-1].name)
-        right = parts.result_side(self._card, page, self._draw_chart())
-        html: Markup = parts.prompt_lab(
-            iteration, self._draw_bar(), left, right, self._draw_revisions()
+        right = parts.result_side(
+            self._card, self._card_view, self._draw_next(), page, self._draw_chart()
         )
+        html: Markup = parts.prompt_lab(iteration, bar, left, right, self._draw_revisions())
         return html
 
-    def _draw_bar(self) -> Markup:
+    def _draw_bar(self) -> tuple[Markup, Price | None]:
         iteration, name = self.iteration, None
         tried = iteration.tried and iteration.revisions.standing(iteration.tried.name)
         verb, can_run = "Run", True
@@ -244,8 +307,7 @@ class PromptLab(GridPanel):
                 (iteration.revisions, iteration.draft), iteration.next_design
             )
         progress = self._running and self._running.progress
-        html: Markup = macros("lab").run_bar(verb, price, name, progress)
-        return html
+        return macros("lab").run_bar(verb, price, name, progress), price
 
     def _draw_failures(self) -> Markup:
         if self._to_improve is None:
@@ -265,16 +327,31 @@ class PromptLab(GridPanel):
         )
         return html
 
-    def _draw_revisions(self) -> Markup:
-        iteration, shown = self.iteration, None if self._running else self._shown
-        if not iteration.revisions.all:
+    def _draw_next(self) -> Markup:
+        iteration, view = self.iteration, self._card_view
+        is_midway = self._running or (self._loading and view == self._view)
+        if is_midway or not view.revision or not self._findings:
             return Markup()
-        design = partial(iteration.confirmation_design, shown or "")
-        price = shown and self._confirm_price.of((iteration.revisions, shown), design)
-        history = self._draw_history(self._shown or "")
-        html: Markup = macros("lab").revisions_section(
-            iteration, history, shown, self._fields, price
+        standing = iteration.revisions.standing(view.revision)
+        if view.is_held_out:
+            advice = after_confirming(self._findings)
+        elif standing.held_out:
+            advice = "It has met the held-out cases: its entry under Revisions opens that card."
+        else:
+            advice = before_confirming(standing, len(iteration.cases), len(iteration.held_out))
+        design = partial(iteration.confirmation_design, view.revision)
+        price = self._confirm_price.of((iteration.revisions, view.revision), design)
+        html: Markup = macros("lab").next_step(
+            advice, price, self._fields["file"], self._replacing, self._loading is not None
         )
+        return html
+
+    def _draw_revisions(self) -> Markup:
+        if not self.iteration.revisions.all:
+            return Markup()
+        history = self._draw_history(self._view.revision or "")
+        view = None if self._running else self._view
+        html: Markup = macros("lab").revisions_section(self.iteration, history, view)
         return html
 
     def _draw_history(self, shown: str | None) -> Markup:

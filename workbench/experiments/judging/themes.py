@@ -98,7 +98,10 @@ async def _find(
                 theme.examples += members
         left += [trial for description in chunk.values() for trial in described[description]]
     if left:
-        found[""] = Theme(UNGROUPED, "The model put these in no theme.", 0, record, left)
+        why = (
+            "gave no usable answer for these" if consultation.problems else "put these in no theme"
+        )
+        found[""] = Theme(UNGROUPED, f"The model {why}.", 0, record, left)
     return Themes(list(found.values()), model, consultation.spent_usd, consultation.problems)
 
 

@@ -13,7 +13,14 @@ from workbench.analysis.findings import analyze
 from workbench.engine.bridge import Job
 from workbench.engine.setup import set_up
 from workbench.experiments.lab.held_out import held_out_ids
-from workbench.experiments.lab.prompt_texts import Texts, edited, texts_of, write_prompt
+from workbench.experiments.lab.prompt_texts import (
+    PromptFile,
+    Texts,
+    as_yaml,
+    edited,
+    prompt_file,
+    texts_of,
+)
 from workbench.experiments.lab.revisions import Revisions
 from workbench.experiments.lab.suggestion import adviser_for, suggest_edit
 from workbench.experiments.procedures import split_cases
@@ -21,6 +28,7 @@ from workbench.experiments.results import Result, result_of
 from workbench.experiments.studies import design_study
 from workbench.experiments.study import Design, Running
 from workbench.formats.cases.dataset import Dataset
+from workbench.formats.files import read_text, write_text
 from workbench.project import StrPath, project_root
 from workbench.records.case import Case
 from workbench.records.errors import InputError
@@ -181,18 +189,32 @@ class Iteration:
         winner = self.revisions.winner
         return self.variant_of(winner) if winner else self.baseline
 
-    def save(self, path: StrPath, revision: str | None = None) -> Path:
-        """Make a revision the winner, and write it to a prompt file under the project's root."""
+    def prompt_file(self, path: StrPath, revision: str | None = None) -> PromptFile:
+        """What `save` would write, and what would be lost by it."""
         name, target = revision or self._winner(), project_root() / Path(path).expanduser()
-        if target.exists() and str(target) not in (file for _, file in self.revisions.saved):
-            raise InputError(f"{path} exists, and this lab did not write it. Choose another name.")
-        texts = self._known(self.revisions[name].texts)
-        changed = [key for key, text in texts.items() if text != self.original[key]]
-        write_prompt(target, name, texts, changed or list(texts))
+        file = prompt_file(target, name, self._known(self.revisions[name].texts), self.original)
+        if not target.is_file():
+            return file
+        now = read_text(target)
+        earlier = [self.revisions[r] for r, saved in self.revisions.saved if saved == str(target)]
+        is_ours = now == file.text or any(
+            now in (*r.texts.values(), as_yaml(r.name, self._known(r.texts))) for r in earlier
+        )
+        return file if is_ours else file._replace(overwrites=now)
+
+    def save(self, path: StrPath, revision: str | None = None, *, overwrite: bool = False) -> Path:
+        """Make a revision the winner, and write it to a prompt file under the project's root."""
+        file = self.prompt_file(path, revision)
+        if file.overwrites is not None and not overwrite:
+            raise InputError(
+                f"{path} holds text that this lab did not write. Choose another name, or pass "
+                "overwrite=True."
+            )
+        write_text(file.path, file.text)
         with Store(self.options.store) as store:
-            queries.add_saved(store, self.name, name, str(target))
+            queries.add_saved(store, self.name, file.revision, str(file.path))
         self.reload()
-        return target
+        return file.path
 
     def to_improve(self, revision: str | None = None) -> Result | None:
         """The result whose failures a next edit should mend: never one on held-out cases."""

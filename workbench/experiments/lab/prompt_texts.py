@@ -7,10 +7,9 @@ import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench.agents.tools import Tool, prepare
-from workbench.formats.files import write_text
 from workbench.formats.tables import YAML_SUFFIXES, read_document
 from workbench.formats.yaml_text import to_yaml
 from workbench.models.calls import split_model
@@ -23,6 +22,18 @@ Texts = Mapping[str, str]
 PICKED = ("model", "effort")
 """Chosen from a list, where the others are written."""
 SPEAKER = re.compile(r"^(user|assistant):[ \t]*", re.IGNORECASE | re.MULTILINE)
+
+
+class PromptFile(NamedTuple):
+    """What saving a revision writes."""
+
+    path: Path
+    revision: str
+    text: str
+    holds: str | None
+    """The one text that it holds; None for YAML, which holds them all."""
+    overwrites: str | None = None
+    """What the file says now, unless it is as the lab left it."""
 
 
 def texts_of(variant: Variant) -> dict[str, str]:
@@ -63,16 +74,21 @@ def edited(variant: Variant, texts: Texts, name: str) -> Variant:
     return variant.replace(name=name, **settings)
 
 
-def write_prompt(path: Path, name: str, texts: Texts, changed: list[str]) -> Path:
+def prompt_file(path: Path, name: str, texts: Texts, original: Texts) -> PromptFile:
     """YAML holds every text. Any other file holds the one text that changed, as it is."""
     if path.suffix.lower() in YAML_SUFFIXES:
-        return write_text(path, to_yaml({"name": name, **texts}))
+        return PromptFile(path, name, as_yaml(name, texts), None)
+    changed = [key for key, text in texts.items() if text != original[key]] or list(texts)
     if len(changed) > 1 or changed[0] in PICKED:
         raise InputError(
             f"{name} changes {' and '.join(changed)}, and {path.name} can hold only one text. "
             "End the file's name in .yaml."
         )
-    return write_text(path, texts[changed[0]])
+    return PromptFile(path, name, texts[changed[0]], changed[0])
+
+
+def as_yaml(name: str, texts: Texts) -> str:
+    return to_yaml({"name": name, **texts})
 
 
 def load_prompt(path: StrPath, variant: Variant) -> Variant:

@@ -72,7 +72,11 @@ async def suggest_edit(result: Result, texts: Texts, model: str, options: Option
     themes = await find_themes(sample, model=model, **limits)
     named = [theme for theme in themes if theme.name != UNGROUPED]
     if not named:
-        raise InputError(f"{model} found no theme in the failures: {themes[0].description}")
+        why = " ".join(themes.problems) or "It found no theme in the failures."
+        raise InputError(
+            f"There is no suggestion from {model}. {why}\n"
+            "Try again, or name another model with PromptLab(..., adviser=)."
+        )
     described = [
         "\n- ".join(
             [f"{t.name} ({len(t.trials)}): {t.description}", *t.examples[:EXAMPLES_A_THEME]]
