@@ -290,3 +290,43 @@ def test_the_estimate_calls_nothing_and_learns_from_the_store(api):
     wb.run(yes_cases(10), agent, trials=1, name="n")
     known = wb.estimate(yes_cases(10), agent, name="n")
     assert (known.trials, known.stored, known.cost_usd) == (20, 10, pytest.approx(20 * 0.0018))
+
+
+def test_the_estimate_says_what_would_be_regretted():
+    agent = wb.Variant("a", model=HAIKU, system="Be brief.")
+    said = repr(
+        wb.estimate(
+            yes_cases(2, must_call="ship"), agent, wb.Variant("b", model="claude-sonet-5-6")
+        )
+    )
+    for words in (
+        "2 things changed",
+        "Did you mean claude-sonnet-5-6",
+        "2 of the cases cannot pass",
+    ):
+        assert words in said
+    with pytest.raises(wb.InputError, match="temperature"):
+        wb.estimate(yes_cases(1), agent.replace(temperature=0))
+
+
+def test_a_tool_that_raises_is_on_the_card(api):
+    api.reply = lambda r: (
+        "no" if tool_results(r) else message(tool_use("refund", order_id="1", amount=-1))
+    )
+    card = " ".join(
+        repr(wb.run(yes_cases(2), wb.Variant("a", model=HAIKU, tools=[refund]))).split()
+    )
+    assert "6 calls failed, most often refund: ValueError: no negative refunds" in card
+
+
+def test_a_tight_budget_buys_finished_trials(api):
+    def reply(request):
+        content = (
+            "yes" if len(tool_results(request)) == 4 else tool_use("refund", order_id="1", amount=1)
+        )
+        return message(content, usage={"input_tokens": 2000, "output_tokens": 100})
+
+    api.reply = reply
+    variant = wb.Variant("a", model=HAIKU, tools=[refund], max_tokens=200)
+    run = wb.run(yes_cases(30), variant, budget_usd=0.15)  # the price of 12 trials
+    assert 9 <= len(run.trials) <= 12 and run.to_dict()["spent_usd"] <= 0.15

@@ -193,3 +193,8 @@ def test_two_graders_with_one_name_both_count():
         yes_cases(1), answering("a", "yes"), graders=[lambda c, t: True, lambda c, t: False]
     )
     assert figures(run)["check_rates"] == {"expected": 1, "lambda": 1, "lambda 2": 0}
+
+
+def test_a_pattern_that_never_ends_is_a_grader_error():
+    assert outcome("a" * 60 + "!", checks=[{"regex": "^(a|aa)+$"}]) == "grader_error"
+    assert outcome("É", [wb.checks.regex(re.compile("é", re.IGNORECASE))]) == "passed"

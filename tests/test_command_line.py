@@ -166,3 +166,33 @@ def test_help_and_import_load_nothing_heavy():
     heavy = {"numpy", "pydantic", "anthropic", "rich"}
     script = f"import sys, workbench.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_loading_again_sees_an_edit_to_a_helper_and_takes_a_list_of_tools(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("desk.py").write_text(
+        "from shelves import SHELF\ndef find(): return SHELF\nTOOLS = [find]"
+    )
+    Path("e.yaml").write_text(
+        "cases: [{input: a, expected: b}]\nvariants: {a: {model: m, tools: 'desk.py:TOOLS'}}"
+    )
+    for shelf in (4, 77):
+        Path("shelves.py").write_text(f"SHELF = {shelf}")
+        assert wb.load_experiment("e.yaml").variants[0].tools[0]() == shelf
+
+
+def test_a_file_is_never_mistaken_for_the_prompt():
+    def load(setting):
+        Path("e.yaml").write_text(
+            f"cases: [{{input: a, expected: b}}]\nvariants: {{a: {{model: m, {setting}}}}}"
+        )
+        return wb.load_experiment("e.yaml").variants[0]
+
+    Path("won.yaml").write_text("name: r1\nsystem: Be brief.")
+    for setting, remedy in (
+        ("system: prompt.md", "system_file: "),
+        ("system_file: won.yaml", "from_lab: "),
+    ):
+        with pytest.raises(wb.InputError, match=remedy):
+            load(setting)
+    assert load("from_lab: won.yaml") == wb.Variant("a", model="m", system="Be brief.")

@@ -67,3 +67,9 @@ def test_a_fix_is_claimed_only_once_it_is_confirmed():
     result = wb.compare(yes_cases(10), answering("old", {"c3": "no"}), answering("new", "yes"))
     assert (result.fixed, result.contrast().rose) == ([], ["c3"])
     assert (result.confirm().fixed, figures(result)["trials"]) == (["c3"], 30)
+
+
+def test_the_selecting_run_cannot_be_taken_as_the_baseline():
+    selecting = wb.run(yes_cases(12), answering("a", FAILING))
+    with pytest.raises(wb.InputError, match="a mere rerun would beat it"):
+        wb.compare_runs(selecting, wb.run(selecting.failing(), answering("a", "yes")))

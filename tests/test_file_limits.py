@@ -128,3 +128,9 @@ def test_no_record_crashes_a_reader(start, fields):
         '"' + json.dumps(v).strip('"').replace('"', '""') + '"' for v in (start | fields).values()
     ]
     read_every_way("f.csv", ",".join(start | fields) + "\n" + ",".join(cells))
+
+
+def test_millions_of_empty_mappings_are_refused_before_they_are_built(tmp_path):
+    (tmp_path / "bomb.json").write_text('[{"input": [' + "{}," * 10_000_000 + "{}]}]")
+    with pytest.raises(wb.InputError, match="lists and mappings"):
+        wb.load_cases("bomb.json")

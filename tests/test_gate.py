@@ -1,4 +1,5 @@
 import itertools
+from collections import Counter
 
 import pytest
 
@@ -119,3 +120,29 @@ def test_reliable_capability_cases_are_offered_for_promotion():
     assert ["promote" in repr(run) for run in runs] == [False, False, True]
     assert runs[-1].promote(path) == ["c0", "c1"]
     assert [case.id for case in wb.load_cases(path, tags="regression")] == ["c0", "c1"]
+
+
+def scripted(name, *outcomes):
+    """Each case gets these answers in turn, and then the last for ever. None is an outage."""
+    asked = Counter()
+
+    async def task(case):
+        answer = outcomes[min(asked[case.id], len(outcomes) - 1)]
+        asked[case.id] += 1
+        if answer is None:
+            raise ConnectionError
+        return answer
+
+    return wb.Variant(name, task=task)
+
+
+@pytest.mark.parametrize("study", [wb.compare, wb.check_regressions])
+def test_one_failure_and_then_an_outage_does_not_excuse_a_broken_case(study):
+    result = study(yes_cases(3), scripted("old", "no", None), scripted("new", "no"))
+    assert result.gate == "undecided"
+
+
+def test_a_screen_does_not_retry_a_crashing_candidate_into_a_pass():
+    assert (
+        wb.check_regressions(yes_cases(20), GOOD, scripted("new", None, "yes")).gate == "undecided"
+    )

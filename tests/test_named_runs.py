@@ -1,9 +1,6 @@
 """A run's name is its identity: replay, more trials, new candidates, regrading."""
 
 import itertools
-import subprocess
-import sys
-import textwrap
 
 import pytest
 
@@ -153,86 +150,6 @@ def test_a_function_with_a_version_is_replayed():
     for variant in (own, own, own.replace(version=2)):
         wb.run(yes_cases(2), variant, trials=1, name="n")
     assert len(calls) == 4
-
-
-NOTEBOOK = """
-import re, functools, pandas, random, workbench as wb
-PROMPTS = {"main": "Be brief."}
-PATTERN = re.compile("a+")
-LOG, COUNTS, total, client = [], {}, 0, None
-MIXED = {"greeting": "Hello", "calls": 0}
-STOCK = pandas.DataFrame({"lamps": [3]})
-SHORT = wb.checks.length(max=10)
-
-class Agent:
-    def __init__(self, tone):
-        self.tone, self.calls = tone, 0
-    def set_tone(self, tone):
-        self.tone = tone
-    def say(self):
-        self.calls += 1
-        return self.tone
-
-agent = Agent("kind")
-
-@functools.cache
-def helper():
-    return PROMPTS["main"]
-
-def task(case, suffix="."):
-    global total, client
-    client = client or random.Random()
-    MIXED["calls"] += len(MIXED["greeting"]) + len(STOCK) + len(SHORT.key(case))
-    total += 1
-    LOG.append(case.id)
-    COUNTS[case.id] = COUNTS.get(case.id, 0) + 1
-    return [PATTERN.sub("", helper()) + agent.say() + suffix for _ in "x"][0]
-"""
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "is_replayed"),
-    [
-        ("\ndef task", "\n\n# a comment\ndef task", True),
-        ("Be brief.", "Be thorough.", False),
-        ("Hello", "Howdy", False),
-        ("[3]", "[4]", False),
-        ("max=10", "max=11", False),
-        ('"a+"', '"b+"', False),
-        ('"kind"', '"curt"', False),
-        ("return self.tone", "return self.tone * 2", False),
-        ('return PROMPTS["main"]', 'return PROMPTS["main"].upper()', False),
-        ('suffix="."', 'suffix="!"', False),
-    ],
-)
-def test_a_fingerprint_follows_code_and_text_but_not_counters(old, new, is_replayed):
-    def replayed(namespace):
-        variant = wb.Variant("own", task=namespace["task"], version=1)
-        return wb.run(yes_cases(1), variant, trials=1, name="n").trials[0].replayed
-
-    first, second = {"__name__": "notebook"}, {"__name__": "notebook"}
-    exec(NOTEBOOK, first)
-    exec(NOTEBOOK.replace(old, new), second)
-    assert [replayed(first), replayed(first), replayed(second)] == [False, True, is_replayed]
-
-
-def test_fingerprints_are_the_same_in_a_new_process(tmp_path):
-    (tmp_path / "prompts.py").write_text("WORDS = {'a', 'b', 'c', 'd'}\nSYSTEM = 'one'\n")
-    script = textwrap.dedent("""
-        import prompts, workbench as wb
-        def task(case):
-            return prompts.SYSTEM if case.id in {"x", "y", "z"} | prompts.WORDS else ""
-        cases = [wb.Case(id="x", input="x", expected="one")]
-        run = wb.run(cases, wb.Variant("own", task=task, version=1), trials=1, name="n")
-        print(run.trials[0].replayed)
-    """)
-
-    def replayed():
-        return subprocess.check_output([sys.executable, "-B", "-c", script], text=True).strip()
-
-    assert [replayed(), replayed()] == ["False", "True"]
-    (tmp_path / "prompts.py").write_text("WORDS = {'a', 'b', 'c', 'd'}\nSYSTEM = 'two'\n")
-    assert replayed() == "False"
 
 
 def test_a_stored_run_opens_with_the_same_findings():

@@ -85,8 +85,11 @@ def test_whatever_a_task_raises_is_that_trials_error(raised, is_async):
         {"output": "yes", "tool_calls": [{}]},
         {"output": "yes", "error": "x"},
         "y" * 5_000_001,
+        {"answer": "yes", "tool_calls": [{"name": "f"}]},
+        {"error": "yes"},
+        {"output": "yes", "toolcalls": [{"name": "f"}]},
     ],
-    ids=["none", "object", "nameless call", "own error", "too long"],
+    ids=lambda answer: type(answer).__name__,
 )
 def test_an_answer_of_the_wrong_shape_is_an_error(answer):
     assert run_once(lambda case: answer).trials[0].outcome == "error"
@@ -254,3 +257,66 @@ def test_a_leaked_key_is_seen_by_the_checks_and_by_nothing_else(monkeypatch):
     run = run_once(leaky, [case], graders=[lambda case, trial: wb.Grade("pass", 1, trial.output)])
     assert run.gate == "fail"
     assert DUMMY_KEY not in everything_written(run) and "shop-secret" not in everything_written(run)
+
+
+def test_a_task_cannot_come_by_the_answer_by_accident():
+    def takes_text(question: str):
+        return question.upper()
+
+    case = wb.Case(id="c", input="Fee?", must_include="$0.50")
+    outputs = [
+        run_once(task, [case]).trials[0].output for task in (lambda q: f"Q: {q}", takes_text)
+    ]
+    assert outputs == ["Q: Fee?", "FEE?"]
+    error = run_once(lambda question: question.lower()).trials[0].error
+    assert "test_own_agents.py, line" in error and "use case.input" in error
+
+
+def test_a_wrong_path_stops_the_run():
+    with (
+        http_agent(lambda *_: (404, "no")) as url,
+        pytest.raises(wb.FatalError, match="Check the URL"),
+    ):
+        wb.run(yes_cases(50), wb.Variant("web", url=url))
+
+
+def test_a_urls_parameters_tell_agents_apart_but_its_keys_do_not():
+    with http_agent(lambda *_: (200, "yes")) as url:
+        queries = [
+            "prompt_key=v1&key=first",
+            "prompt_key=v1&key=second",
+            "prompt_key=v2&key=second",
+        ]
+        variants = [wb.Variant("web", url=f"{url}?{query}", version=1) for query in queries]
+        runs = [wb.run(yes_cases(1), variant, name="n") for variant in variants]
+    assert [run.trials[0].replayed for run in runs] == [False, True, False]
+
+
+def test_logins_and_short_keys_are_masked_and_plain_words_are_not():
+    def echo(body, request):
+        return 200, " ".join(
+            request.headers[name] for name in ("Authorization", "X-Api-Key", "X-Plan")
+        )
+
+    with http_agent(echo) as url:
+        headers = {"X-Api-Key": "s3cr3t", "X-Plan": "enterprise"}
+        variant = wb.Variant("web", url=url.replace("//", "//me:hunter2@"), headers=headers)
+        run = wb.run(yes_cases(1), variant)
+    assert run.trials[0].output == "Basic [redacted] [redacted] enterprise"
+
+
+def test_a_masked_answer_is_never_graded_as_if_it_were_the_real_one():
+    leaky, no_keys = answering("a", DUMMY_KEY, version=1), [wb.checks.not_regex("sk-ant-")]
+    cases = [wb.Case(id="c", input="x", must_not_include="sorry")]
+    first = wb.run(cases, leaky, name="n")
+    assert (first.gate, wb.regrade(first, no_keys).gate) == ("pass", "undecided")
+    assert wb.run(cases, leaky, name="n", graders=no_keys).gate == "fail"
+
+
+def test_a_retried_errors_cost_does_not_vanish():
+    answers = iter([{"error": "down", "cost_usd": 0.03}, {"output": "yes", "cost_usd": 0.001}])
+    variant = wb.Variant("own", task=lambda case: next(answers))
+    wb.run(yes_cases(1), variant, trials=1, name="n")
+    retried = wb.run(yes_cases(1), variant, trials=1, name="n", retry_errors=True)
+    assert (retried.gate, retried.record.run_id) == ("pass", "n")
+    assert "error cost $0.030 more" in " ".join(repr(retried).split())

@@ -103,7 +103,7 @@ def test_errors_stand_beside_the_rate_with_the_way_to_retry():
     result = wb.compare(suite(10), baseline, candidate, trials=1, name="outage")
     assert "b: 4 passed, 6 errors of 10" in words(result)
     assert "service unavailable" in words(result)
-    assert 'result.retry_errors() or run again with name="outage"' in words(result)
+    assert "result.retry_errors() or run again with --name outage --retry-errors" in words(result)
 
 
 def test_errors_in_retests_are_not_hidden():
@@ -164,7 +164,7 @@ def test_a_stopped_run_says_how_to_resume():
     card = build_card(replace(findings, gate="undecided"))
     assert str(card.headline) == "Unfinished: the budget ran out"
     assert "$5.00, with 7 trials not run" in card.warnings[0]
-    assert 'name="night"' in card.warnings[0]
+    assert "name='night' (--name night)" in card.warnings[0]
 
 
 def test_judges_notes_and_commit_are_shown():

@@ -15,10 +15,12 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
 from workbench.records.errors import InputError
+from workbench.records.libraries import is_library
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +36,9 @@ class Returned:
 
     @staticmethod
     def raised(error: BaseException, seconds: float = 0.0) -> Returned:
-        frames = list(traceback.walk_tb(error.__traceback__))[1:]
-        lines = [f" ({Path(frame.f_code.co_filename).name}, line {n})" for frame, n in frames[-1:]]
+        frames = [(f.f_code.co_filename, n) for f, n in traceback.walk_tb(error.__traceback__)]
+        own = [frame for frame in frames if not is_library(frame[0])] or frames[1:]
+        lines = [f" ({Path(file).name}, line {number})" for file, number in own[-1:]]
         summary = "".join(traceback.format_exception_only(error)).strip()
         return Returned(None, summary, seconds, line="".join(lines))
 
@@ -165,6 +168,15 @@ def require_parameters(function: Callable[..., Any], role: str, *names: str) -> 
         ) from None
     except ValueError:  # some built-ins do not publish a signature
         return
+
+
+def wants_text(function: Callable[..., Any]) -> bool:
+    """Whether its first parameter is annotated `str`."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return False
+    return any(first.annotation in (str, "str") for first in islice(parameters, 1))
 
 
 def name_of(function: Callable[..., Any]) -> str:

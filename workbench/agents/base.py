@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from workbench.fingerprints import fingerprint
 from workbench.models.budget import Budget
 from workbench.models.calls import Meter, Request
 from workbench.models.gateway import Gateway
 from workbench.records.case import Case
 from workbench.records.errors import CallError
-from workbench.records.fingerprint import fingerprint
 from workbench.records.hashing import digest, jsonable
 from workbench.records.run import VariantInfo
 from workbench.records.trial import Status, Timing, ToolCall

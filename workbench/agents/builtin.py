@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 from typing import Any
 
 from workbench.agents.base import Agent, Attempt, Services
@@ -11,16 +12,18 @@ from workbench.agents.toolbox import Toolbox
 from workbench.models.calls import Reply, Request
 from workbench.records.case import Case
 from workbench.records.errors import CallError
-from workbench.records.trial import Timing
+from workbench.records.trial import Timing, Usage
 from workbench.records.variant import Variant
 
 COMPLETE = ("end_turn", "stop_sequence")
+MODEST_REPLY_TOKENS = 300
 
 
 class BuiltInAgent(Agent):
     def __init__(self, variant: Variant) -> None:
         self._toolbox, self._templates = Toolbox(variant), templates_of(variant)
         super().__init__(variant, **self._toolbox.described)
+        self._dearest_usd = 0.0
         self._settings = _request_settings(variant, self._toolbox.schemas)
         self._examples = [
             {"role": role, "content": turn}
@@ -42,11 +45,24 @@ class BuiltInAgent(Agent):
         script = script_for(case, self.variant.system, self._templates)
         request = self._request(script)
         attempt.transcript += script.opening
-        await self._converse(request, attempt, services)
-        for turn in script.later:
-            if attempt.status == "ok":
-                attempt.transcript.append({"role": "user", "content": turn})
-                await self._converse(request, attempt, services)
+        if not (script.later or self._toolbox.schemas):
+            return await self._converse(request, attempt, services)
+        async with services.budget.expecting(partial(self._likely_cost, request, services)):
+            await self._converse(request, attempt, services)
+            for turn in script.later:
+                if attempt.status == "ok":
+                    attempt.transcript.append({"role": "user", "content": turn})
+                    await self._converse(request, attempt, services)
+            self._dearest_usd = max(self._dearest_usd, attempt.meter.known_cost_usd)
+        return None
+
+    def _likely_cost(self, request: Request, services: Services) -> float:
+        """The dearest trial so far; until there is one, every turn at a modest length."""
+        if self._dearest_usd:
+            return self._dearest_usd
+        prices = services.gateway.prices
+        turn = Usage(prices.input_tokens(request), min(MODEST_REPLY_TOKENS, request["max_tokens"]))
+        return self.variant.max_turns * (prices.cost(request["model"], turn) or 0.0)
 
     async def _converse(self, request: Request, attempt: Attempt, services: Services) -> None:
         """Call the model, and its tools, until it has answered."""

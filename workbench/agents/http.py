@@ -16,7 +16,7 @@ from workbench.models.calls import Meter
 from workbench.models.retry import HttpFault, retry
 from workbench.records.case import Case
 from workbench.records.errors import CallError, FatalError, InputError
-from workbench.records.hashing import jsonable
+from workbench.records.hashing import as_text, jsonable
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.secrets import Redactor, public_url
 from workbench.records.variant import Variant
@@ -24,6 +24,8 @@ from workbench.records.variant import Variant
 # These come from in front of the agent. A 500 is the agent's own crash: to retry it would hide
 # the crash, and could repeat what its tools had done.
 NEVER_REACHED = (429, 502, 503, 529)
+# So many different inputs that are "not found", before any answer, mean that the URL is wrong.
+MOST_LOST = 5
 MAX_ANSWER_BYTES = 8 * MAX_OUTPUT_CHARS
 
 
@@ -33,7 +35,8 @@ class HttpAgent(OwnAgent):
         self._url = str(variant.url)
         self._redact = Redactor(variant.secrets())
         self._session: aiohttp.ClientSession | None = None
-        self._is_down = False
+        self._is_down = self._has_answered = False
+        self._lost: set[str] = set()
 
     def check(self, case: Case) -> None:
         if case.later_turns:
@@ -77,10 +80,17 @@ class HttpAgent(OwnAgent):
         finally:
             meter.working_s = time.perf_counter() - started
         if 200 <= response.status < 300:
+            self._has_answered = True
             return body
         problem = f"HTTP {response.status} from {where}: {self._excerpt(body)}"
         if response.status == 401:
             raise FatalError(f"{problem}. Check the key in variant {self.variant.name!r}.")
+        if response.status in (404, 405) and not self._has_answered:
+            self._lost.add(as_text(payload))
+            if len(self._lost) >= MOST_LOST:
+                raise FatalError(f"{problem}. Check the URL of variant {self.variant.name!r}.")
+        if response.status in (400, 422):
+            problem += '. It was sent {"input": ...}; for another shape, call it from a task='
         if response.status in NEVER_REACHED:
             raise HttpFault(problem, response.status, response.headers)
         raise CallError(problem)

@@ -14,7 +14,7 @@ from typing import Any
 from workbench.project import StrPath
 from workbench.records.errors import CallError, InputError, import_extra
 from workbench.records.hashing import as_text
-from workbench.records.secrets import SECRET_PARAMETER, Redactor, endpoint_secrets, public_url
+from workbench.records.secrets import SECRET_NAME, Redactor, endpoint_secrets, public_url
 from workbench.user_code import Returned
 
 STARTUP_S = 60
@@ -34,7 +34,7 @@ class MCP:
         self.command = [str(part) for part in command]
         self.env, self.cwd = dict(env or {}), cwd
         self.url = self.command[0] if self.command[0].startswith(("http://", "https://")) else None
-        named = [value for name, value in self.env.items() if SECRET_PARAMETER.search(name)]
+        named = [value for name, value in self.env.items() if SECRET_NAME.search(name)]
         self.secrets = [*named, *endpoint_secrets(self.url or "", {})]
 
     def __repr__(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
-import math
+import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,14 +13,18 @@ from typing import Any
 
 from workbench.agents.base import Agent, Attempt, Services, describe_function
 from workbench.records.case import Case
-from workbench.records.errors import CallError
+from workbench.records.errors import CallError, InputError
 from workbench.records.hashing import as_text, jsonable
 from workbench.records.limits import size_problem
 from workbench.records.trial import ToolCall, Usage
 from workbench.records.variant import Variant
-from workbench.user_code import require_parameters
+from workbench.user_code import require_parameters, wants_text
 
 ANSWER_SHAPE = 'text, or {"output": ..., "tool_calls": [{"name": ..., "arguments": ...}]}'
+
+CALLS_KEY = re.compile(r"tools?[ _-]?(?:calls?|called|uses?|used)|calls", re.IGNORECASE)
+MOST_COST_USD = 1e6
+ANSWER_KEYS = {"tool_calls", "cost_usd", "usage", "model", "error", "metadata"}
 
 
 class OwnAgent(Agent):
@@ -52,31 +56,45 @@ class FunctionAgent(OwnAgent):
         assert variant.task
         require_parameters(variant.task, "task", "case", *(["state"] if variant.setup else []))
         super().__init__(variant, task=describe_function(variant.task))
-        self._task = variant.task
+        self._task, self._wants_text = variant.task, wants_text(variant.task)
+
+    def check(self, case: Case) -> None:
+        if self._wants_text and case.later_turns:
+            raise InputError(f"{case.label} has later_turns, so the task must take the whole case.")
 
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
         # An agent that appends to the case's messages must not change the next trial's input.
         is_immutable = isinstance(case.input, str) and not case.metadata
-        own_copy = case if is_immutable else copy.deepcopy(case)
-        call = partial(self._task, own_copy, *([attempt.state] if self.variant.setup else []))
+        given = str(case) if self._wants_text else case if is_immutable else copy.deepcopy(case)
+        call = partial(self._task, given, *([attempt.state] if self.variant.setup else []))
         returned = await services.runner(call, attempt.meter.timeout_s)
         attempt.meter.working_s = returned.seconds
         if returned.error:
-            raise CallError(returned.problem)
+            hint = ". A task is given a case: use case.input" if "'Case'" in returned.error else ""
+            raise CallError(returned.problem + hint)
         return returned.value
 
 
 def _read_answer(answer: Any, attempt: Attempt) -> None:
     if problem := size_problem(answer):
         raise CallError(f"the agent's answer cannot be kept: {problem}")
-    answer = jsonable(answer) if hasattr(type(answer), "model_dump") else answer
-    if not (isinstance(answer, Mapping) and answer.keys() & {"output", "tool_calls"}):
-        if not isinstance(answer, (str, int, float, list, Mapping)):
-            raise CallError(f"the agent returned {answer!r:.80}; it must return {ANSWER_SHAPE}")
+    if isinstance(answer, (str, int, float, list)):
         answer = {"output": answer}
+    elif hasattr(type(answer), "model_dump"):  # a pydantic model: our shape, or a structured answer
+        fields = jsonable(answer)
+        answer = fields if "output" in fields else {"output": fields}
+    is_mapping = isinstance(answer, Mapping)
+    if not (is_mapping and ("output" in answer or (answer and answer.keys() <= ANSWER_KEYS))):
+        raise CallError(f"the agent returned {answer!r:.80}; it must return {ANSWER_SHAPE}")
     _read_account(answer, attempt)
     if answer.get("error"):
         raise CallError(f"the agent reported: {as_text(answer['error'])}")
+    if "tool_calls" not in answer and (
+        slip := next(filter(CALLS_KEY.fullmatch, map(str, answer)), "")
+    ):
+        raise CallError(
+            f"the agent returned {slip!r}, which would be ignored; call it 'tool_calls'"
+        )
     calls = answer.get("tool_calls") or []
     if not isinstance(calls, (list, tuple)):
         raise CallError(f"the agent's tool_calls are {calls!r:.80}; it must return {ANSWER_SHAPE}")
@@ -89,7 +107,7 @@ def _read_answer(answer: Any, attempt: Attempt) -> None:
 
 def _read_account(answer: Mapping[str, Any], attempt: Attempt) -> None:
     meter, cost, usage = attempt.meter, jsonable(answer.get("cost_usd")), answer.get("usage")
-    if isinstance(cost, (int, float)) and math.isfinite(cost) and cost >= 0:
+    if isinstance(cost, (int, float)) and 0 <= cost <= MOST_COST_USD:
         meter.cost_usd = float(cost)
     if isinstance(answer.get("model"), str):
         meter.model = answer["model"]

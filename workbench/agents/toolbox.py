@@ -9,8 +9,8 @@ from typing import Any
 from workbench.agents.base import Attempt, Services
 from workbench.agents.mcp_tools import MCP, Connection
 from workbench.agents.tools import Tool, prepare
+from workbench.fingerprints import fingerprint
 from workbench.records.errors import CallError, refuse
-from workbench.records.fingerprint import fingerprint
 from workbench.records.hashing import as_text, jsonable
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.trial import Timing, ToolCall
@@ -38,7 +38,8 @@ class Toolbox:
             for name, tool in self._functions.items()
             if tool.state_parameters and not variant.setup
         )
-        code = {"tool_code": fingerprint(*(t.function for t in functions))} if functions else {}
+        hashes = {name: fingerprint(tool.function) for name, tool in self._functions.items()}
+        code = {"tool_code": hashes} if hashes else {}
         self.described = {"tools": self.schemas, **code} if variant.tools else {}
         """Plain data to stand for the tools among the variant's settings."""
 

@@ -32,10 +32,10 @@ def contrast(
     in_state = defaultdict(list)
     for case_id, state in states.items():
         in_state[state].append(case_id)
-    settings = {info.name: info.settings for info in record.variants}
-    before, after = settings[record.baseline], settings[name]
+    infos = {info.name: info for info in record.variants}
     was = [case.selected_by.was for case in record.cases.values() if case.selected_by]
     figures = _figures(record, name, pairing, 1 - alpha)
+    figures["errors_could_change_verdict"] |= pairing.screen_was_errored(record.margin)
     found = Contrast(
         baseline=record.baseline,
         candidate=name,
@@ -54,7 +54,7 @@ def contrast(
         removed=in_state["removed"],
         added=in_state["added"],
         not_run=in_state["not run"],
-        differs_in=[key for key in {**before, **after} if before.get(key) != after.get(key)],
+        differs_in=infos[record.baseline].differences(infos[name]),
         shifts=_shifts(pairing),
         plan=None,
         gate="undecided",

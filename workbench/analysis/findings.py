@@ -17,6 +17,7 @@ from workbench.records.bulk import without_collection
 from workbench.records.findings import CaseRow, Findings
 from workbench.records.hashing import jsonable
 from workbench.records.run import RunRecord
+from workbench.records.secrets import Redactor
 from workbench.records.trial import Trial
 from workbench.user_code import call_now
 
@@ -75,9 +76,11 @@ def _rows_alone(record: RunRecord, side: Side) -> list[CaseRow]:
 
 
 def _labels(side: Side, label: Labeller) -> dict[str, list[str]]:
+    redact = Redactor()
+
     def label_of(trial: Trial) -> str:
         returned = call_now(partial(label, trial.output))
-        return "(no label)" if returned.value is None else str(returned.value)
+        return "(no label)" if returned.value is None else redact(str(returned.value))
 
     answered = {
         case_id: [label_of(trial) for trial in trials if trial.status == "ok"]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 
 from workbench.analysis.tally import Side, Tally
+from workbench.records.case import spelt_ids
 from workbench.records.findings import Contrast, GateState
 from workbench.records.gate import OVERALL, Rule, Target
 from workbench.records.run import RunRecord
@@ -122,4 +123,4 @@ def _mean_score(by_case: Iterable[Sequence[Grade]], unknown: float) -> float:
 def _cases(case_ids: Sequence[str], did: str) -> str:
     more = f" and {len(case_ids) - MOST_NAMED:,} more" if len(case_ids) > MOST_NAMED else ""
     noun = "case" if len(case_ids) == 1 else "cases"
-    return f"{len(case_ids):,} {noun} {did}: {', '.join(case_ids[:MOST_NAMED])}{more}"
+    return f"{len(case_ids):,} {noun} {did}: {', '.join(spelt_ids(case_ids[:MOST_NAMED]))}{more}"

@@ -45,7 +45,7 @@ MEASURES = (
         "cost ${:,.2f} → ${:,.2f} per 1,000 trials",
         shown_times=1000,
     ),
-    Measure("latency", lambda trial: trial.latency_s, 0.02, "latency {:.2f} s → {:.2f} s", median),
+    Measure("latency", lambda trial: trial.latency_s, 0.2, "latency {:.2f} s → {:.2f} s", median),
 )
 
 

@@ -10,7 +10,7 @@ from workbench.analysis.tally import Side, Tally, graded_rate
 from workbench.records.findings import CaseRow, CaseState
 from workbench.records.run import Claim, RunRecord
 from workbench.records.trial import Trial
-from workbench.stats.changes import classify_changes
+from workbench.stats.changes import BREAK, classify_changes
 
 SEVERITY = {state: rank for rank, state in enumerate(get_args(CaseState))}
 
@@ -63,6 +63,12 @@ class Pairing:
         states = {case_id: self._state(case_id, claims.get(case_id)) for case_id in self.comparable}
         return states | self.unpaired
 
+    def screen_was_errored(self, margin: float) -> bool:
+        """Whether errors alone could put the candidate behind, on the cases that have no rates."""
+        screened = set(self.comparable) - set(self.measured)
+        verdicts = [v for case_id in screened for v in self.candidate.all_verdicts(case_id)]
+        return verdicts.count(None) > max(1, margin * len(verdicts))
+
     def change(self, case_id: str) -> float:
         """The rise in the case's pass rate, over measured trials with a known outcome."""
         before, after = (
@@ -74,12 +80,20 @@ class Pairing:
         if claim and claim != "cleared":
             return claim
         before, after = self.baseline.all_verdicts(case_id), self.candidate.all_verdicts(case_id)
-        baseline_unknown = bool(before) and graded_rate(before) is None
-        if graded_rate(after) is None or (baseline_unknown and False in after):
+        if graded_rate(after) is None or _errors_could_hide_a_break(before, after):
             return "errors"
         if claim is None and self.change(case_id) > 0:
             return "rose"
         return state_alone([*before, *after])
+
+
+def _errors_could_hide_a_break(before: Sequence[bool | None], after: Sequence[bool | None]) -> bool:
+    """Whether it would be broken had the baseline's errors passed and the candidate's failed."""
+    if None not in before and None not in after:
+        return False
+    at_best = 1 - before.count(False) / len(before) if before else 1.0
+    is_blind = bool(before) and graded_rate(before) is None and False in after
+    return is_blind or at_best - after.count(True) / len(after) >= BREAK
 
 
 def _is_only_screened(record: RunRecord, case_id: str) -> bool:

@@ -93,7 +93,16 @@ def _effort(trials: Sequence[Trial]) -> dict[str, Any]:
     # Results recorded elsewhere may say nothing of tools, which is not the same as none.
     calls_are_known = any(calls) or any(trial.id for trial in answered)
     usages = [trial.usage for trial in trials if trial.usage]
+    are_calls_listed = any(trial.tool_calls or trial.id for trial in trials)
+    failures = Counter(
+        f"{call.name}: {(call.result or 'an error')[:200]}"
+        for trial in trials
+        for call in trial.tool_calls
+        if call.is_error
+    )
     return {
+        "failed_tool_calls": failures.total() if are_calls_listed else None,
+        "tool_failure": max(failures, key=failures.__getitem__, default=""),
         "median_latency_s": median,
         "p95_latency_s": slow,
         "mean_tool_calls": sum(calls) / len(calls) if calls_are_known else None,

@@ -38,3 +38,5 @@ def main() -> None:
         # Python's own exit code for a crash is 1, which would read as a failed gate.
         sys.excepthook(*sys.exc_info())
         sys.exit(WRONG_CALL)
+    finally:
+        sys.stdout = sys.stderr  # for whatever the user's code prints on its way out

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import workbench as wb
-from workbench.cli.output import AsJson, StoreFile, print_json, users_code
+from workbench.cli.output import AsJson, StoreFile, pairs_of, print_json, users_code
 from workbench.records.errors import InputError
 
 commands = typer.Typer()
@@ -50,17 +50,11 @@ def calibrate(
         with users_code():
             found = wb.calibrate(labels, *judges, budget_usd=budget_usd, store=store)
         return print_json(found.to_dict()) if as_json else print(found)
-    pairs = read_label_pairs(labels, judge_labels, _paired("--column", column))
-    groups = agreement_by(pairs.where(_paired("--where", where)), by or ())
+    pairs = read_label_pairs(labels, judge_labels, pairs_of("--column", column, "human=gold"))
+    groups = agreement_by(pairs.where(pairs_of("--where", where, "subset=dev")), by or ())
     if list(groups) == [""]:
         return print_json(groups[""].to_dict()) if as_json else print(groups[""])
     if as_json:
         return print_json({"groups": {name: group.to_dict() for name, group in groups.items()}})
     table, about = side_by_side(groups, "group"), f"{len(groups):,} groups in {labels}"
     return print(sheet_text(Sheet(("AGREEMENT", about, "plain"), listings=[table])))
-
-
-def _paired(option: str, given: Several) -> dict[str, str]:
-    if unpaired := [pair for pair in given or () if "=" not in pair]:
-        raise InputError(f"{option} {unpaired[0]} needs the form NAME=VALUE.")
-    return dict(pair.split("=", 1) for pair in given or ())

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from workbench.records.errors import InputError
+
 if TYPE_CHECKING:
     from workbench.experiments.results import Result
 
@@ -21,8 +23,12 @@ WRONG_CALL, INTERRUPTED = 2, 130
 AsJson = Annotated[
     bool, typer.Option("--json", help="Print the findings as JSON, and nothing else.")
 ]
-HtmlFile = Annotated[Path | None, typer.Option("--html", help="Write the report to this file.")]
-JunitFile = Annotated[Path | None, typer.Option("--junit", help="Write JUnit XML to this file.")]
+HtmlFile = Annotated[
+    Path | None, typer.Option("--html", resolve_path=True, help="Write the report to this file.")
+]
+JunitFile = Annotated[
+    Path | None, typer.Option("--junit", resolve_path=True, help="Write JUnit XML to this file.")
+]
 StoreFile = Annotated[
     Path | None, typer.Option("--store", help="The store. By default, data/results.db.")
 ]
@@ -33,6 +39,13 @@ def complain(message: str) -> None:
     from workbench.views.wording import visible
 
     print(visible(message), file=sys.stderr)
+
+
+def pairs_of(option: str, given: list[str] | None, example: str) -> dict[str, str]:
+    """The values of an option of the form A=B."""
+    if unpaired := [pair for pair in given or () if "=" not in pair]:
+        raise InputError(f"{option} {unpaired[0]} needs an equals sign, as in {example}.")
+    return dict(pair.split("=", 1) for pair in given or ())
 
 
 def print_json(data: Mapping[str, Any] | list[Any]) -> None:

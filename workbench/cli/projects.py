@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 import workbench as wb
-from workbench.cli.output import AsJson, StoreFile, complain, present, users_code
+from workbench.cli.output import AsJson, StoreFile, complain, pairs_of, present, users_code
 
 commands = typer.Typer()
 
@@ -38,13 +38,19 @@ def init(folder: Annotated[Path, Argument(help="Where to lay the project out.")]
 
 
 @commands.command()
-def cases(file: Annotated[Path, Argument(help="A file of cases.")]) -> None:
+def cases(
+    file: Annotated[Path, Argument(help="A file of cases.")],
+    column: Annotated[
+        list[str] | None, Option(metavar="HEADER=FIELD", help="What a column is. Repeatable.")
+    ] = None,
+    sheet: Annotated[str | None, Option(help="Which sheet of a workbook.")] = None,
+) -> None:
     """Check a case file and show how it was read."""
     from workbench.formats.cases.reader import describe_reading
     from workbench.graders.suite import unchecked_cases
     from workbench.views.wording import count, listed, visible
 
-    reading = describe_reading(file)
+    reading = describe_reading(file, columns=pairs_of("--column", column, "Ask=input"), sheet=sheet)
     print(visible(str(reading)))
     if unchecked := unchecked_cases(reading.cases):
         which = f"{count(len(unchecked), 'case')} ({visible(listed(unchecked))})"

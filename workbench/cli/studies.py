@@ -15,6 +15,7 @@ from workbench.cli.output import (
     HtmlFile,
     JunitFile,
     StoreFile,
+    pairs_of,
     present,
     print_json,
     users_code,
@@ -41,6 +42,9 @@ def run(
     regressions: Annotated[
         bool, Option("--regressions", help="Only check that what passed still passes.")
     ] = False,
+    retry_errors: Annotated[
+        bool, Option("--retry-errors", help="With --name, run only the trials that were errors.")
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls and cost only.")] = False,
     store: StoreFile = None,
     as_json: AsJson = False,
@@ -52,7 +56,11 @@ def run(
     from workbench.experiments.results import conduct
 
     given = {"name": name, "trials": trials, "store": store, "batch": batch or None}
-    limits = {"budget_usd": budget_usd, "concurrency": concurrency}
+    limits = {
+        "budget_usd": budget_usd,
+        "concurrency": concurrency,
+        "retry_errors": retry_errors or None,
+    }
     options: Any = {key: value for key, value in (given | limits).items() if value is not None}
     with users_code():
         chosen = wb.load_experiment(experiment).select(tags=tag, split=split, ids=case)
@@ -81,9 +89,9 @@ def analyze(
     """Analyse recorded results. With no baseline it only summarises, and exits 0."""
     if baseline is None and (candidate or margin):
         raise InputError("--candidate and --margin are for a comparison. Add --baseline NAME.")
-    if unpaired := [pair for pair in column or () if "=" not in pair]:
-        raise InputError(f"--column {unpaired[0]} needs the form FIELD=COLUMN, as in passed=ok.")
-    recorded = wb.load_trials(trials, columns=dict(pair.split("=", 1) for pair in column or ()))
+    if clash := {html, junit} & {path.resolve() for path in trials}:
+        raise InputError(f"The report would overwrite {clash.pop()}. Name another file.")
+    recorded = wb.load_trials(trials, columns=pairs_of("--column", column, "passed=ok"))
     if baseline is None:
         return present(recorded, as_json, html, junit)
     options: Any = {} if margin is None else {"margin": margin}

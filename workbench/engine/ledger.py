@@ -75,14 +75,19 @@ class Ledger:
             if key.variant not in opaque or run_id == self.run_id
         }
         """Trial ids by key."""
+        self.errors_cost_usd = queries.cost_of_errors(store, self.run_id)
+        """What the trials that are about to be retried have cost."""
 
     def _continues(self, earlier: EarlierRun, blank: RunRecord, reopen: str | None) -> bool:
         if earlier.selections != blank.selections:
             return False
+        is_closed = (
+            earlier.finished and earlier.id != reopen and not self._setup.options.retry_errors
+        )
         for name, agent in self._setup.agents.items():
             if earlier.fingerprints.get(name, agent.info.fingerprint) != agent.info.fingerprint:
                 return False
-            if agent.variant.is_opaque and earlier.finished and earlier.id != reopen:
+            if agent.variant.is_opaque and is_closed:
                 return False
         return True
 

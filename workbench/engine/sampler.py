@@ -19,6 +19,7 @@ from workbench.records.errors import BudgetReached
 from workbench.records.hashing import digest
 from workbench.records.progress import Progress
 from workbench.records.run import Stop
+from workbench.records.secrets import WAS_MASKED
 from workbench.records.trial import Trial
 from workbench.records.variant import Variant
 from workbench.store.runs import begin_run
@@ -118,6 +119,9 @@ class Sampler:
             trial = Trial(**fields, purpose=slot.purpose, replayed=True)
             if graded := self._worker.replay(slot.case, trial, grades):
                 replayed[key] = graded
+            elif trial.metadata.get(WAS_MASKED):  # a new grader must see what was really said
+                work[key] = partial(self._worker.fresh, slot, key)
+                del ids[key]
             else:
                 work[key] = partial(self._worker.regrade, slot.case, trial, grades)
         self._begin(needs_models=len(ids) < len(wanted), needs_judges=bool(work))

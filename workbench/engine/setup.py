@@ -35,6 +35,16 @@ class Setup:
         steps = (step for steps in self.steps.values() for step in steps)
         return {step.name: step.grader for step in steps if step.grader.models}
 
+    @property
+    def notes(self) -> list[str]:
+        """What is odd about the inputs, though it may be meant."""
+        unknown = _unknown_tools(self.cases, self.agents)
+        lacking = Counter(name for case, name, _ in unknown if name in case.must_call)
+        return [
+            f"No variant has the tool {name!r}, so {count:,} of the cases cannot pass."
+            for name, count in lacking.most_common(3)
+        ]
+
     def requests(self, *, of_agents: bool) -> Iterator[Request]:
         """The first call of every judge, and of every agent if asked, on every case."""
         agents = list(self.agents.values()) if of_agents else []
@@ -91,12 +101,20 @@ def _prompt_problems(cases: Sequence[Case], agents: dict[str, Agent]) -> Iterato
                 yield str(error)
 
 
-def _misspelt_tools(cases: Sequence[Case], agents: dict[str, Agent]) -> Iterator[str]:
-    """A slip in `must_not_call` would pass for ever, and one in `must_call` fail for ever."""
-    if not all(agent.variant.model for agent in agents.values()):
+def _unknown_tools(
+    cases: Sequence[Case], agents: dict[str, Agent]
+) -> Iterator[tuple[Case, str, str]]:
+    """Each tool that a case names and no variant has, with the one that it may be a slip for."""
+    if not all(agent.variant.kind == "model" for agent in agents.values()):
         return
     tools = {t["name"] for agent in agents.values() for t in agent.info.settings.get("tools", ())}
     for case in cases:
-        for name in {*case.must_call, *case.must_not_call} - tools:
-            if close := difflib.get_close_matches(name, tools, n=1, cutoff=0.9):
-                yield f"{case.label}: no variant has a tool {name!r}. Did you mean {close[0]!r}?"
+        for name in sorted({*case.must_call, *case.must_not_call} - tools):
+            yield case, name, "".join(difflib.get_close_matches(name, tools, n=1, cutoff=0.9))
+
+
+def _misspelt_tools(cases: Sequence[Case], agents: dict[str, Agent]) -> Iterator[str]:
+    """A slip in `must_not_call` would pass for ever, and one in `must_call` fail for ever."""
+    for case, name, meant in _unknown_tools(cases, agents):
+        if meant:
+            yield f"{case.label}: no variant has a tool {name!r}. Did you mean {meant!r}?"

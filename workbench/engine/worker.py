@@ -16,6 +16,7 @@ from workbench.records.case import Case
 from workbench.records.errors import BudgetReached, CallError, FatalError
 from workbench.records.gate import under_rules
 from workbench.records.limits import MAX_OUTPUT_CHARS
+from workbench.records.secrets import WAS_MASKED
 from workbench.records.trial import Grade, Purpose, Trial, Usage
 from workbench.records.variant import Variant
 from workbench.store.codec import dump
@@ -142,6 +143,10 @@ class Worker:
         timeout = self._setup.options.timeout
         setting = Setting(self._services.gateway, info, _grade_key(step, trial), timeout)
         try:
+            if trial.metadata.get(WAS_MASKED):
+                raise CallError(
+                    "a key was masked in the stored trial, so run it afresh to grade it"
+                )
             grade = await step.grader.grade(case, trial, setting)
         except (FatalError, BudgetReached):
             raise
@@ -149,7 +154,13 @@ class Worker:
             grade = Grade("error", None, _describe(error))
         redact = self._setup.redact
         explanation, details = redact(str(grade.explanation or "")), redact(grade.details)
-        return replace(grade, check=step.name, explanation=explanation, details=details)
+        return replace(
+            grade,
+            label=redact(grade.label),
+            check=step.name,
+            explanation=explanation,
+            details=details,
+        )
 
 
 def _grade_key(step: Step, trial: Trial) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any, Unpack
 
 from workbench.agents.base import Agent
@@ -14,8 +15,11 @@ from workbench.engine.worker import Slot, trial_key
 from workbench.experiments.procedures import split_cases
 from workbench.experiments.studies import design_study
 from workbench.experiments.study import Design
+from workbench.models.calls import split_model
 from workbench.models.prices import Prices
+from workbench.models.rules import TRAITS, claude_problems
 from workbench.records.case import Case
+from workbench.records.errors import refuse
 from workbench.records.hashing import jsonable
 from workbench.records.options import OptionArguments, Options
 from workbench.records.run import Study
@@ -24,6 +28,7 @@ from workbench.records.variant import Variant
 from workbench.stats.stopping import most_trials
 from workbench.store.database import IN_MEMORY, Store, store_path
 from workbench.store.trials import recent_effort
+from workbench.views.notices import what_differs
 from workbench.views.wording import count, money
 
 # What is assumed until the store has trials of the same agent.
@@ -75,6 +80,10 @@ def estimate(
 def estimate_design(design: Design) -> Estimate:
     options = design.options
     setup, prices = set_up(design.cases, design.variants, options), Prices(options.prices)
+    requests = setup.requests(of_agents=True)
+    refuse(
+        p for r in requests if split_model(r["model"])[0] == "anthropic" for p in claude_problems(r)
+    )
     slots = list(_certain_slots(design))
     blank = blank_record(setup, options.name or made_up_name(), design.study)
     with Store(options.store if store_path(options.store).exists() else IN_MEMORY) as store:
@@ -96,7 +105,7 @@ def estimate_design(design: Design) -> Estimate:
         cost_usd=total_cost([cost for _, cost in agents]),
         judge_calls=len(judges),
         judge_cost_usd=total_cost(judges),
-        caveat=_caveat(design),
+        caveat=" ".join([*_remarks(setup, prices, all(known.values())), _caveat(design)]).strip(),
     )
 
 
@@ -116,6 +125,23 @@ def _certain_slots(design: Design) -> Iterator[Slot]:
     yield from (
         Slot(c, v, n, "retest") for c in was_passing for v in design.variants[1:] for n in checks
     )
+
+
+def _remarks(setup: Setup, prices: Prices, is_measured: bool) -> Iterator[str]:
+    """What a user would want to know before paying."""
+    baseline, *candidates = (agent.info for agent in setup.agents.values())
+    for candidate in candidates:
+        said = what_differs(baseline.differences(candidate))
+        yield f"{candidate.name}: {said[0].lower()}{said[1:]}."
+    yield from setup.notes
+    models = {agent.variant.model for agent in setup.agents.values()}
+    for model in sorted(filter(None, models)):
+        if not prices.knows(model):
+            close = get_close_matches(model, [f"claude-{name}" for name in TRAITS], 1, 0.85)
+            yield f"{model} has no known price." + "".join(f" Did you mean {c}?" for c in close)
+        elif not is_measured and not model.startswith("local:"):
+            is_measured = True
+            yield "The length of the answers is a guess until the store has some."
 
 
 def _caveat(design: Design) -> str:

@@ -12,6 +12,7 @@ from typing import Any, Unpack
 from workbench.agents.mcp_tools import MCP
 from workbench.agents.tools import Tool
 from workbench.experiments.estimate import Estimate, estimate_design
+from workbench.experiments.lab.prompt_texts import load_prompt
 from workbench.experiments.results import Comparison, Run, conduct
 from workbench.experiments.studies import design_study
 from workbench.experiments.study import Design
@@ -30,6 +31,7 @@ from workbench.records.variant import Variant
 
 SECTIONS = ("cases", "select", "variants", "baseline", "checks", "description")
 OPTIONS = tuple(name for name in Options.model_fields if name not in ("graders", "executor"))
+FILE_NAME = re.compile(r"[\w./\\-]+\.(?:txt|md|ya?ml|j2|jinja2?|prompt)")
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -91,7 +93,10 @@ class _Reader:
     def _cases(self, given: object) -> Dataset:
         cases = Dataset()
         for number, entry in enumerate(_listed(given), 1):
-            if isinstance(entry, Mapping):
+            if isinstance(entry, Mapping) and "file" in entry and "input" not in entry:
+                reading = _fields(entry, "a file of cases", ("file", "columns", "sheet"))
+                cases += load_cases(self._beside(reading.pop("file")), **reading)
+            elif isinstance(entry, Mapping):
                 cases += [Case.read({"id": number, **entry}, f"entry {number} of cases")]
             else:
                 cases += load_cases(self._beside(entry))
@@ -113,22 +118,37 @@ class _Reader:
         if "name" not in fields:
             raise InputError("a variant has no name. Give each one.")
         for key in ("system", "prompt"):
-            if f"{key}_file" in fields:
-                if key in fields:
-                    raise InputError(
-                        f"variant {fields['name']!r} has {key} and {key}_file. Keep one."
-                    )
-                text = read_text(self._beside(fields.pop(f"{key}_file")))
-                fields[key] = text.replace("\r\n", "\n").strip()
+            fields |= self._prompt(key, fields.get(key), fields.pop(f"{key}_file", None))
         for key in fields.keys() & {"task", "setup", "teardown"}:
             fields[key] = self._function(fields[key])
         if "tools" in fields:
-            fields["tools"] = [self._tool(tool) for tool in _listed(fields["tools"])]
+            fields["tools"] = [
+                tool for entry in _listed(fields["tools"]) for tool in _listed(self._tool(entry))
+            ]
         for key in fields.keys() & {"url", "base_url", "headers"}:
             fields[key] = _with_variables(fields[key])
-        if "like" in fields:
-            return _named(str(fields.pop("like")), earlier).replace(**fields)
-        return Variant(**fields)
+        like, saved = fields.pop("like", None), fields.pop("from_lab", None)
+        variant = (
+            Variant(**fields) if like is None else _named(str(like), earlier).replace(**fields)
+        )
+        return (
+            load_prompt(self._beside(saved), variant).replace(name=variant.name)
+            if saved
+            else variant
+        )
+
+    def _prompt(self, key: str, text: object, file: object) -> dict[str, str]:
+        """A file's name, or a lab's file of settings, must not be sent as the prompt."""
+        if isinstance(text, str) and FILE_NAME.fullmatch(text):
+            raise InputError(f"{key} is {text!r}, which is a file's name. Write {key}_file: {text}")
+        if file is None:
+            return {}
+        if text is not None:
+            raise InputError(f"a variant has both {key} and {key}_file. Keep one.")
+        content = read_text(self._beside(file)).replace("\r\n", "\n").strip()
+        if str(file).endswith((".yaml", ".yml")) and content.startswith("name:"):
+            raise InputError(f"{file} holds a prompt lab's settings. Write from_lab: {file}")
+        return {key: content}
 
     def _tool(self, given: object) -> object:
         if not isinstance(given, Mapping):
@@ -165,7 +185,7 @@ def _fields(given: object, what: str, known: Sequence[str] = ()) -> dict[str, An
 
 
 def _listed(given: object) -> list[Any]:
-    return given if isinstance(given, list) else [] if given is None else [given]
+    return [*given] if isinstance(given, (list, tuple)) else [] if given is None else [given]
 
 
 def _named(name: str, variants: Sequence[Variant]) -> Variant:

@@ -55,6 +55,15 @@ def narrowed(
 
 def joined(baseline: RunRecord, candidate: RunRecord) -> RunRecord:
     """Two runs as one record: the last variant of each, named apart where they share a name."""
+    for selecting, selected in ((baseline, candidate), (candidate, baseline)):
+        name = selecting.run_id or selecting.name
+        if any(
+            case.selected_by and case.selected_by.run == name for case in selected.cases.values()
+        ):
+            raise InputError(
+                f"The cases were selected for failing in {name!r}, so a mere rerun would beat it. "
+                "Use wb.compare(failing, baseline, candidate), which draws fresh baseline trials."
+            )
     infos = [record.variants[-1] for record in (baseline, candidate)]
     names = [info.name for info in infos]
     if names[0] == names[1]:

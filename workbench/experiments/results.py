@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -110,10 +110,10 @@ class Result:
         """Run again only the trials and grades that ended in an error, and update this result."""
         return self._extend(self._live_design())
 
-    def promote(self, case_file: StrPath) -> list[str]:
+    def promote(self, case_file: StrPath, columns: Mapping[str, str] | None = None) -> list[str]:
         """Tag the capability cases that now pass reliably as `regression`. Returns their ids."""
         ready = self.record.promotable
-        return add_tag(case_file, ready, REGRESSION) if ready else []
+        return add_tag(case_file, ready, REGRESSION, columns) if ready else []
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as JSON data, as `--json` prints them."""

@@ -13,6 +13,7 @@ from workbench.engine.sampler import Sampler
 from workbench.engine.session import open_session
 from workbench.engine.setup import set_up
 from workbench.experiments.promotion import promotion_offer, reliable_capabilities
+from workbench.fingerprints import remembering
 from workbench.records.case import Case
 from workbench.records.errors import FatalError
 from workbench.records.findings import Findings
@@ -21,7 +22,9 @@ from workbench.records.progress import Progress
 from workbench.records.run import Claim, RunRecord, Sequential, Study
 from workbench.records.variant import Variant
 from workbench.store.runs import end_run
+from workbench.views.notices import run_again
 from workbench.views.progress import ProgressBar
+from workbench.views.wording import money
 
 
 @dataclass
@@ -59,10 +62,11 @@ class Running:
     def __init__(self, design: Design) -> None:
         self.design = design
         self.name = design.options.name or made_up_name()
-        self._setup = set_up(design.cases, design.variants, design.options)
+        with remembering() as self._forgive:
+            self._setup = set_up(design.cases, design.variants, design.options)
         self._record = blank_record(self._setup, self.name, design.study)
         self._sampler: Sampler | None = None
-        self._conclusions = Conclusions(notes=list(design.notes))
+        self._conclusions = Conclusions(notes=[*design.notes, *self._setup.notes])
         self._budget_usd: float | None = None
         self.job = Job(self._conduct())
 
@@ -76,12 +80,13 @@ class Running:
         sampler, found = self._sampler, self._conclusions
         if sampler is None:
             return self._record
+        trials, why = sampler.trials, sampler.stop_reason
         return replace(
             self._record,
-            trials=sampler.trials,
+            trials=trials,
             claims=dict(found.claims),
             sequential=dict(found.sequential),
-            notes=[*found.notes, *filter(None, [sampler.stop_reason])],
+            notes=[*found.notes, *([why] if why and not trials else [])],
             promotable=found.promotable,
             stopped=sampler.stopped,
             missing=sampler.missing,
@@ -104,10 +109,12 @@ class Running:
         except FatalError as fault:
             resume = f"\n{self._how_to_resume()}" if self.progress.done else ""
             raise type(fault)(self._setup.redact(f"{fault}{resume}")) from None
+        finally:
+            self._forgive()
 
     def _how_to_resume(self) -> str:
         kept = f"{self.progress.done:,} of {self.progress.total:,} trials are kept"
-        return f"{kept}; to resume, run again with name={self.name!r}."
+        return f"{kept}; to resume, {run_again(self.name)}."
 
     async def _offer_promotions(self, sampler: Sampler) -> None:
         ready = await reliable_capabilities(sampler, self.design.cases, self.design.variants[-1])
@@ -119,6 +126,9 @@ class Running:
         design = self.design
         async with open_session(self._setup, self._record, design.reopen) as (ledger, services):
             self._record, self._budget_usd = ledger.record, services.budget.cap_usd
+            if ledger.errors_cost_usd:
+                wasted = f"Earlier tries that ended in an error cost {money(ledger.errors_cost_usd)} more."
+                self._conclusions.notes.append(wasted)
             self._sampler = sampler = Sampler(self._setup, ledger, services)
             fault = None
             try:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from workbench.records.errors import InputError
 from workbench.records.hashing import jsonable
-from workbench.records.limits import MAX_NESTING, size_problem
+from workbench.records.limits import MAX_BRACKETS, MAX_NESTING, size_problem
 
 MOST_BAD_LINES = 50
 TOO_DEEP = f"this is nested more than {MAX_NESTING} levels deep. Flatten it."
@@ -60,6 +60,8 @@ def json_or_text(text: Any) -> Any:
 
 def json_values(text: str, name: str, problems: list[str]) -> list[Span]:
     """Each top-level value, whether there is one in all or one a line."""
+    if text.count("{") + text.count("[") > MAX_BRACKETS:  # each would take some 60 bytes
+        raise InputError(f"{name} has over {MAX_BRACKETS:,} lists and mappings. Split it.")
     spans: list[Span] = []
     start = _skip(SPACE, text, 0)
     while start < len(text) and len(problems) < MOST_BAD_LINES:

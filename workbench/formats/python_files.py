@@ -10,13 +10,19 @@ from typing import Any
 
 from workbench.project import project_root
 from workbench.records.errors import InputError, suggest
+from workbench.records.libraries import is_library
 from workbench.user_code import describe_error
+
+_imported: set[str] = set()
+"""The user's own modules that earlier loading brought in."""
 
 
 class FunctionLoader:
     """Loads each Python file once, so that tools from one file share its globals."""
 
     def __init__(self, folder: Path) -> None:
+        while _imported:  # so that an edit to a helper counts, as one to the named file does
+            sys.modules.pop(_imported.pop(), None)
         self._folder = folder
         self._modules: dict[str, ModuleType] = {}
 
@@ -41,10 +47,16 @@ class FunctionLoader:
         for folder in (project_root(self._folder), file.parent if is_file else self._folder):
             if str(folder) not in sys.path:
                 sys.path.insert(0, str(folder))
+        before = set(sys.modules)
         try:
             return _run_file(file) if is_file else importlib.import_module(source)
         except (Exception, SystemExit) as error:
             raise InputError(f"Loading {source} failed: {describe_error(error)}") from error
+        finally:
+            files = {
+                n: getattr(sys.modules.get(n), "__file__", None) for n in {*sys.modules} - before
+            }
+            _imported.update(name for name, path in files.items() if path and not is_library(path))
 
 
 def _run_file(file: Path) -> ModuleType:

@@ -16,7 +16,15 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from workbench.graders.base import quote, verdict
 from workbench.graders.registry import check
-from workbench.graders.values import folded, matches, numbers_in, parse_json, same_value, unfenced
+from workbench.graders.values import (
+    folded,
+    matches,
+    numbers_in,
+    parse_json,
+    same_value,
+    search,
+    unfenced,
+)
 from workbench.records.case import Text, Texts
 from workbench.records.hashing import jsonable
 from workbench.records.trial import Grade, ToolCall, Trial
@@ -98,15 +106,18 @@ def contains_any(texts: SomeTexts) -> Test:
 def regex(pattern: re.Pattern[str]) -> Test:
     """The pattern matches somewhere in the answer."""
     wanted = f"a match for {quote(pattern.pattern)}"
-    return lambda trial: _is_wanted(bool(pattern.search(trial.output)), wanted, trial)
+    return lambda trial: _is_wanted(search(pattern, trial.output) is not None, wanted, trial)
 
 
 @check
 def not_regex(pattern: re.Pattern[str]) -> Test:
     """The pattern matches nowhere in the answer."""
-    return lambda trial: _has_none(
-        [pattern.pattern], [m[0] for m in [pattern.search(trial.output)] if m]
-    )
+
+    def test(trial: Trial) -> Grade:
+        found = search(pattern, trial.output)
+        return _has_none([pattern.pattern], [] if found is None else [found])
+
+    return test
 
 
 @check

@@ -8,9 +8,9 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+from workbench.fingerprints import fingerprint
 from workbench.graders.base import Grader, Setting, quote, verdict
 from workbench.records.case import Case
-from workbench.records.fingerprint import fingerprint
 from workbench.records.hashing import jsonable
 from workbench.records.trial import Grade, Trial
 from workbench.user_code import name_of, require_parameters, run_here

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
+from workbench.records.errors import CallError
 from workbench.records.hashing import jsonable
 
 FENCE = re.compile(r"```[\w-]*[ \t]*\r?\n(.*)```", re.DOTALL)
@@ -16,6 +17,7 @@ DIGITS = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{1,
 # A dash after a letter or digit, as in "A-18" or "3-4", is a hyphen and not a sign.
 NUMBER = re.compile(rf"(?:(?<!\w)([-+−])[$€£¥]?)?(?<![\d.])({DIGITS})")
 UNREADABLE = object()
+PATTERN_TIMEOUT_S = 2
 
 
 def folded(text: str) -> str:
@@ -36,6 +38,18 @@ def unfenced(text: str) -> str:
     """The inside of an answer that is one Markdown code block; else the answer."""
     match = FENCE.fullmatch(text.strip())
     return (match[1] if match else text).strip()
+
+
+def search(pattern: re.Pattern[str], text: str) -> str | None:
+    """The first match. Python's own `re` cannot be stopped, and some patterns never end."""
+    import regex
+
+    flags = sum(getattr(regex, flag) for flag in "AIMSX" if pattern.flags & getattr(re, flag))
+    try:
+        match = regex.search(pattern.pattern, text, flags, timeout=PATTERN_TIMEOUT_S)
+    except TimeoutError:
+        raise CallError(f"the pattern took over {PATTERN_TIMEOUT_S} s. Simplify it") from None
+    return match[0] if match else None
 
 
 def numbers_in(text: str) -> list[Decimal]:

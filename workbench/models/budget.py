@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from numbers import Real
@@ -43,6 +43,25 @@ class Budget:
         self._held_usd = 0.0
         self._holds = 0
         self._queue: deque[tuple[float, asyncio.Future[bool]]] = deque()
+        self._under_way: list[float] = []
+        self._door, self._made_room = asyncio.Lock(), asyncio.Event()
+
+    @asynccontextmanager
+    async def expecting(self, cost_usd: Callable[[], float]) -> AsyncIterator[None]:
+        """Hold back work of several calls until there is likely to be money to finish it."""
+        async with self._door:
+            while self._under_way and self._is_short(sum(self._under_way) + cost_usd()):
+                self._made_room.clear()
+                await self._made_room.wait()
+            self._under_way.append(expected := cost_usd())
+        try:
+            yield
+        finally:
+            self._under_way.remove(expected)
+            self._made_room.set()
+
+    def _is_short(self, usd: float) -> bool:
+        return usd > max(0.0, self.cap_usd - self.spent_usd - self.unsure_usd)
 
     @asynccontextmanager
     async def reserve(self, worst_case_usd: float, *, ahead: bool = False) -> AsyncIterator[Hold]:

@@ -6,6 +6,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from dataclasses import astuple
 from typing import Any
 
 from workbench.models.calls import Json, Request, read_usage
@@ -71,8 +72,8 @@ class Endpoint(ABC):
         self.has_answered = True
         try:
             message = self.to_message(json.loads(body))
-            if message.get("usage"):
-                read_usage(message["usage"])
+            if message.get("usage") and None in astuple(read_usage(message["usage"])):
+                message["usage"] = None  # so that its cost is unknown, and not nothing
             if all(block["type"] for block in message["content"]) and message["stop_reason"]:
                 return message
         except (ValueError, LookupError, TypeError, AttributeError):

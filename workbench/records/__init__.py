@@ -1,1 +1,1 @@
-"""Frozen records and fingerprints. No I/O."""
+"""Frozen records. No I/O."""

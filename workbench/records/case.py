@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from workbench.records.errors import InputError, explain, refuse
-from workbench.records.hashing import digest
+from workbench.records.hashing import as_text, digest
 from workbench.records.limits import size_problem
 from workbench.records.near_miss import EXPECTED_NAMES, near_miss
 
@@ -184,6 +184,10 @@ class Case(BaseModel):
     def __hash__(self) -> int:
         return hash(self.id)
 
+    def __str__(self) -> str:
+        """The input alone, so that a prompt that is built from a case cannot hold its answer."""
+        return as_text(self.input)
+
     def __repr__(self) -> str:
         return f"Case({', '.join(f'{name}={value!r}' for name, value in self.to_dict().items())})"
 
@@ -197,6 +201,11 @@ def _field_meant(name: str, given: Mapping[str, Any]) -> str | None:
     if plain in EXPECTED_NAMES and "expected" not in given:
         return "expected"
     return near_miss(name, FIELDS)
+
+
+def spelt_ids(case_ids: Iterable[str]) -> list[str]:
+    """Ids for a sentence, where a bare number would read as a count."""
+    return [f"#{case_id}" if case_id.isdecimal() else case_id for case_id in case_ids]
 
 
 def refuse_duplicates(cases: Iterable[Case]) -> None:

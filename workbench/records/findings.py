@@ -67,6 +67,9 @@ class Summary:
     median_latency_s: float | None
     p95_latency_s: float | None
     mean_tool_calls: float | None
+    failed_tool_calls: int | None
+    tool_failure: str
+    """The commonest of them, as "tool: what it raised"."""
     input_tokens: int | None
     output_tokens: int | None
     models: Sequence[str]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import (
     BaseModel,
@@ -15,6 +15,7 @@ from pydantic import (
     PositiveInt,
     ValidationError,
     field_validator,
+    model_validator,
 )
 
 from workbench.records.case import Text
@@ -40,6 +41,7 @@ class OptionArguments(TypedDict, total=False):
     gate: Mapping[str, Any] | None
     margin: float
     retest: bool
+    retry_errors: bool
     check_passing: bool
     label: Callable[[str], Any] | None
     trace: bool | str
@@ -66,6 +68,7 @@ class Options(BaseModel):
     gate: dict[str, Any] | None = None
     margin: float = Field(DEFAULT_MARGIN, gt=0, lt=1)
     retest: bool = True
+    retry_errors: bool = False
     check_passing: bool = True
     label: Callable[[str], Any] | None = None
     trace: bool | str = False
@@ -98,6 +101,12 @@ class Options(BaseModel):
         if not isinstance(store, str | os.PathLike | None):
             raise ValueError(f"store is {store!r:.40}. Give the path of a file.")
         return store
+
+    @model_validator(mode="after")
+    def _knows_what_to_retry(self) -> Self:
+        if self.retry_errors and self.name is None:
+            raise ValueError("retry_errors needs the name of the run whose errors to retry.")
+        return self
 
     @property
     def rules(self) -> dict[str, Rule]:

@@ -28,7 +28,12 @@ class VariantInfo:
     fingerprint: str = ""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """What the user chose: `model`, `system`, `prompt`, `tools` (a list of schemas), `tool_code`
-    (a fingerprint), `task`, `url` and so on. Empty for results recorded elsewhere."""
+    (fingerprints by tool), `task`, `url` and so on. Empty for results recorded elsewhere."""
+
+    def differences(self, other: VariantInfo) -> list[str]:
+        """The names of the settings that differ."""
+        mine, theirs = self.settings, other.settings
+        return [key for key in {**mine, **theirs} if mine.get(key) != theirs.get(key)]
 
 
 @dataclass(frozen=True, slots=True)

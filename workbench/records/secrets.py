@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar, cast
@@ -13,10 +14,18 @@ from workbench.records.trial import Trial
 
 T = TypeVar("T")
 MASK = "[redacted]"
+WAS_MASKED = "was_masked"
+"""Set in the metadata of a trial that is no longer quite what the agent said."""
 # Shorter values, such as `TOKENIZERS_PARALLELISM=false`, would mask ordinary words.
-SHORTEST_SECRET = 8
+SHORTEST_SECRET, SHORTEST_DECLARED = 8, 4
 SECRET_NAME = re.compile(r"(?:^|_)(?:api_?key|key|token|secret|password|passwd)$", re.IGNORECASE)
-SECRET_PARAMETER = re.compile(r"key|token|secret|pass|auth|sig|code", re.IGNORECASE)
+# As in CACHE_KEY=customer: a plain word under this name is no secret.
+SOME_KEY = re.compile(r"(?<!API)(?<!SECRET)(?<!ACCESS)_KEY$", re.IGNORECASE)
+SECRET_PARAMETER = re.compile(
+    r"(?:api[-_]?key|access[-_]?key|token|secret|password|authorization|signature|cookie)$"
+    r"|^(?:x-)?(?:key|sig|code|auth)$",
+    re.IGNORECASE,
+)
 KEY_SHAPE = r"\bsk-(?:ant|proj|lf)-[\w-]{8,}"
 PLAIN_HEADERS = frozenset({"accept", "accept-language", "content-type", "user-agent"})
 
@@ -25,10 +34,18 @@ class Redactor:
     """Masks the keys in the environment, the given ones, and anything shaped like an API key."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        environment = (value for name, value in os.environ.items() if SECRET_NAME.search(name))
-        known = {text.strip() for text in (*environment, *secrets)}
-        literal = [re.escape(text) for text in known if len(text) >= SHORTEST_SECRET]
-        self._pattern = re.compile("|".join([*sorted(literal, key=len, reverse=True), KEY_SHAPE]))
+        environment = (
+            value.strip()
+            for name, value in os.environ.items()
+            if SECRET_NAME.search(name) and not (SOME_KEY.search(name) and _is_a_word(value))
+        )
+        known = {text for text in environment if len(text) >= SHORTEST_SECRET}
+        known |= {text.strip() for text in secrets if len(text.strip()) >= SHORTEST_DECLARED}
+        literal = [
+            re.escape(text) if len(text) >= SHORTEST_SECRET else rf"(?<!\w){re.escape(text)}(?!\w)"
+            for text in sorted(known, key=len, reverse=True)
+        ]
+        self._pattern = re.compile("|".join([*literal, KEY_SHAPE]))
 
     def __call__(self, value: T) -> T:
         """`value` with every key masked, through mappings, lists and tuples."""
@@ -46,25 +63,36 @@ class Redactor:
         said = {
             name: getattr(trial, name) for name in ("output", "error", "transcript", "metadata")
         }
+        said["tool_calls"] = tuple((c.name, c.arguments, c.result) for c in trial.tool_calls)
         masked = {name: self(value) for name, value in said.items()}
-        if masked == said and not trial.tool_calls:
+        if masked == said:
             return trial
-        calls = tuple(
-            replace(call, arguments=self(call.arguments), result=self(call.result))
-            for call in trial.tool_calls
+        masked["tool_calls"] = tuple(
+            replace(call, name=name, arguments=arguments, result=result)
+            for call, (name, arguments, result) in zip(
+                trial.tool_calls, masked["tool_calls"], strict=True
+            )
         )
-        return replace(trial, tool_calls=calls, **masked)
+        masked["metadata"] = {**masked["metadata"], WAS_MASKED: True}
+        return replace(trial, **masked)
 
 
 def endpoint_secrets(url: str, headers: Mapping[str, str]) -> list[str]:
-    """The parts of a URL and its headers that may be credentials."""
+    """The parts of a URL and its headers that are named like credentials, or may be some."""
     parts = urlsplit(url)
-    pairs = [pair.partition("=")[::2] for pair in parts.query.split("&")]
-    query = [text for name, text in pairs if SECRET_PARAMETER.search(name) or not text.isalpha()]
-    values = [value for name, value in headers.items() if name.lower() not in PLAIN_HEADERS]
-    tokens = [value.rpartition(" ")[2] for value in values]
-    path = [segment for segment in parts.path.split("/") if _looks_random(segment)]
-    found = [parts.username or "", parts.password or "", *query, *values, *tokens, *path]
+    named = [pair.partition("=")[::2] for pair in parts.query.split("&")]
+    named += [pair for pair in headers.items() if pair[0].lower() not in PLAIN_HEADERS]
+    values = [
+        value
+        for name, value in named
+        if SECRET_PARAMETER.search(name)
+        or (len(value) >= SHORTEST_SECRET and not _is_a_word(value))
+    ]
+    found = [*values, *(value.rpartition(" ")[2] for value in values)]
+    found += [segment for segment in parts.path.split("/") if _looks_random(segment)]
+    if parts.username or parts.password:
+        login = unquote(f"{parts.username or ''}:{parts.password or ''}")
+        found += [parts.password or parts.username or "", b64encode(login.encode()).decode()]
     return [*found, *map(unquote, found)]
 
 
@@ -78,3 +106,7 @@ def public_url(url: str) -> str:
 
 def _looks_random(segment: str) -> bool:
     return len(segment) >= 20 and any(character.isdigit() for character in segment)
+
+
+def _is_a_word(text: str) -> bool:
+    return text.isalpha() and len(text) < 16

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from pathlib import PurePath
 from typing import Any, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
@@ -70,6 +71,14 @@ class Variant(BaseModel):
             super().__init__(name=name, **settings)
         except ValidationError as error:
             raise InputError(f"variant {name!r}: {explain(error, Variant.model_fields)}") from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _prompts_are_text(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        for name in ("system", "prompt"):
+            if f"{name}_file" in settings or isinstance(settings.get(name), PurePath):
+                raise ValueError(f"give the file's text, as in {name}=Path(...).read_text().")
+        return settings
 
     @field_validator("examples", mode="before")
     @classmethod

@@ -53,7 +53,9 @@ class Store:
         with self._explained():
             if self.is_on_disk:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(self.path, BUSY_SECONDS, isolation_level=None)
+            self._connection = sqlite3.connect(
+                self.path, timeout=BUSY_SECONDS, isolation_level=None
+            )
             try:
                 self._prepare()
             except BaseException:

@@ -120,6 +120,11 @@ def count_history(
     return {(case_id, case_hash): (passes, count) for case_id, case_hash, passes, count in rows}
 
 
+def cost_of_errors(store: Store, run_id: str) -> float:
+    sql = "SELECT total(cost_usd) FROM trials WHERE run_id = ? AND status = 'error'"
+    return float(store.query(sql, [run_id])[0][0])
+
+
 def recent_effort(store: Store, fingerprint: str, batch: bool) -> tuple[float, float] | None:
     """The mean calls and cost of an agent's last trials. A batched trial has no latency."""
     ((calls, cost),) = store.query(

@@ -9,7 +9,7 @@ from workbench.records.findings import Contrast, Findings, GateState
 from workbench.records.run import RunRecord
 from workbench.views.facts import Fact, by_candidate, capped, facts
 from workbench.views.figures import Figure, figures
-from workbench.views.headline import Headline, headline
+from workbench.views.headline import Headline, headline, is_unfinished
 from workbench.views.notices import context, warnings
 from workbench.views.wording import count, listed, sentence
 
@@ -34,7 +34,7 @@ class Card:
 
 def build_card(findings: Findings) -> Card:
     rows = figures(findings)
-    advice = by_candidate(findings.comparisons, _advice)
+    advice = [] if is_unfinished(findings) else by_candidate(findings.comparisons, _advice)
     return Card(
         headline=headline(findings),
         subject=" · ".join(filter(None, [_variants(findings), _size(findings)])),

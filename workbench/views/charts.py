@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -203,6 +203,8 @@ def difference_chart(title: str, differences: Mapping[str, Difference]) -> Marku
         difference_figure(f"{one_line(name, 60)} ({count(difference.cases, 'case')})", difference)
         for name, difference in sorted(largest, key=lambda item: item[1].delta)
     ]
+    # Most parts are too small for a verdict, and a column of "can't tell" would drown the rest.
+    rows = [replace(row, reading="", tone="plain") if row.tone == "open" else row for row in rows]
     html = macros("charts").differences(title, rows, len(differences) - len(rows))
     return Markup(visible(str(html)))
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Indel, Prefix
 
+from workbench.analysis.changes import edited_tools
 from workbench.records.run import VariantInfo
 from workbench.records.trial import ToolCall
 from workbench.views.wording import as_text
@@ -117,15 +118,20 @@ def arguments_text(call: ToolCall) -> str:
 def changed_settings(baseline: VariantInfo, candidate: VariantInfo) -> list[tuple[str, str, str]]:
     """Each setting that differs, with its text before and after. Tools are compared by name."""
     before, after = _flat(baseline.settings), _flat(candidate.settings)
-    return [
+    code = [
+        (f"code of {name}", "as it was", "edited, or something that it calls or reads")
+        for name in edited_tools(baseline.settings, candidate.settings)
+    ]
+    changed = [
         (name, before.get(name, "(not set)"), after.get(name, "(not set)"))
         for name in {**before, **after}
         if before.get(name) != after.get(name)
     ]
+    return changed + code
 
 
 def _flat(settings: Mapping[str, Any]) -> dict[str, str]:
-    flat = {name: as_text(value) for name, value in settings.items()}
+    flat = {name: as_text(value) for name, value in settings.items() if name != "tool_code"}
     tools = {tool.get("name"): as_text(tool) for tool in settings.get("tools", ())}
     if examples := settings.get("examples"):
         flat["examples"] = "\n\n".join(

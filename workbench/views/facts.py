@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from workbench.records.case import spelt_ids
 from workbench.records.findings import Contrast, Findings, Summary
 from workbench.records.trial import total_cost
-from workbench.views.wording import count, listed, money, percent, seconds
+from workbench.views.wording import count, listed, money, one_line, percent, seconds
 
 MOST_LINES = 6
 MOST_IN_DETAIL = 4
@@ -33,6 +34,7 @@ def facts(findings: Findings) -> list[Fact]:
         "not paired": by_candidate(contrasts, _unpaired),
         "checks": [] if contrasts else _check_rates(findings),
         "behaviour": by_candidate(contrasts, _shifts),
+        "tools": list(_tool_failures(findings)),
         "labels": list(_labels(findings)),
         "cost": list(_cost(findings)),
         "latency": _latency(findings),
@@ -58,7 +60,9 @@ def capped(lines: Sequence[str]) -> tuple[str, ...]:
 
 
 def _named(groups: dict[str, Sequence[str]]) -> list[str]:
-    return [f"{len(ids):,} {what} ({listed(ids, 3)})" for what, ids in groups.items() if ids]
+    return [
+        f"{len(ids):,} {what} ({listed(spelt_ids(ids), 3)})" for what, ids in groups.items() if ids
+    ]
 
 
 def _passing_cases_checked(findings: Findings, contrast: Contrast) -> int:
@@ -132,6 +136,14 @@ def _check_rates(findings: Findings) -> list[str]:
     return [listed(said, 6)] if len(said) > 1 else []
 
 
+def _tool_failures(findings: Findings) -> Iterator[str]:
+    """The model sees these and goes on, so they are not among the trials' errors."""
+    for name, summary in findings.variants.items():
+        if summary.failed_tool_calls:
+            failed = count(summary.failed_tool_calls, "call")
+            yield f"{name}: {failed} failed, most often {one_line(summary.tool_failure, 140)}"
+
+
 def _labels(findings: Findings) -> Iterator[str]:
     for name, spread in findings.labels.items():
         shares = sorted(spread.shares.items(), key=lambda item: -item[1])
@@ -168,6 +180,11 @@ def _cost(findings: Findings) -> Iterator[str]:
         if len(summaries) <= 2 and all(summary.cost_per_pass_usd for summary in summaries):
             line += f"; {_across(findings, lambda s: money(s.cost_per_pass_usd))} per pass"
         yield line
+    if findings.record.is_nightly:  # the baseline's trials were paid for on another night
+        retests = ", with the retests" * any(summary.retests for summary in summaries)
+        spent = findings.record.spent_usd
+        yield f"{money(spent)} spent tonight{retests}" if spent else money(spent)
+        return
     parts = [f"{money(total)} in all" if total else money(total)]
     if total is None and known:
         parts = [f"total unknown, at least {money(known)}"]

@@ -119,6 +119,11 @@ def _one_candidate(findings: Findings, contrast: Contrast) -> list[Figure]:
         )
         scope = f"{count(cases, 'case')}, baseline rerun; not the whole suite"
         notes = (scope, *notes)
+    elif contrast.scope == "suite" and any(
+        findings.variants[name].cases != contrast.comparable
+        for name in (contrast.baseline, contrast.candidate)
+    ):
+        notes = (f"on the {count(contrast.comparable, 'case')} that both ran", *notes)
     rows = [replace(_overall(label, findings, contrast), notes=notes)]
     if contrast.pass_hat_k and contrast.scope != "regressions only":
         row = difference_figure(f"pass^{contrast.k}", contrast.pass_hat_k)

@@ -14,6 +14,7 @@ from workbench.records.trial import Trial
 from workbench.views.marks import marks, needs_a_look, retests
 from workbench.views.templating import macros
 from workbench.views.trials import MOST_CHOICES, choices, has_content
+from workbench.views.wording import one_line
 
 UNFOLDED_ROWS = 30
 BYTES_IN_A_PAIR = 10_000
@@ -62,10 +63,17 @@ def grid(
         bodies=bodies,
         names=names if any(row.baseline for row in shown) else names[1:],
         trial_marks=trial_marks,
+        asked=questions_of(shown, cases),
         left_out=len(rows) - len(shown),
         unopened=sum(map(len, openable)) - len(bodies),
     )
     return html
+
+
+def questions_of(rows: Sequence[CaseRow], cases: Mapping[str, Case]) -> dict[str, str]:
+    """The start of each input whose id is only a number, and so says nothing."""
+    numbered = (row.case_id for row in rows if row.case_id.isdecimal())
+    return {case_id: one_line(str(cases[case_id]), 60) for case_id in numbered if case_id in cases}
 
 
 def _bodies(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
+import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from workbench.records.findings import Contrast, Findings
+from workbench.records.findings import Findings
 from workbench.views.facts import by_candidate, capped
 from workbench.views.headline import is_unfinished
 from workbench.views.wording import count, listed, money, one_line, sentence
@@ -29,7 +29,11 @@ def context(findings: Findings) -> list[str]:
     record = findings.record
     is_told = any(note.startswith("Changed between") for note in record.notes)
     described = not is_told and any(variant.settings for variant in record.variants)
-    said = capped(by_candidate(findings.comparisons, _what_differs)) if described else ()
+    said = (
+        capped(by_candidate(findings.comparisons, lambda c: what_differs(c.differs_in)))
+        if described
+        else ()
+    )
     return [*map(sentence, said), *_graded(findings), *_early_stop(findings), *_replay(findings)]
 
 
@@ -38,9 +42,9 @@ def warnings(findings: Findings) -> list[str]:
     return [*_unfinished(findings), *_errors(findings)]
 
 
-def _what_differs(contrast: Contrast) -> str:
+def what_differs(settings: Sequence[str]) -> str:
     # A version only names a change; it counts where nothing else shows one.
-    keys = [key for key in contrast.differs_in if key != "version"] or contrast.differs_in
+    keys = [key for key in settings if key != "version"] or settings
     things = list(dict.fromkeys(SETTINGS.get(key, key) for key in keys))
     if not things:
         return "The variants have the same settings"
@@ -79,25 +83,29 @@ def _replay(findings: Findings) -> Iterator[str]:
     )
 
 
-def _again(findings: Findings) -> str:
-    return f"run again with name={json.dumps(findings.record.name, ensure_ascii=False)}"
+def run_again(name: str) -> str:
+    """In the words of both Python and the command line."""
+    return f"run again with name={name!r} (--name {shlex.quote(name)})"
 
 
 def _unfinished(findings: Findings) -> Iterator[str]:
     record = findings.record
     if not is_unfinished(findings):
         return
+    spent = (
+        f" ({money(record.spent_usd)} spent, on unfinished trials too)" if record.spent_usd else ""
+    )
     cause, remedy = {
         "budget": (
-            f"Stopped at the budget of {money(record.budget_usd)}",
-            " and a higher budget_usd",
+            f"Stopped at the budget of {money(record.budget_usd)}{spent}",
+            ", which may spend as much again",
         ),
         "interrupted": ("Interrupted", ""),
         "fault": ("Stopped by a fault", " once it is mended"),
         None: ("Unfinished", ""),
     }[record.stopped]
     left = f", with {count(record.missing, 'trial')} not run" if record.missing else ""
-    yield f"{cause}{left}. Finished trials are kept. To resume, {_again(findings)}{remedy}."
+    yield f"{cause}{left}. Finished trials are kept. To resume, {run_again(record.name)}{remedy}."
 
 
 def _error_reasons(findings: Findings) -> Counter[str]:
@@ -111,7 +119,8 @@ def _errors(findings: Findings) -> Iterator[str]:
     summaries = findings.variants.values()
     if reasons := _error_reasons(findings):
         commonest = "".join(one_line(reason, 160) for reason, _ in reasons.most_common(1))
-        retry = f" To retry, call result.retry_errors() or {_again(findings)}."
+        flags = f"--name {shlex.quote(findings.record.name)} --retry-errors"
+        retry = f" To retry, call result.retry_errors() or run again with {flags}."
         yield (
             f"{count(reasons.total(), 'trial')} ended in an error, which is never a pass. "
             f"{'Most often' if len(reasons) > 1 else 'The error'}: {sentence(commonest)}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from workbench.views.agreement import agreement_sheet
 from workbench.views.sheet import Sheet
 
 MOST_CATEGORIES = 200
+SCORE = re.compile(r"0?\.\d*[1-9]\d*")
 UNKNOWN = (NO_VERDICT, "unsure")
 
 
@@ -97,6 +99,11 @@ def _of_labels(human: object, judge: object) -> Agreement:
         raise InputError("There are no human labels to agree with. Give at least one.")
     counts = Counter(pairs.values())
     names = sorted({name for pair in counts for name in pair}, key=_order)
+    if scores := [name for name in {*judges} - {*humans} if SCORE.fullmatch(name)]:
+        raise InputError(
+            f"The judge's labels hold scores, such as {min(scores)}. Turn them into pass and fail "
+            "at a threshold of your choice."
+        )
     if len(names) > MOST_CATEGORIES:
         raise InputError(
             f"There are {len(names):,} different labels; the limit is {MOST_CATEGORIES}. "
