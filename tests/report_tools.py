@@ -1,5 +1,6 @@
 """Notebooks made on the spot, the command line in a process of its own, and pages seen offline."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,16 @@ def notebook(*cells, parameters=None, path="note.ipynb"):
     made = [new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells]
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     nbformat.write(new_notebook(cells=[*tagged, *made]), path)
+    return Path(path)
+
+
+def experiment(path, **fields):
+    """One case, and two variants that pass it."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).with_name("agent.py").write_text("def answer(case):\n    return 'yes'\n")
+    cases = [{"id": "quick", "input": "hi", "expected": "yes"}]
+    variants = {name: {"task": "agent.py:answer"} for name in ("own", "other")}
+    Path(path).write_text(json.dumps({"cases": cases, "variants": variants, **fields}))
     return Path(path)
 
 

@@ -17,6 +17,7 @@ from tests.benchmarks.history import detection, false_alerts_a_year
 from tests.helpers import SONNET, answering, yes_cases
 from tests.report_tools import open_offline, workbench
 from tests.scripted_api import error, last_user_text
+from workbench.experiments.lab.iteration import Iteration
 from workbench.stats.drops import find_drops
 
 CASES = yes_cases(20)
@@ -67,6 +68,18 @@ def test_only_runs_of_the_whole_suite_make_its_trend():
         [grown.name, 1],
     ]
     assert sum(history.to_dict()["left_out"].values()) == 5
+
+
+def test_regraded_runs_and_a_labs_runs_add_no_point_and_raise_no_alert():
+    cases = CASES[:7]  # so few that the lab holds none out, and runs the whole suite
+    names = runs({}, {}, {}, cases=cases)
+    for name in names:
+        wb.regrade(wb.load_run(name), [lambda case, trial: False])
+    for lab in ("one", "two"):
+        Iteration(cases, answering("own", BROKEN), name=lab).run()
+    history = wb.history()
+    assert (history.to_frame().run.tolist(), history.alerts()) == (names, [])
+    assert history.to_dict()["left_out"] == {"graded again": 3, "in a prompt lab": 2}
 
 
 def test_a_replayed_baseline_is_not_a_second_observation():

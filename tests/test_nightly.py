@@ -20,7 +20,9 @@ STOCK = {}
 
 def look_up(item: str) -> str:
     """Say whether an item is in stock."""
-    return STOCK.get(item, "yes")
+    if isinstance(found := STOCK.get(item, "yes"), Exception):
+        raise found
+    return found
 
 
 def play(request):
@@ -75,6 +77,43 @@ def test_new_data_behind_a_tool_is_caught_though_the_old_settings_fail_too(agent
     result = wb.nightly(CASES, agent.replace(**change))
     assert result.regressed == ["c5"]
     assert "the retrieved context (look_up" in " ".join(result.record.notes)
+
+
+def test_a_tool_that_begins_to_raise_is_named_with_its_error(agent):
+    before = wb.nightly(CASES, agent)
+    STOCK["c5"] = KeyError("c5")
+    result = wb.nightly(CASES, agent)
+    notes = " ".join(result.record.notes)
+    assert "look_up now fails with KeyError, in c5" in notes and "retrieved" not in notes
+    assert "no longer fails with" in " ".join(
+        wb.compare_runs(result.name, before.name).record.notes
+    )
+
+
+def test_a_nights_cost_in_the_history_is_what_it_spent_with_its_retests(agent):
+    results = [wb.nightly(CASES, agent), wb.nightly(CASES, agent.replace(system="Hi."))]
+    history = wb.history()
+    assert results[1].summary("shop").retests and history.to_dict()["left_out"] == {}
+    spent = [result.record.spent_usd for result in results]
+    assert history.to_frame().cost_usd.tolist() == pytest.approx(spent)
+
+
+def test_retests_that_a_fault_stops_are_no_point_of_the_trend(agent, api):
+    wb.nightly(CASES, agent)
+    api.requests.clear()
+    STOCK["c5"] = "no"
+    api.reply = lambda request: play(request) if len(api.requests) <= 72 else error(401)
+    with pytest.raises(wb.FatalError):
+        wb.nightly(CASES, agent)
+    assert wb.history().to_frame().trials.tolist() == [36, 36]
+
+
+def test_a_nightly_check_of_part_of_a_suite_has_a_trend_of_its_own():
+    own = answering("own", {})
+    wb.nightly(CASES[:4], own)
+    wb.run(CASES, own)
+    wb.run(CASES[:4], answering("scratch", {}))
+    assert wb.history(variant="own", cases=CASES[:4]).to_frame().trials.tolist() == [12]
 
 
 def test_a_baseline_whose_model_is_gone_is_still_held_against(agent, api):

@@ -15,7 +15,7 @@ from nbformat.v4 import new_markdown_cell
 
 import workbench as wb
 from tests.conftest import DUMMY_KEY
-from tests.report_tools import notebook, open_offline, workbench
+from tests.report_tools import experiment, notebook, open_offline, workbench
 from tests.scripted_api import error, system_text
 from tests.scripted_support import play_support
 from workbench.formats.examples import lay_out_project
@@ -74,6 +74,34 @@ def test_the_nightly_notebook_passes_and_then_names_what_a_broken_prompt_broke(a
     assert page.locator("svg.wb-plot").count() == 3
     page.locator(".reports a").last.click()
     assert "now pinned as the baseline" in page.inner_text("body")
+
+
+@pytest.mark.browser
+def test_an_experiment_file_alone_gets_a_page_of_its_own(page):
+    for folder in ("desk", "shop"):
+        experiment(f"{folder}/night.yaml", trials=5, name="upgrade")
+    wb.run(wb.load_experiment("desk/night.yaml").cases, wb.Variant("scratch", task=lambda _: "no"))
+    Path("shop/agent.py").write_text("def answer(case):\n    return 1 +\n")
+
+    desk, shop = (workbench("report", f"{folder}/night.yaml") for folder in ("desk", "shop"))
+
+    assert (desk.returncode, shop.returncode) == (0, 2), desk.stdout
+    (result,) = summary("nightly-desk-night")["results"]
+    assert result["variants"]["own"]["trials"] == 5 and "upgrade" not in result["name"]
+    for name in ("nightly-desk-night", "index"):
+        text = open_offline(page, f"reports/{name}.html")
+        assert page.locator(".wb-runs tr").count() == 2 and "scratch" not in text
+    text = open_offline(page, "reports/nightly-shop-night.html")
+    assert "Loading agent.py failed" in text and "Traceback" not in text and "crashed" not in text
+
+
+def test_a_missing_key_is_a_message_that_says_where_keys_go(monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    experiment("night.yaml", variants={"own": {"model": "claude-haiku-4-5"}})
+    done = workbench("report", "night.yaml", "--name", "mine")
+    assert (done.returncode, summary("mine")["status"]) == (2, "error")
+    assert "~/.config/workbench/env" in done.stdout and "InputError" not in done.stdout
 
 
 def test_plain_papermill_runs_the_nightly_notebook(api):
@@ -195,6 +223,7 @@ def test_a_wrong_call_runs_nothing_and_overwrites_nothing():
     for words, said in (
         (["note.ipynb", "-p", "tickets", "1"], "Did you mean 'ticket'"),
         (["note.ipynb", "--out", "."], "overwrite its own notebook"),
+        (["nigt.yaml"], "nigt.yaml"),
         (["other.ipynb"], "not a Jupyter notebook"),
     ):
         done = workbench("report", *words)

@@ -1,6 +1,5 @@
 """Timers, cron lines, workflows and hooks. Nothing is installed outside the test's folder."""
 
-import json
 import os
 import re
 import subprocess
@@ -12,7 +11,9 @@ import pytest
 import yaml
 
 from tests.conftest import need
+from tests.report_tools import experiment as write_experiment
 from tests.report_tools import notebook, workbench
+from workbench.reporting.subject import NIGHTLY
 
 AWKWARD = """it's "50%" of $HOME `id` \\% \\\\ ; ${{ github.token }} #"""
 NOTEBOOK = "my 100% $notes/night's.ipynb"
@@ -98,17 +99,48 @@ def test_what_would_fail_or_leak_at_night_is_refused_now(words, said):
     assert done.returncode == 2 and said in done.stderr and not Path("schedules").exists()
 
 
+def test_each_agent_has_one_timer_and_one_page():
+    for path in ("a/exp.yaml", "b/exp.yaml", "客服.yaml", "销售.yaml"):
+        write_experiment(path, trials="auto")
+        assert workbench("schedule", path).returncode == 0
+    other = workbench("schedule", "a/exp.yaml", "-p", "variant", "other")
+    assert "other of a/exp.yaml" in other.stderr and "nightly-a-exp.other.html" in other.stderr
+    assert "--name" in workbench("schedule", "a/exp.yaml", "-p", "trials", "5").stderr
+    assert len(list(Path("schedules").glob("*.timer"))) == 5
+
+
+def test_a_workflow_keeps_the_experiments_own_store():
+    write_experiment("a/exp.yaml", store="kept.db")
+    text = Path(workbench("schedule", "a/exp.yaml", "--for", "github").stdout.strip()).read_text()
+    steps = yaml.safe_load(text)["jobs"]["report"]["steps"]
+    assert [s["with"]["path"] for s in steps if "cache" in s.get("uses", "")] == ["a/kept.db*"] * 2
+    assert "report a/exp.yaml" in text and "cat reports/nightly-a-exp.md" in text
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ([NIGHTLY, "-p", "experiment", "ex.yaml"], "ex.yaml"),
+        (["exp.yaml", "-p", "variant", "owm"], "Did you mean 'own'"),
+        (["exp.yaml", "-p", "system_file", "gone.md"], "gone.md"),
+        (["unchecked.yaml"], "quick"),
+    ],
+)
+def test_an_experiment_is_checked_before_it_is_scheduled(words, said):
+    write_experiment("exp.yaml")
+    write_experiment("unchecked.yaml", cases=[{"id": "quick", "input": "hi"}])
+    done = workbench("schedule", *words, "--for", "cron")
+    assert (done.returncode, done.stdout) == (2, "") and said in done.stderr
+
+
 @pytest.fixture
 def experiment():
-    folder = Path(NOTEBOOK).parent
     cases = [
         {"id": "quick", "input": "hi", "expected": "yes", "tags": ["smoke"]},
         {"id": "slow", "input": "hi", "expected": "never"},
     ]
-    (folder / "agent.py").write_text("def answer(case):\n    return 'yes'\n")
-    document = {"cases": cases, "variants": {"own": {"task": "agent.py:answer"}}}
-    (folder / "suite.yaml").write_text(json.dumps(document))
-    return folder / "suite.yaml"
+    variants = {"own": {"task": "agent.py:answer"}}
+    return write_experiment(Path(NOTEBOOK).with_name("suite.yaml"), cases=cases, variants=variants)
 
 
 def test_the_hook_blocks_a_real_push(experiment, tmp_path):

@@ -32,13 +32,19 @@ class Setup(NamedTuple):
     judges: Sequence[JudgeInfo]
 
 
+class Answer(NamedTuple):
+    text: str
+    """What a tool returned; of an error, only its kind."""
+    is_error: bool
+
+
 def changes_between_runs(before: RunRecord, after: RunRecord) -> list[str]:
     """What differs between the last variant of each run, and in what it was given."""
     old, new = _measured(before), _measured(after)
     return [
         *_changes(_setup(before, old), _setup(after, new)),
         *_regrouped("checks", *(_checks(trials, old, new) for trials in (old, new))),
-        *_context_changes(old, new),
+        *_answer_changes(old, new),
     ]
 
 
@@ -50,6 +56,14 @@ def changes_between_points(before: TrendPoint, after: TrendPoint, *, cases: bool
         return Setup(point.variant.settings, point.models, hashes, point.judges)
 
     return list(_changes(setup(before), setup(after)))
+
+
+def edited_tools(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """The tools that two variants' settings share, and whose code differs."""
+    old, new = (side.get("tool_code") for side in (before, after))
+    if not isinstance(old, Mapping) or not isinstance(new, Mapping):
+        return []
+    return [name for name in old if new.get(name, old[name]) != old[name]]
 
 
 def _measured(record: RunRecord) -> list[Trial]:
@@ -69,6 +83,8 @@ def _changes(before: Setup, after: Setup) -> Iterator[str]:
         if key == "tools":
             schemas = ({t["name"]: digest(t) for t in side.get(key, ())} for side in (old, new))
             yield from _regrouped("tool schemas", *schemas)
+        elif key == "tool_code" and (edited := edited_tools(old, new)):
+            yield f"the code of {_named(edited)}"
         elif old.get(key) != new.get(key):
             was, now = (f"{side.get(key, 'not set')!s:.60}" for side in (old, new))
             yield SETTINGS.get(key) or f"{key} ({was} → {now})"
@@ -101,28 +117,36 @@ def _regrouped(
         yield f"the {what} ({'; '.join(said)})"
 
 
-def _context_changes(before: Iterable[Trial], after: Iterable[Trial]) -> Iterator[str]:
-    """Only a call that had one result every time can show that the data behind it moved."""
-    old, new = _results(before), _results(after)
-    moved = [
-        call for call, results in old.items() if len(results) == 1 and call in new
-        if not results & new[call]
-    ]  # fmt: skip
-    if moved:
-        tools, cases = (list(dict.fromkeys(call[part] for call in moved)) for part in (1, 0))
-        yield (
-            f"the retrieved context ({_named(tools)} answered the same call differently, "
-            f"in {_named(cases)})"
-        )
+def _answer_changes(before: Iterable[Trial], after: Iterable[Trial]) -> Iterator[str]:
+    """Only a call that had one answer every time can show that what is behind it moved."""
+    old, new = _answers(before), _answers(after)
+    moved = defaultdict(list)
+    for call, answers in old.items():
+        if len(answers) == 1 and call in new and not answers & new[call]:
+            moved[_how(*answers, new[call])].append(call)
+    for (what, how), calls in moved.items():
+        tools, cases = (list(dict.fromkeys(call[part] for call in calls)) for part in (1, 0))
+        yield f"{what} ({_named(tools)} {how}, in {_named(cases)})"
 
 
-def _results(trials: Iterable[Trial]) -> dict[tuple[str, str, str], set[str]]:
-    results = defaultdict(set)
+def _how(was: Answer, now: set[Answer]) -> tuple[str, str]:
+    if all(answer.is_error for answer in now):
+        return "a tool's errors", f"now fails with {min(answer.text for answer in now)}"
+    if was.is_error:
+        return "a tool's errors", f"no longer fails with {was.text}"
+    return "the retrieved context", "answered the same call differently"
+
+
+def _answers(trials: Iterable[Trial]) -> dict[tuple[str, str, str], set[Answer]]:
+    """By case, tool and arguments."""
+    answers = defaultdict(set)
     for trial in trials:
         for call in trial.tool_calls:
             if call.result is not None:
-                results[trial.case_id, call.name, digest(call.arguments)].add(call.result)
-    return results
+                text = call.result.partition(":")[0][:60] if call.is_error else call.result
+                key = trial.case_id, call.name, digest(call.arguments)
+                answers[key].add(Answer(text, call.is_error))
+    return answers
 
 
 def _named(names: Sequence[str]) -> str:

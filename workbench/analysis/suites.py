@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 Cases = frozenset[str]
 
@@ -10,11 +10,12 @@ ESTABLISHED_RUNS = 3
 MOST_REMOVED = 0.1
 
 
-def number_suites(runs: Sequence[Cases]) -> list[int | None]:
+def number_suites(runs: Sequence[Cases], watched: Collection[Cases] = ()) -> list[int | None]:
     """For each run, oldest first, its suite's number; None for a run on part of a suite.
 
     A set of cases continues a suite if it takes over from that suite's last set and resembles it.
-    Sets that are run side by side, such as a suite and its smoke tests, never do.
+    Sets that are run side by side, such as a suite and its smoke tests, never do. A set that is
+    `watched` every night is a suite, even if it is part of another.
     """
     places: dict[Cases, list[int]] = {}
     for place, cases in enumerate(runs):
@@ -31,7 +32,8 @@ def number_suites(runs: Sequence[Cases]) -> list[int | None]:
     whole = [
         suite
         for suite, span in zip(suites, spans, strict=True)
-        if not any(
+        if any(cases in watched for cases in suite)
+        or not any(
             _is_part(suite[-1], other) and (len(span) < ESTABLISHED_RUNS or span[0] < theirs[-1])
             for other, theirs in zip(suites, spans, strict=True)
             if other is not suite

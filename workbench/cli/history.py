@@ -18,7 +18,6 @@ from workbench.cli.output import (
     print_json,
     users_code,
 )
-from workbench.records.errors import InputError, suggest
 
 commands = typer.Typer()
 
@@ -93,16 +92,15 @@ def mutate(
     as_json: AsJson = False,
 ) -> None:
     """Break the agent on purpose, and list what the suite missed. Exits 1 on a miss."""
+    from workbench.experiments.monitoring.agent_choice import chosen_agent
+
     given = {"budget_usd": budget_usd, "store": store}
     with users_code():
         chosen = wb.load_experiment(experiment).select(tags=tag)
-        variants = {own.name: own for own in chosen.variants}
-        if variant is not None and variant not in variants:
-            raise InputError(f"There is no variant {variant!r}. {suggest(variant, variants)}")
         # The file's name belongs to its own run, which this must not continue.
         options: Any = {**chosen.options, "name": name}
         options |= {key: value for key, value in given.items() if value is not None}
-        found = wb.mutate(chosen.cases, variants[variant or chosen.variants[0].name], **options)
+        found = wb.mutate(chosen.cases, chosen_agent(chosen, variant), **options)
     if as_json:
         print_json(found.to_dict())
     else:

@@ -6,20 +6,28 @@ import shlex
 import signal
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from workbench.cli.output import AsJson, complain, print_json
+from workbench.cli.output import AsJson, complain, print_json, users_code
 from workbench.project import locate, project_root
 from workbench.records.errors import InputError
+
+if TYPE_CHECKING:
+    from workbench.reporting.subject import Subject
 
 commands = typer.Typer()
 DEFAULT_TIMEOUT_S = 4 * 3600
 
-Notebook = Annotated[Path, Argument(help="Any Python notebook.")]
+Source = Annotated[
+    Path, Argument(help="An experiment file, for its nightly check; or any Python notebook.")
+]
+Name = Annotated[
+    str | None, Option(help="The report's name. By default, it is named after the file.")
+]
 OutFolder = Annotated[
     Path | None, Option("--out", help="The folder for reports. By default, reports/.")
 ]
@@ -59,10 +67,20 @@ def _pairs(values: list[str] | None) -> dict[str, str]:
     return dict(pair.partition("=")[::2] for pair in values or ())
 
 
+def _subject(
+    source: Path, values: list[str] | None, values_file: Path | None, name: str | None
+) -> Subject:
+    from workbench.reporting.parameters import read_values
+    from workbench.reporting.subject import subject_of
+
+    return subject_of(locate(source), read_values(values_file) | _pairs(values), name)
+
+
 @commands.command(cls=TakesPairs)
 def report(
-    notebook: Notebook,
+    source: Source,
     out: OutFolder = None,
+    name: Name = None,
     values: Values = None,
     values_file: ValuesFile = None,
     timeout: Annotated[
@@ -71,17 +89,15 @@ def report(
     show_code: Annotated[bool, Option("--show-code", help="Put the code on the page.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run a notebook, and write it as an offline page with JSON and Markdown summaries."""
+    """Run a nightly check or a notebook, and write an offline page with summaries."""
     from workbench.reporting.page import HEADLINES
-    from workbench.reporting.parameters import read_values
     from workbench.reporting.report import make_report
     from workbench.views.wording import visible
 
     # A scheduler's stop, like Ctrl-C, must end the kernel's spending and leave a page.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     made = make_report(
-        locate(notebook),
-        read_values(values_file) | _pairs(values),
+        _subject(source, values, values_file, name),
         (out or project_root() / "reports").expanduser(),
         timeout_s=timeout,
         show_code=show_code,
@@ -98,24 +114,35 @@ def report(
 
 @commands.command(cls=TakesPairs)
 def schedule(
-    notebook: Notebook,
+    source: Source,
     scheduler: Annotated[Scheduler, Option("--for", help="What runs it.")] = Scheduler.systemd,
     at: Annotated[str, Option(help="The time of day: local, or UTC on GitHub.")] = "02:30",
     to: Annotated[
         Path | None, Option(help="Where to write. By default, schedules/ or .github/workflows/.")
     ] = None,
     out: OutFolder = None,
+    name: Name = None,
     values: Values = None,
     values_file: ValuesFile = None,
     force: Annotated[bool, Option("--force", help="Replace files that differ.")] = False,
 ) -> None:
     """Write a systemd timer, a cron line or a GitHub workflow that makes a report every day."""
     from workbench.reporting import schedule as files
+    from workbench.reporting.keys import KEYS_FILE
+    from workbench.views.wording import count
 
     root = project_root()
     given = locate(values_file) if values_file else None
-    job = files.Job(root, locate(notebook), out or root / "reports", _pairs(values), given, at)
-    keys = f"Put ANTHROPIC_API_KEY=... in ~/{files.KEYS_FILE}."
+    subject = _subject(source, values, values_file, name)
+    with users_code():
+        night = files.checked_night(subject)
+    job = files.Job(root, subject, out or root / "reports", _pairs(values), given, at, name, night)
+    if night and subject.experiment:
+        complain(
+            f"Each night: {night.variants[0].name} of {job.path(subject.experiment)}, on "
+            f"{count(len(night.cases), 'case')}. The page: {job.path(job.out)}/{subject.name}.html"
+        )
+    keys = f"Put ANTHROPIC_API_KEY=... in ~/{KEYS_FILE}."
     if scheduler == Scheduler.cron:
         line = files.cron_line(job)
         if to:

@@ -25,9 +25,18 @@ from papermill.log import logger
 from papermill.parameterize import parameterize_notebook
 
 from workbench.reporting import in_kernel
+from workbench.reporting.keys import KEYS_FILE
 
 Status = Literal[
-    "completed", "pass", "fail", "undecided", "crashed", "timed out", "kernel died", "stopped"
+    "completed",
+    "pass",
+    "fail",
+    "undecided",
+    "error",
+    "crashed",
+    "timed out",
+    "kernel died",
+    "stopped",
 ]
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 KERNEL_ARGUMENTS = (
@@ -36,6 +45,10 @@ KERNEL_ARGUMENTS = (
     "--InteractiveShell.colors=nocolor",
 )
 START_TIMEOUT_S = 180
+WHERE_KEYS_GO = (
+    f"A timer or cron line takes its keys from ~/{KEYS_FILE}, and a GitHub workflow from the "
+    "repository's secrets."
+)
 
 
 @dataclass(frozen=True)
@@ -78,7 +91,7 @@ def execute(
             lines = [line for line in said if "IPKernelApp] WARNING" not in line]
             ending = "kernel died", "\n".join([f"{_where(notebook)}: {error}", *lines])
         told = json.loads(findings.read_bytes()) if findings.exists() else {}
-    status, message = ending or _ending(notebook, told.get("gate"))
+    status, message = ending or _ending(notebook, told)
     return Execution(notebook, status, message, told.get("found", []))
 
 
@@ -123,13 +136,16 @@ def _where(notebook: NotebookNode) -> str:
     return f"Cell {len(own)}" if own else "Before the first cell"
 
 
-def _ending(notebook: NotebookNode, gate: Status | None) -> tuple[Status, str]:
+def _ending(notebook: NotebookNode, told: Mapping[str, Any]) -> tuple[Status, str]:
+    gate = told.get("gate")
     if not notebook.metadata.papermill["exception"]:
         return "pass" if gate == "pass" else "completed", ""
     errors = [output for output in _started(notebook)[-1].outputs if output.output_type == "error"]
     name, text = (errors[-1].ename, errors[-1].evalue) if errors else ("An error", "")
     if gate in ("fail", "undecided"):
         return gate, text.partition("\n")[2] or text  # the first line only says that it failed
+    if told.get("is_message"):
+        return "error", f"{text}\n{WHERE_KEYS_GO}" if "_API_KEY" in text else text
     if name == "SystemExit" and text in ("", "0", "None"):
         return gate or "completed", ""
     return "crashed", f"{_where(notebook)} raised {name}: {text}"

@@ -44,6 +44,7 @@ class _Watcher:
         gate = error.gate if type(error).__name__ == "GateError" else None
         found = {
             "gate": gate or ("pass" if set(self._gates.values()) == {"pass"} else None),
+            "is_message": "WorkbenchError" in [kind.__name__ for kind in type(error).__mro__],
             "found": [described for _, described in self._seen.values()],
         }
         draft = self._path.with_suffix(".draft")

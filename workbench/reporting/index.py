@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from markupsafe import Markup
 
-from workbench.experiments.monitoring.history import history
+from workbench.experiments.monitoring.history import history, narrowed
 from workbench.formats.files import write_text
 from workbench.records.errors import WorkbenchError
 from workbench.records.secrets import Redactor
@@ -55,7 +56,12 @@ def _row(file: Path, folder: Path) -> dict[str, Any] | None:
 
 def _trend(store: Path | None) -> str:
     """A damaged store must not cost a report its index, or its exit code."""
+    if not store or not store.exists():
+        return ""
     try:
-        return render_body(history(store=store).trend) if store and store.exists() else ""
+        trend = history(store=store).trend
     except WorkbenchError as error:
         return str(error)
+    # Where some agents are checked every night, the others are experiments.
+    nights = [point for point in trend.points if point.gate]
+    return render_body(replace(narrowed(trend, nights), left_out={}) if nights else trend)

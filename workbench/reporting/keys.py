@@ -22,6 +22,7 @@ ALSO_SECRET = re.compile(
 )
 # `sort_key = "created_at"` is no secret.
 ORDINARY_KEY = re.compile(r"(?!.*(?:api|access|secret|private)).*key=[a-z_ .-]{0,24}", re.I)
+KEYS_FILE = ".config/workbench/env"
 WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
 
 

@@ -22,6 +22,7 @@ HEADLINES: dict[str, tuple[Tone, str]] = {
     "completed": ("plain", "The notebook ran to its end"),
     "fail": ("bad", "The gate failed"),
     "undecided": ("open", "The gate is undecided"),
+    "error": ("bad", "The notebook could not finish"),
     "crashed": ("bad", "The notebook crashed"),
     "timed out": ("bad", "The notebook timed out"),
     "stopped": ("open", "The notebook was stopped"),
@@ -44,7 +45,10 @@ def render_page(
         if cell.cell_type == "markdown":
             cells.append(outputs.markdown(cell.source, cell.get("attachments")))
         elif cell.cell_type == "code":
-            cells += [pieces.code(cell.source) if show_code else "", outputs.all(cell.outputs)]
+            # The banner has all there is to say of one of the workbench's own errors.
+            is_told = summary["status"] == "error" and cell.metadata.papermill.get("exception")
+            shown = [out for out in cell.outputs if not (is_told and out.output_type == "error")]
+            cells += [pieces.code(cell.source) if show_code else "", outputs.all(shown)]
     body = Markup().join(cells)
     tone, headline = HEADLINES[summary["status"]]
     banner = pieces.banner(tone, headline, summary["message"], about(summary))

@@ -6,7 +6,6 @@ import json
 import secrets
 import shutil
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,8 @@ from workbench.reporting.execution import Execution, execute
 from workbench.reporting.index import ARCHIVE, write_index
 from workbench.reporting.keys import masked, redactor_for, without_keys
 from workbench.reporting.page import render_page, render_summary
-from workbench.reporting.parameters import declared, read_notebook, typed
+from workbench.reporting.parameters import declared
+from workbench.reporting.subject import Subject
 from workbench.store.database import now
 
 EXIT_CODES = {"pass": 0, "completed": 0, "fail": 1, "undecided": 3}
@@ -37,21 +37,18 @@ class Report:
     index: Path | None
 
 
-def make_report(
-    path: Path, values: Mapping[str, Any], out: Path, *, timeout_s: float, show_code: bool
-) -> Report:
+def make_report(subject: Subject, out: Path, *, timeout_s: float, show_code: bool) -> Report:
     """Each run keeps its files in a folder of its own, and the newest are copied to `out`."""
-    notebook, folder = read_notebook(path), path.resolve().parent
+    notebook, folder, values, stem = subject.notebook, subject.folder, subject.values, subject.name
     parameters = declared(notebook)
-    values = typed(values, parameters)
     started_at, began = now(), time.monotonic()
-    own = _own_folder(out, folder, started_at)
+    own = _own_folder(out, subject, started_at)
     redact = redactor_for(values, {name: p.default for name, p in parameters.items()})
     commit = current_commit()
     ran = execute(notebook, values, folder, timeout_s)
     shown = masked(values, redact)
     summary = {
-        "name": path.stem,
+        "name": stem,
         **redact(_outcome(ran)),
         "started_at": started_at,
         "seconds": round(time.monotonic() - began, 1),
@@ -60,7 +57,6 @@ def make_report(
     }
     executed = without_keys(ran.notebook, shown, redact)
     found = sorted(ran.found, key=lambda f: WORST_FIRST[f["result"]["gate"]] if f["result"] else 3)
-    stem = "index-report" if path.stem == "index" else path.stem
     write_text(own / f"{stem}.ipynb", nbformat.writes(executed) + "\n")
     write_text(own / f"{stem}.html", render_page(executed, summary, folder, show_code))
     write_text(own / f"{stem}.md", render_summary(summary, redact([f["markdown"] for f in found])))
@@ -74,11 +70,12 @@ def make_report(
     return Report(summary, out / f"{stem}.html", index)
 
 
-def _own_folder(out: Path, notebook_folder: Path, started_at: str) -> Path:
+def _own_folder(out: Path, subject: Subject, started_at: str) -> Path:
     """Made before the notebook runs, so that nothing is paid for that could not be written."""
-    if out.resolve() == notebook_folder:
+    if out.resolve() == subject.source.parent:
         raise InputError(
-            f"The report would overwrite its own notebook in {out}. Choose another --out."
+            f"The report could overwrite its own notebook or experiment in {out}. "
+            "Choose another --out."
         )
     own = out / ARCHIVE / f"{started_at[:23].replace(':', '')}-{secrets.token_hex(2)}"
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shlex
 import sys
@@ -11,14 +12,19 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from workbench.experiments.estimate import estimate_design
+from workbench.experiments.experiment_file import load_experiment
+from workbench.experiments.monitoring.agent_choice import chosen_agent
+from workbench.experiments.monitoring.nightly import night_design
+from workbench.experiments.study import Design
 from workbench.formats.files import write_text
 from workbench.records.errors import InputError, refuse
 from workbench.records.hashing import digest
 from workbench.records.secrets import Redactor
-from workbench.reporting.keys import keys_in
-from workbench.reporting.parameters import declared, read_notebook, read_values, typed
+from workbench.reporting.keys import KEYS_FILE, keys_in
+from workbench.reporting.subject import Subject, below
+from workbench.store.database import store_path
 
-KEYS_FILE = ".config/workbench/env"
 LONGEST_CRON_COMMAND = 990
 # GitHub's own expressions use the usual braces.
 TEMPLATES = Environment(
@@ -35,17 +41,15 @@ class Job:
     """A call of `workbench report`, from the project's `root`."""
 
     root: Path
-    notebook: Path
+    subject: Subject
     out: Path
     values: Mapping[str, str]
     values_file: Path | None
     at: str
+    name: str | None
+    night: Design | None
 
     def __post_init__(self) -> None:
-        typed(
-            read_values(self.values_file) | dict(self.values),
-            declared(read_notebook(self.notebook)),
-        )
         refuse(
             f"The parameter {name!r} holds a key, which would stand in the schedule's file. Let "
             "the notebook read it from the environment."
@@ -66,24 +70,46 @@ class Job:
 
     @property
     def slug(self) -> str:
-        return "-".join(re.findall(r"[a-z0-9]+", self.notebook.stem.lower()))[:40] or "report"
+        """The report's name in plain letters, with a digest where that loses any of it."""
+        name = self.subject.name
+        plain = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:60]
+        return name if plain == name else f"{plain or 'report'}-{digest(name)[:6]}"
+
+    @property
+    def store(self) -> Path:
+        if self.night is None:
+            return store_path()
+        own = self.subject.values.get("store")
+        return self.root / str(own) if own else store_path(self.night.options.store)
 
     @property
     def arguments(self) -> list[str]:
-        words = ["report", self.path(self.notebook), "--out", self.path(self.out)]
+        words = ["report", self.path(self.subject.source), "--out", self.path(self.out)]
+        words += [f"--name={self.name}"] if self.name else []
         words += ["-f", self.path(self.values_file)] if self.values_file else []
         return [*words, *(word for pair in self.values.items() for word in ("-p", *pair))]
 
     def path(self, path: Path) -> str:
         """Relative to the root where it lies below it, and never like an option."""
-        full = path.resolve()
-        text = str(full.relative_to(self.root) if full.is_relative_to(self.root) else full)
+        text = str(below(self.root, path))
         return f"./{text}" if text.startswith("-") else text
 
 
+def checked_night(subject: Subject) -> Design | None:
+    """What the subject's experiment would run, once it has passed every check that is free."""
+    if subject.experiment is None:
+        return None
+    experiment = load_experiment(subject.experiment)
+    choices = (subject.values.get(key, "") for key in ("variant", "model", "system_file"))
+    agent = chosen_agent(experiment, *choices)
+    design = night_design(experiment.cases, agent, experiment.options)
+    estimate_design(design)
+    return design
+
+
 def systemd(job: Job) -> dict[str, str]:
-    """Named after the project and parameters too, as all of a user's units share one folder."""
-    name = f"workbench-{job.slug}-{digest([str(job.root), job.arguments])[:6]}"
+    """One timer for each page. All of a user's units share one folder, whatever their project."""
+    name = f"workbench-{job.slug}-{digest([str(job.root), job.path(job.out)])[:6]}"
     # systemd refuses quotes and the like in the program's own path, but not in an argument.
     program = [] if re.fullmatch(r"[\w/.+-]+", sys.executable) else ["/usr/bin/nice", "-n0"]
     words = [*program, sys.executable, "-m", "workbench", *job.arguments]
@@ -132,7 +158,9 @@ def _cron_word(word: str) -> str:
 
 
 def github(job: Job) -> dict[str, str]:
-    paths = filter(None, (job.notebook, job.out, job.values_file))
+    paths = filter(
+        None, (job.subject.source, job.subject.experiment, job.out, job.values_file, job.store)
+    )
     refuse(
         f"{path} is outside the project, so a workflow would not find it. Move it in."
         for path in paths
@@ -148,8 +176,9 @@ def github(job: Job) -> dict[str, str]:
         "python": "{}.{}".format(*sys.version_info),
         "install": "." if is_package and not has_requirements else "-r requirements.txt",
         "command": _workflow_words(["workbench", *job.arguments]),
+        "store": json.dumps(f"{job.path(job.store)}*").replace("${{", "*"),
         "out": _workflow_words([job.path(job.out)]),
-        "summary": _workflow_words([job.path(job.out / f"{job.notebook.stem}.md")]),
+        "summary": _workflow_words([job.path(job.out / f"{job.subject.name}.md")]),
     }
     return {f"workbench-{job.slug}.yml": _render("workflow.yml", fields)}
 
@@ -161,7 +190,8 @@ def _workflow_words(words: Sequence[str]) -> str:
 
 def write_files(files: Mapping[str, str], folder: Path, *, force: bool) -> list[Path]:
     refuse(
-        f"{folder / name} is there already, and differs. To replace it, add --force."
+        f"{folder / name} is there already, and differs. To replace it, add --force; to keep both, "
+        "give this report a --name."
         for name, text in files.items()
         if not force and (folder / name).is_file() and (folder / name).read_bytes() != text.encode()
     )

@@ -19,6 +19,7 @@ from workbench.store.runs import read_cases
 @dataclass(frozen=True, slots=True)
 class StoredRun:
     id: str
+    name: str
     started_at: str
     commit: Commit | None
     header: Mapping[str, Any]
@@ -38,13 +39,14 @@ class Pin(NamedTuple):
 def list_runs(store: Store) -> list[StoredRun]:
     """Every run, oldest first."""
     rows = store.query(
-        "SELECT id, started_at, git_sha, git_dirty, header, coalesce(summary, 'null'), gate,"
-        " coalesce(regressed, '[]') FROM runs LEFT JOIN nights ON run_id = id"
+        "SELECT id, name, started_at, git_sha, git_dirty, header, coalesce(summary, 'null'),"
+        " gate, coalesce(regressed, '[]') FROM runs LEFT JOIN nights ON run_id = id"
         " ORDER BY started_at, runs.rowid"
     )
     return [
         StoredRun(
             run_id,
+            name,
             started_at,
             Commit(sha, bool(dirty)) if sha else None,
             json.loads(header),
@@ -52,7 +54,7 @@ def list_runs(store: Store) -> list[StoredRun]:
             gate,
             json.loads(regressed),
         )
-        for run_id, started_at, sha, dirty, header, summary, gate, regressed in rows
+        for run_id, name, started_at, sha, dirty, header, summary, gate, regressed in rows
     ]
 
 

@@ -12,7 +12,7 @@ from workbench.experiments.experiment_file import Experiment, load_experiment
 from workbench.experiments.judging.run_judges import with_current_standing
 from workbench.experiments.monitoring import suite_checks as checks
 from workbench.experiments.monitoring.suite_checks import Problem
-from workbench.experiments.monitoring.trend_points import stored_points
+from workbench.experiments.monitoring.trend_points import points_on, stored_points
 from workbench.formats.cases.dataset import Dataset
 from workbench.formats.cases.reader import load_cases
 from workbench.formats.files import suffix_of
@@ -74,7 +74,7 @@ def doctor(
         if given is None:
             given = read_run(opened, points[-1].run).cases.values()
         cases = given.cases if isinstance(given, Experiment) else Dataset(given)
-        own = _points_on(cases, points)
+        own = points_on(cases, points)
         variants, judges = (
             _planned(opened, given) if isinstance(given, Experiment) else _last_run(opened, own)
         )
@@ -93,15 +93,6 @@ def _load(path: StrPath) -> Experiment | Dataset:
     document = read_document(path) if suffix_of(locate(path)) in (".yaml", ".yml") else None
     is_experiment = isinstance(document, Mapping) and "variants" in document
     return load_experiment(path) if is_experiment else load_cases(path)
-
-
-def _points_on(cases: Sequence[Case], points: Sequence[TrendPoint]) -> list[TrendPoint]:
-    """The points of the suite that last ran most of these cases."""
-    hashes = {case.content_hash for case in cases}
-    for latest in reversed(points):
-        if 2 * sum(own.case_hash in hashes for own in latest.counts) >= max(1, len(hashes)):
-            return [point for point in points if point.suite == latest.suite]
-    return []
 
 
 def _from_history(store: Store, cases: Sequence[Case]) -> Iterator[Problem]:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.analysis.alerts import find_alerts
-from workbench.experiments.monitoring.trend_points import recorded_points, stored_points
+from workbench.experiments.monitoring.trend_points import points_on, recorded_points, stored_points
 from workbench.experiments.monitoring.webhook import post_new_alerts
 from workbench.formats.files import write_text
 from workbench.formats.results.exports import exact_frame
 from workbench.project import StrPath
+from workbench.records.case import Case
 from workbench.records.errors import InputError, suggest
 from workbench.records.hashing import jsonable
-from workbench.records.history import Alert, Trend, TrendPoint
+from workbench.records.history import Alert, Trend, TrendPoint, by_series
 from workbench.store.database import Store, store_path
 from workbench.views import history as views
 
@@ -76,10 +77,12 @@ def history(
     *,
     store: StrPath | None = None,
     variant: str | None = None,
+    cases: Iterable[Case] | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> History:
     """The store's runs over time; or those of a file or DataFrame of trials, night by night.
 
+    `variant` keeps one agent's runs, and `cases` those of the suite that these cases make up.
     In a file, the `trial` column names the night; `columns` maps our field names to its own.
     """
     points: Sequence[TrendPoint] = []
@@ -88,15 +91,26 @@ def history(
         points = recorded_points(source, columns or {})
     elif store is not None or store_path().exists():
         with Store(store, create=False) as opened:
-            points, left_out = stored_points(opened)
-    alerts = find_alerts(points)
+            points, left_out = stored_points(opened, variant)
+    trend = Trend(points, find_alerts(points), left_out)
     if variant is not None:
         names = dict.fromkeys(point.variant.name for point in points)
-        if variant not in names:
+        if variant not in names and not left_out:
             raise InputError(f"No run has a variant {variant!r}. {suggest(variant, names)}")
         points = [point for point in points if point.variant.name == variant]
-        alerts = [alert for alert in alerts if alert.variant == variant]
-    return History(Trend(points, alerts, left_out), store)
+    if cases is not None:
+        points = points_on(list(cases), points)
+    return History(narrowed(trend, points), store)
+
+
+def narrowed(trend: Trend, points: Sequence[TrendPoint]) -> Trend:
+    """Only the series, each one variant on one suite, that these points belong to."""
+    kept = by_series(points)
+    return Trend(
+        [point for point in trend.points if (point.suite, point.variant.name) in kept],
+        [alert for alert in trend.alerts if (alert.suite, alert.variant) in kept],
+        trend.left_out,
+    )
 
 
 def _row(point: TrendPoint) -> dict[str, Any]:

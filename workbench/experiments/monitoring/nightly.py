@@ -12,6 +12,7 @@ from workbench.analysis.tally import Side, graded_rate
 from workbench.engine.ledger import made_up_name
 from workbench.experiments.monitoring.baselines import Baseline, pinned_run, read_baseline, rebuilt
 from workbench.experiments.monitoring.recheck import Dips
+from workbench.experiments.monitoring.trend_points import RETESTS
 from workbench.experiments.reanalysis import joined
 from workbench.experiments.results import Comparison, Run
 from workbench.experiments.studies import design_study
@@ -39,7 +40,7 @@ def nightly(
     The first night passes, and is pinned. A `name` resumes an unfinished night, but never replays
     a finished one.
     """
-    design = design_study("run", cases, [variant], Options(**options))
+    design = night_design(cases, variant, options)
     settings = design.options
     fresh = settings.model_copy(update={"name": _name(settings)})
     tonight = Running(replace(design, options=fresh)).wait().record
@@ -57,6 +58,12 @@ def nightly(
         result = Comparison(_compared(design, tonight, baseline, dips))
         add_night(store, run_id, pinned, result.gate, result.regressed)
     return result
+
+
+def night_design(cases: Iterable[Case], variant: Variant, options: OptionArguments) -> Design:
+    """An experiment's trials="auto" suits its comparison, so a night takes the usual number."""
+    given = {key: value for key, value in options.items() if (key, value) != ("trials", "auto")}
+    return design_study("run", cases, [variant], Options(**given))
 
 
 def _name(options: Options) -> str:
@@ -132,13 +139,14 @@ def _retests(design: Design, tonight: RunRecord, dips: Dips, old: Variant | None
             return paired.wait().record
         except FatalError:  # Its model may have been retired. Any other fault will be met again.
             earlier.append(paired.record())
-    return _following(alone, earlier).wait().record
+    last = _following(alone, earlier).wait().record
+    return replace(last, spent_usd=total_cost(record.spent_usd for record in (*earlier[1:], last)))
 
 
 def _following(design: Design, earlier: Sequence[RunRecord]) -> Running:
     """Start on what the night's earlier runs have left of its budget."""
     today, tonight = design.variants[-1], earlier[0]
-    changes: dict[str, object] = {"name": f"{tonight.name}-retests"}
+    changes: dict[str, object] = {"name": tonight.name + RETESTS}
     # The default cap cannot be passed on where part of the spending has no known price.
     is_priced = today.model is not None and tonight.spent_usd is not None
     if tonight.budget_usd is not None and (is_priced or design.options.budget_usd is not None):

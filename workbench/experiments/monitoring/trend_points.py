@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,11 +14,12 @@ from workbench.analysis.suites import number_suites
 from workbench.analysis.summary import summarise
 from workbench.analysis.tally import Side
 from workbench.formats.results.sources import read_source
+from workbench.records.case import Case
 from workbench.records.errors import InputError
 from workbench.records.hashing import jsonable
 from workbench.records.history import CaseCount, TrendPoint, is_traffic
 from workbench.records.run import JudgeInfo, VariantInfo
-from workbench.records.trial import Trial
+from workbench.records.trial import Trial, total_cost
 from workbench.store.database import Store
 from workbench.store.history import StoredRun, count_cases, list_runs, questions
 
@@ -27,19 +28,64 @@ LOCAL_DATE = re.compile(
     r"\d\d?[-./]\d\d?[-./]\d{4}|\d+/\d+/\d|\d\d?[- ][a-z]{3,9}[- ]\d\d|[a-z]{3,9} \d\d?, \d{4}",
     re.I,
 )
+RETESTS = "-retests"
+# A lab's other runs are on failing cases.
+LAB_RUN = re.compile(r".+/((baseline|sample)-[0-9a-f]{8}|held-out-\d+)")
 
 
-def stored_points(store: Store) -> tuple[list[TrendPoint], dict[str, int]]:
-    """The runs that measured a whole suite, and a count of the others by their kind."""
-    runs = list_runs(store)
-    left_out = Counter(filter(None, map(_why_left_out, runs)))
-    runs = [run for run in runs if not _why_left_out(run)]
-    suites = number_suites(_case_sets(store, runs))
-    left_out += Counter("on part of a suite" for suite in suites if suite is None)
-    whole = [(run, suite) for run, suite in zip(runs, suites, strict=True) if suite]
-    counts = count_cases(store, [run.id for run, _ in whole])
-    points = [point for run, suite in whole for point in _points(run, suite, counts)]
+def stored_points(
+    store: Store, variant: str | None = None
+) -> tuple[list[TrendPoint], dict[str, int]]:
+    """The runs that measured a whole suite, and a count by kind of the others (of `variant`)."""
+    runs, retests = _apart_from_retests(list_runs(store))
+    measuring = [run for run in runs if not _why_left_out(run)]
+    sets = _case_sets(store, measuring)
+    watched = {cases for run, cases in zip(measuring, sets, strict=True) if run.gate}
+    suites = zip(measuring, number_suites(sets, watched), strict=True)
+    whole = {run.id: suite for run, suite in suites if suite}
+    counts = count_cases(store, list(whole))
+    points = [
+        _with_cost_of(retests[run.name], point)
+        for run in measuring
+        if run.id in whole
+        for point in _points(run, whole[run.id], counts)
+    ]
+    left_out = Counter(
+        _why_left_out(run) or "on part of a suite"
+        for run in runs
+        if run.id not in whole
+        and variant in (None, *(info["name"] for info in run.header["variants"]))
+    )
     return points, dict(left_out)
+
+
+def points_on(cases: Sequence[Case], points: Sequence[TrendPoint]) -> list[TrendPoint]:
+    """The points of the suite that is most like these cases, if any ran half of them."""
+    hashes = {case.content_hash for case in cases}
+    fits: dict[int, float] = {}
+    for point in reversed(points):
+        shared = sum(own.case_hash in hashes for own in point.counts)
+        if 2 * shared >= max(1, len(hashes)):
+            fits.setdefault(point.suite, shared / (len(hashes) + len(point.counts)))
+    best = max(fits, key=fits.__getitem__, default=None)
+    return [point for point in points if point.suite == best]
+
+
+def _apart_from_retests(
+    runs: Sequence[StoredRun],
+) -> tuple[list[StoredRun], defaultdict[str, list[StoredRun]]]:
+    """The runs that stand alone; and by a night's name, its retests."""
+    nights = {f"{run.name}{RETESTS}": run.name for run in runs}
+    retests = defaultdict(list)
+    for run in runs:
+        if run.name in nights:
+            retests[nights[run.name]].append(run)
+    return [run for run in runs if run.name not in nights], retests
+
+
+def _with_cost_of(retests: Sequence[StoredRun], point: TrendPoint) -> TrendPoint:
+    costs = [run.header["spent_usd"] for run in retests if run.summary]
+    return replace(point, cost_usd=total_cost([point.cost_usd, *costs])) if costs else point
 
 
 def _case_sets(store: Store, runs: Sequence[StoredRun]) -> list[frozenset[str]]:
@@ -53,6 +99,10 @@ def _case_sets(store: Store, runs: Sequence[StoredRun]) -> list[frozenset[str]]:
 
 
 def _why_left_out(run: StoredRun) -> str:
+    if run.name.endswith("-regraded"):
+        return "graded again"
+    if LAB_RUN.fullmatch(run.name):
+        return "in a prompt lab"
     if run.header["selections"]:
         return "on failing cases"
     if run.header["study"] == "regressions":

@@ -24,7 +24,7 @@ jobs:
       - name: Restore the history and the pinned baseline
         uses: actions/cache/restore@v4
         with:
-          path: data/results.db*
+          path: << store >>
           key: workbench-<< name >>-store-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: workbench-<< name >>-store-
       - name: Run the report
@@ -39,7 +39,7 @@ jobs:
         if: always()
         uses: actions/cache/save@v4
         with:
-          path: data/results.db*
+          path: << store >>
           key: workbench-<< name >>-store-${{ github.run_id }}-${{ github.run_attempt }}
       - name: Show the summary
         if: always()

@@ -1,0 +1,29 @@
+"""The one agent of an experiment that a check is about."""
+
+from __future__ import annotations
+
+from workbench.experiments.experiment_file import Experiment
+from workbench.experiments.lab.prompt_texts import load_prompt
+from workbench.formats.files import read_text
+from workbench.project import project_root
+from workbench.records.errors import InputError, suggest
+from workbench.records.variant import Variant
+
+
+def chosen_agent(
+    experiment: Experiment, variant: str | None = None, model: str = "", system_file: str = ""
+) -> Variant:
+    """The named variant, or the first; with another model or system prompt if one is given."""
+    variants = {own.name: own for own in experiment.variants}
+    if variant and variant not in variants:
+        raise InputError(f"There is no variant {variant!r}. {suggest(variant, variants)}")
+    agent = variants[variant] if variant else experiment.variants[0]
+    if model:
+        agent = agent.replace(model=model)
+    if system_file:
+        path = project_root() / system_file
+        text = read_text(path)
+        if path.suffix in (".yaml", ".yml") and text.startswith("name:"):  # saved by a prompt lab
+            return load_prompt(path, agent).replace(name=agent.name)
+        agent = agent.replace(system=text.replace("\r\n", "\n").strip())
+    return agent
