@@ -112,7 +112,7 @@ def is_replayed(source, namespace=None):
         "class P:\n def __str__(self): return 'TEXT'\nsay = lambda: str(P())",
         "DB = {'o': {'policy': 'TEXT'}}\ndef say():\n DB['last'] = 1\n return DB['o']['policy']",
         "class N:\n def set(s, n): s.n = n\nn = N(); n.set(len('TEXT')); say = lambda: n.n",
-        "import pathlib; pathlib.Path('p.md').write_text('TEXT'); say = lambda: open('p.md').read()",
+        "import pathlib as p; p.Path('p.md').write_text('TEXT'); say = lambda: open('p.md').read()",
     ],
 )
 def test_a_prompt_is_followed_wherever_it_is_held(holder):

@@ -55,6 +55,7 @@ def test_what_an_agent_reports_is_kept():
         wb.ToolCall("a", {"n": 1}, '{"ok": true}'),
         wb.ToolCall("b", {"n": 2}),
     )
+    assert trial.tool_calls[1]["arguments"] == {"n": 2}
     assert (trial.cost_usd, trial.model, trial.usage.input_tokens) == (0.5, "m", 7)
     assert figures(run_once(lambda case: "yes"))["cost_usd"] is None
 

@@ -127,8 +127,8 @@ class Running:
         async with open_session(self._setup, self._record, design.reopen) as (ledger, services):
             self._record, self._budget_usd = ledger.record, services.budget.cap_usd
             if ledger.errors_cost_usd:
-                wasted = f"Earlier tries that ended in an error cost {money(ledger.errors_cost_usd)} more."
-                self._conclusions.notes.append(wasted)
+                cost = money(ledger.errors_cost_usd)
+                self._conclusions.notes.append(f"Earlier tries that hit an error cost {cost} more.")
             self._sampler = sampler = Sampler(self._setup, ledger, services)
             fault = None
             try:

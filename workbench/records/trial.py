@@ -61,6 +61,10 @@ class ToolCall:
     was_rejected: bool = False
     """Whether it never ran, because there is no such tool or the arguments do not fit."""
 
+    def __getitem__(self, name: str) -> Any:
+        """So that a grader can read a call in the shape that a task returns it."""
+        return getattr(self, name)
+
 
 @dataclass(frozen=True, slots=True)
 class Timing:
