@@ -47,6 +47,12 @@ def test_a_run_is_a_line_with_its_commit_and_exact_model_followed_by_the_failure
     assert row["cost_usd"] > 0
 
 
+def test_numbered_cases_are_listed_in_order_and_never_read_as_counts():
+    cases = [wb.Case(id=str(number), input="hi", expected="yes") for number in (10, 2)]
+    wb.run(cases, wb.Variant("own", task=lambda _: "no"))
+    assert "#2 and #10" in wb.history()._repr_html_()
+
+
 def test_an_empty_history_says_so():
     history = wb.history()
     assert "no history yet" in repr(history) and history.to_frame().empty

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from workbench.records.case import spelt_ids
 from workbench.records.hashing import digest
 from workbench.records.history import TrendPoint
 from workbench.records.run import JudgeInfo, RunRecord
@@ -126,7 +127,7 @@ def _answer_changes(before: Iterable[Trial], after: Iterable[Trial]) -> Iterator
             moved[_how(*answers, new[call])].append(call)
     for (what, how), calls in moved.items():
         tools, cases = (list(dict.fromkeys(call[part] for call in calls)) for part in (1, 0))
-        yield f"{what} ({_named(tools)} {how}, in {_named(cases)})"
+        yield f"{what} ({_named(tools)} {how}, in {_named(spelt_ids(cases))})"
 
 
 def _how(was: Answer, now: set[Answer]) -> tuple[str, str]:

@@ -66,7 +66,8 @@ def count_cases(store: Store, run_ids: Sequence[str]) -> dict[tuple[str, str], l
             "SELECT t.variant, t.case_id, t.case_hash, sum(o.outcome = 'passed'),"
             " sum(o.outcome IN ('error', 'grader_error')), count(*), max(o.reason)"
             " FROM outcomes o JOIN trials t ON t.id = o.trial_id"
-            " WHERE o.run_id = ? AND o.purpose = 'measure' GROUP BY 1, 2, 3",
+            " WHERE o.run_id = ? AND o.purpose = 'measure' GROUP BY 1, 2, 3"
+            " ORDER BY CAST(t.case_id AS INTEGER), t.case_id",
             [run_id],
         ):
             counts[run_id, variant].append(CaseCount(*count))

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from workbench.analysis.alerts import cases_recur
 from workbench.analysis.changes import changes_between_points
+from workbench.records.case import spelt_ids
 from workbench.records.findings import Interval
 from workbench.records.history import Alert, Trend, TrendPoint, by_series
 from workbench.records.trial import Commit
@@ -32,8 +33,8 @@ NO_RUNS = "There is no history yet. Every run on a whole suite adds a point to i
 class Suite(NamedTuple):
     title: str
     charts: list[Markup]
-    rows: list[tuple[TrendPoint, list[str]]]
-    """The latest points, newest first, each with what changed since the one before it."""
+    rows: list[tuple[TrendPoint, list[str], list[str]]]
+    """The latest points, newest first, each with what changed just before it and its failures."""
 
 
 def describe_point(point: TrendPoint) -> str:
@@ -54,7 +55,7 @@ def describe_alert(alert: Alert) -> str:
     sentences = [
         f"{'Outage of' if alert.kind == 'outage' else 'Drop in'} {alert.variant} {since}: {rates}.",
         alert.evidence and f"{alert.evidence.capitalize()}.",
-        f"Fell most: {listed(alert.cases)}." if alert.cases else "",
+        f"Fell most: {listed(spelt_ids(alert.cases))}." if alert.cases else "",
         f"Changed in that run: {'; '.join(alert.changes)}." if alert.changes else "",
         f"Recovered in {alert.ended}." if alert.ended else "",
     ]
@@ -143,7 +144,9 @@ def _all_clear(trend: Trend) -> str:
     runs = len({point.run for point in trend.points})
     if runs < 3:
         return "Too few runs to see a trend." if runs else NO_RUNS
-    return f"No lasting drop in {count(runs, 'run')}."
+    has_failed = any(own[-1].gate == "fail" for own in by_series(trend.points).values())
+    yet = " The latest night failed its gate, but that is not yet a trend." * has_failed
+    return f"No lasting drop in {count(runs, 'run')}.{yet}"
 
 
 def _left_out(trend: Trend) -> str:
@@ -191,7 +194,11 @@ def _suite(trend: Trend, number: int) -> Suite:
         costs = {name: [*own, (own[0][0], None, (0.0, 0.0))] for name, own in costs.items()}
         charts.append(trend_chart(costs, title="Cost of a run", write=money))
     place = {point.run: place for place, point in enumerate(points)}
-    rows = [row for own in series for row in _with_changes(own, LATEST_RUNS)]
+    rows = [
+        (point, changes, spelt_ids(failure.case_id for failure in point.failures))
+        for own in series
+        for point, changes in _with_changes(own, LATEST_RUNS)
+    ]
     rows.sort(key=lambda row: -place[row[0].run])
     names = listed([own[0].variant.name for own in series], 3)
     size = f"{count(len(points[-1].counts), 'case')} · {count(len(place), 'run')}"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from workbench.experiments.experiment_file import Experiment
 from workbench.experiments.lab.prompt_texts import load_prompt
 from workbench.formats.files import read_text
@@ -18,12 +20,13 @@ def chosen_agent(
     if variant and variant not in variants:
         raise InputError(f"There is no variant {variant!r}. {suggest(variant, variants)}")
     agent = variants[variant] if variant else experiment.variants[0]
-    if model:
-        agent = agent.replace(model=model)
     if system_file:
-        path = project_root() / system_file
-        text = read_text(path)
-        if path.suffix in (".yaml", ".yml") and text.startswith("name:"):  # saved by a prompt lab
-            return load_prompt(path, agent).replace(name=agent.name)
-        agent = agent.replace(system=text.replace("\r\n", "\n").strip())
-    return agent
+        agent = _with_prompt(agent, project_root() / system_file)
+    return agent.replace(model=model) if model else agent
+
+
+def _with_prompt(agent: Variant, path: Path) -> Variant:
+    text = read_text(path).replace("\r\n", "\n").strip()
+    if path.suffix in (".yaml", ".yml") and text.startswith("name:"):  # saved by a prompt lab
+        return load_prompt(path, agent).replace(name=agent.name)
+    return agent.replace(system=text)

@@ -13,7 +13,7 @@ from workbench.experiments.monitoring.mutants import BLANK_RESULT, Mutant, mutan
 from workbench.experiments.retest import find_regressions
 from workbench.experiments.studies import design_study
 from workbench.experiments.study import Conclusions, Design, Running
-from workbench.records.case import Case
+from workbench.records.case import Case, spelt_ids
 from workbench.records.errors import InputError
 from workbench.records.hashing import jsonable
 from workbench.records.options import OptionArguments, Options
@@ -36,7 +36,7 @@ class Breakage:
     """Those that caught it."""
 
     def __str__(self) -> str:
-        by = f" (by {listed(self.cases, 3)})" if self.cases else ""
+        by = f" (by {listed(spelt_ids(self.cases), 3)})" if self.cases else ""
         return f'{self.kind} "{self.subject}"{by}'
 
 

@@ -17,7 +17,7 @@ from workbench.engine.sampler import Sampler, Slot
 from workbench.experiments.monitoring.baselines import Stored
 from workbench.experiments.retest import drive
 from workbench.experiments.study import Conclusions, Design
-from workbench.records.case import Case
+from workbench.records.case import Case, spelt_ids
 from workbench.records.run import Claim
 from workbench.records.variant import Variant
 from workbench.stats.recheck import Recheck
@@ -64,8 +64,8 @@ class Dips:
         found.claims[today.name] = alone | paired | open_cases
         if outside := [c for c in alone if (alone[c], paired.get(c)) == ("regressed", "cleared")]:
             found.notes.append(
-                f"The baseline's own settings now fail {listed(outside)} too: look at the model, "
-                "the tools and their data."
+                f"The baseline's own settings now fail {listed(spelt_ids(outside))} too: look at "
+                "the model, the tools and their data."
             )
 
     async def _against_stored(

@@ -10,7 +10,7 @@ from itertools import takewhile
 
 from workbench.agents.template import placeholders
 from workbench.models.retirement import is_retired, retires_on
-from workbench.records.case import Case
+from workbench.records.case import Case, spelt_ids
 from workbench.records.hashing import digest
 from workbench.records.history import TrendPoint, by_series
 from workbench.records.run import JudgeInfo, VariantInfo
@@ -53,7 +53,7 @@ def duplicates(cases: Sequence[Case], variants: Sequence[VariantInfo]) -> Iterat
         groups[digest([asked, seen])].append(case.id)
     for ids in groups.values():
         if len(ids) > 1:
-            said = f"{listed(ids, 8)} ask the same thing, so it counts {len(ids)} times."
+            said = f"{listed(spelt_ids(ids), 8)} ask the same thing, so it counts {len(ids)} times."
             yield Problem("duplicates", f"{said} Keep one, with all their checks.", ids)
 
 
@@ -77,7 +77,7 @@ def never_passed(cases: Sequence[Case], record: Sequence[Stretch]) -> Iterator[P
         and sum(stretch.trials for stretch in totals[case.id, case.content_hash]) >= FEWEST_TRIALS
     ]
     if ids:
-        said = f"No variant has ever passed {listed(ids, 8)}."
+        said = f"No variant has ever passed {listed(spelt_ids(ids), 8)}."
         yield Problem("never passed", f"{said} Read the answers: the case may be at fault.", ids)
 
 
