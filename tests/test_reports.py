@@ -174,6 +174,12 @@ def test_stopping_a_report_ends_its_kernel_and_leaves_a_page():
         os.kill(int(marks[0].name.removeprefix("kernel-")), 0)
 
 
+def test_a_swallowed_assertion_is_still_the_gate():
+    run = "wb.run([wb.Case(id=1, input='a', expected='b')], wb.Variant('v', task=lambda c: 'no'))"
+    path = notebook("import workbench as wb", f"%%capture\n{run}.assert_passed()", "print('on')")
+    assert (workbench("report", path).returncode, summary()["gate"]) == (1, "fail")
+
+
 def test_only_an_asserted_result_is_the_gate():
     notebook(
         "import workbench as wb\ncases = [wb.Case(id='a', input='a', expected='yes')]\n"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -93,12 +93,18 @@ def _target_problems(rules: dict[str, Rule], options: Options) -> Iterator[str]:
 
 
 def _prompt_problems(cases: Sequence[Case], agents: dict[str, Agent]) -> Iterator[str]:
+    """A problem that many cases share is said once."""
+    sharing: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for agent in agents.values():
         for case in cases:
             try:
                 agent.check(case)
             except InputError as error:
-                yield str(error)
+                sharing[str(error).removeprefix(case.label)][case.id] = str(error)
+    for messages in sharing.values():
+        first, *others = messages
+        more = f" ({len(others):,} more like it: {', '.join(others[:5])})" if others else ""
+        yield messages[first] + more
 
 
 def _unknown_tools(

@@ -20,6 +20,7 @@ from workbench.formats.cases.edits import add_tag
 from workbench.formats.files import write_text
 from workbench.formats.results.exports import trials_frame, write_trials
 from workbench.project import StrPath
+from workbench.records import assertions
 from workbench.records.case import Case
 from workbench.records.errors import GateError, InputError, suggest
 from workbench.records.findings import Contrast, Findings, GateState, Interval, Plan, Summary
@@ -40,8 +41,6 @@ class Result:
         self._source = source
         self.design = design
         """How to draw more trials; None for a result that was loaded."""
-        self.was_asserted = False
-        """Whether `assert_passed()` has been called, which makes this a report's gate."""
 
     @property
     def findings(self) -> Findings:
@@ -80,7 +79,8 @@ class Result:
 
     def assert_passed(self) -> None:
         """Raise `GateError`, an `AssertionError`, with the reasons unless the gate passed."""
-        self.was_asserted = True
+        for tell in assertions.listeners:
+            tell(self)
         if self.gate != "pass":
             verb = "failed" if self.gate == "fail" else "is undecided"
             reasons = "".join(f"\n- {reason}" for reason in self.findings.gate_reasons)

@@ -137,15 +137,14 @@ def _where(notebook: NotebookNode) -> str:
 
 
 def _ending(notebook: NotebookNode, told: Mapping[str, Any]) -> tuple[Status, str]:
-    gate = told.get("gate")
+    reasons = "\n".join(f"- {reason}" for reason in told.get("reasons", ()))
+    completed: tuple[Status, str] = told.get("gate") or "completed", reasons
     if not notebook.metadata.papermill["exception"]:
-        return "pass" if gate == "pass" else "completed", ""
+        return completed
     errors = [output for output in _started(notebook)[-1].outputs if output.output_type == "error"]
     name, text = (errors[-1].ename, errors[-1].evalue) if errors else ("An error", "")
-    if gate in ("fail", "undecided"):
-        return gate, text.partition("\n")[2] or text  # the first line only says that it failed
+    if name == "GateError" or (name == "SystemExit" and text in ("", "0", "None")):
+        return completed
     if told.get("is_message"):
         return "error", f"{text}\n{WHERE_KEYS_GO}" if "_API_KEY" in text else text
-    if name == "SystemExit" and text in ("", "0", "None"):
-        return gate or "completed", ""
     return "crashed", f"{_where(notebook)} raised {name}: {text}"

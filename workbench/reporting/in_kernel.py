@@ -8,9 +8,10 @@ from __future__ import annotations
 import json
 import os
 import sys
-import traceback
 from pathlib import Path
 from typing import Any
+
+from workbench.records import assertions
 
 FILE_VARIABLE = "WORKBENCH_REPORT_FINDINGS"
 KINDS = {
@@ -22,13 +23,20 @@ KINDS = {
 def load_ipython_extension(shell: Any) -> None:
     watcher = _Watcher(shell.user_ns, Path(os.environ.pop(FILE_VARIABLE)))
     shell.events.register("post_run_cell", watcher.after_cell)
+    assertions.listeners.append(watcher.asserted)
 
 
 class _Watcher:
     def __init__(self, namespace: dict[str, Any], path: Path) -> None:
         self._namespace, self._path = namespace, path
         self._seen: dict[int, tuple[object, dict[str, Any]]] = {}
-        self._gates: dict[int, str] = {}
+        self._asserted: list[object] = []  # held, so that their ids are not reused
+        self._gates: dict[int, tuple[str, list[str]]] = {}
+
+    def asserted(self, result: Any) -> None:
+        self._note(result)
+        self._asserted.append(result)
+        self._gates[id(result)] = result.gate, list(result.findings.gate_reasons)
 
     def after_cell(self, cell: Any) -> None:
         # A notebook that has no use for the workbench does not load it.
@@ -36,14 +44,13 @@ class _Watcher:
             getattr(sys.modules[m], name) for m, name in KINDS.items() if m in sys.modules
         )
         error = cell.error_in_exec
-        frames = traceback.walk_tb(error.__traceback__ if error else None)
-        asserted = [frame.f_locals.get("self") for frame, _ in frames]
-        for value in (*self._namespace.values(), *asserted):
+        for value in list(self._namespace.values()):
             if issubclass(type(value), kinds):
                 self._note(value)
-        gate = error.gate if type(error).__name__ == "GateError" else None
+        gates = [gate for gate, _ in self._gates.values()]
         found = {
-            "gate": gate or ("pass" if set(self._gates.values()) == {"pass"} else None),
+            "gate": next(filter(gates.__contains__, ("fail", "undecided", "pass")), None),
+            "reasons": [reason for _, reasons in self._gates.values() for reason in reasons],
             "is_message": "WorkbenchError" in [kind.__name__ for kind in type(error).__mro__],
             "found": [described for _, described in self._seen.values()],
         }
@@ -54,8 +61,6 @@ class _Watcher:
     def _note(self, value: Any) -> None:
         """A result gets new findings when it is added to, and is then described again."""
         is_result = hasattr(value, "findings")
-        if is_result and value.was_asserted:
-            self._gates[id(value)] = value.gate
         content = value.findings if is_result else value
         if self._seen.get(id(value), (None,))[0] is not content:
             self._seen[id(value)] = (

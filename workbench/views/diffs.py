@@ -119,7 +119,7 @@ def changed_settings(baseline: VariantInfo, candidate: VariantInfo) -> list[tupl
     """Each setting that differs, with its text before and after. Tools are compared by name."""
     before, after = _flat(baseline.settings), _flat(candidate.settings)
     code = [
-        (f"code of {name}", "as it was", "edited, or something that it calls or reads")
+        (f"code of {name}", "before", "edited, itself or through what is called or read")
         for name in edited_tools(baseline.settings, candidate.settings)
     ]
     changed = [
