@@ -124,7 +124,7 @@ def _answer_changes(before: Iterable[Trial], after: Iterable[Trial]) -> Iterator
     moved = defaultdict(list)
     for call, answers in old.items():
         if len(answers) == 1 and call in new and not answers & new[call]:
-            moved[_how(*answers, new[call])].append(call)
+            moved[_how(next(iter(answers)), new[call])].append(call)
     for (what, how), calls in moved.items():
         tools, cases = (list(dict.fromkeys(call[part] for call in calls)) for part in (1, 0))
         yield f"{what} ({_named(tools)} {how}, in {_named(spelt_ids(cases))})"

@@ -47,6 +47,8 @@ class _Watcher:
         for value in list(self._namespace.values()):
             if issubclass(type(value), kinds):
                 self._note(value)
+        if type(error).__name__ == "GateError":  # a notebook may raise its own
+            self._gates[id(error)] = error.gate, [] if self._asserted else [str(error)]
         gates = [gate for gate, _ in self._gates.values()]
         found = {
             "gate": next(filter(gates.__contains__, ("fail", "undecided", "pass")), None),
