@@ -113,9 +113,15 @@ class Ledger:
             queries.insert_grades(writer, trial_id, {grader: grade})
             self.journal.delete_within(writer, f"{journal_key}/")
 
-    def save_outcomes(self, graded: Sequence[tuple[Trial, Mapping[str, Grade]]]) -> None:
-        """Make stored trials, whose grades are stored too, part of this run."""
+    def save_outcomes(
+        self,
+        graded: Sequence[tuple[Trial, Mapping[str, Grade]]],
+        unsaved: Mapping[int, Mapping[str, Grade]],
+    ) -> None:
+        """Make stored trials part of this run, with any grades that are not yet stored, by id."""
         with self.store.transaction() as writer:
+            for trial_id, grades in unsaved.items():
+                queries.insert_grades(writer, trial_id, grades)
             queries.insert_outcomes(writer, self.run_id, graded)
         if self._exporter:
             self._exporter.send([trial for trial, _ in graded], self.record)

@@ -126,7 +126,7 @@ class Sampler:
                 work[key] = partial(self._worker.regrade, slot.case, trial, grades)
         self._begin(needs_models=len(ids) < len(wanted), needs_judges=bool(work))
         if replayed:
-            self._ledger.save_outcomes(list(replayed.values()))
+            self._ledger.save_outcomes(list(replayed.values()), {})
             self._trials |= {key: trial for key, (trial, _) in replayed.items()}
         return work
 

@@ -74,16 +74,20 @@ class Worker:
     async def regrade(self, case: Case, trial: Trial, stored: Grades) -> Trial:
         """Give a stored trial the grades that it lacks."""
         grades: dict[str, Grade] = {}
+        free: dict[str, Grade] = {}  # not worth a commit of their own
         for step in self._steps(case, trial):
             if self._is_skipped(step, grades):
                 continue
             grade = stored.get(step.key)
             if grade is None or grade.passed is None:
                 grade = await self._grade(step, case, trial)
-                self._ledger.save_grade(trial.id or 0, step.key, grade, _grade_key(step, trial))
+                if isinstance(step.grader, Check):
+                    free[step.key] = grade
+                else:
+                    self._ledger.save_grade(trial.id or 0, step.key, grade, _grade_key(step, trial))
             grades[step.key] = grade
         trial = self._graded(trial, grades)
-        self._ledger.save_outcomes([(trial, grades)])
+        self._ledger.save_outcomes([(trial, grades)], {trial.id or 0: free})
         return trial
 
     def _steps(self, case: Case, trial: Trial) -> list[Step]:
