@@ -69,16 +69,21 @@ def users_code() -> Iterator[None]:
 
 
 def present(result: Result, as_json: bool, html: Path | None, junit: Path | None = None) -> None:
-    """Print the card or the JSON, then write the files that were asked for."""
+    """Print the card or the JSON, and write the files even if the reader closes the pipe."""
+    try:
+        _print_result(result, as_json)
+    finally:
+        if html:
+            complain(f"Report: {result.to_html(html)}")
+        if junit:
+            complain(f"JUnit: {result.to_junit(junit)}")
+
+
+def _print_result(result: Result, as_json: bool) -> None:
     if as_json:
-        print_json(result.to_dict())
-    else:
-        from rich.console import Console
+        return print_json(result.to_dict())
+    from rich.console import Console
 
-        from workbench.views.text import print_findings
+    from workbench.views.text import print_findings
 
-        print_findings(result.findings, Console())
-    if html:
-        complain(f"Report: {result.to_html(html)}")
-    if junit:
-        complain(f"JUnit: {result.to_junit(junit)}")
+    return print_findings(result.findings, Console())
