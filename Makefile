@@ -9,7 +9,7 @@ demo: $(VENV)/with-local
 	$(BIN)/workbench demo
 
 lab: $(VENV)/with-local $(VENV)/with-lab
-	$(BIN)/jupyter lab notebooks/quickstart.ipynb $(LAB_OPTIONS)
+	$(BIN)/jupyter lab --notebook-dir=. notebooks/quickstart.ipynb $(LAB_OPTIONS)
 
 test: $(VENV)/with-dev
 	$(TEST)
