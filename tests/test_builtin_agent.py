@@ -305,6 +305,8 @@ def test_the_estimate_says_what_would_be_regretted():
         "2 of the cases cannot pass",
     ):
         assert words in said
+    row = wb.Case(id="c", input={"Ticket": "It broke.", "Team": "repairs"}, must_include="repairs")
+    assert "the model sees all of: Ticket, Team" in repr(wb.estimate([row], agent))
     with pytest.raises(wb.InputError, match="temperature"):
         wb.estimate(yes_cases(1), agent.replace(temperature=0))
 

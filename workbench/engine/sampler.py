@@ -92,7 +92,8 @@ class Sampler:
     def spent_usd(self) -> float | None:
         """What this call has paid; None where some of it has no known price."""
         fresh = (trial for trial in self._trials.copy().values() if not trial.replayed)
-        return None if any(t.cost_usd is None for t in fresh) else self._services.budget.spent_usd
+        costs = (c for t in fresh for c in (t.cost_usd, *(grade.cost_usd for grade in t.grades)))
+        return None if None in costs else self._services.budget.spent_usd
 
     @property
     def progress(self) -> Progress:

@@ -40,10 +40,15 @@ class Setup:
         """What is odd about the inputs, though it may be meant."""
         unknown = _unknown_tools(self.cases, self.agents)
         lacking = Counter(name for case, name, _ in unknown if name in case.must_call)
-        return [
+        notes = [
             f"No variant has the tool {name!r}, so {count:,} of the cases cannot pass."
             for name, count in lacking.most_common(3)
         ]
+        variants = [agent.variant for agent in self.agents.values()]
+        first = self.cases[0].input
+        if isinstance(first, dict) and any(v.model and not (v.prompt or v.steps) for v in variants):
+            notes.append(f"With no template, the model sees all of: {', '.join(map(str, first))}.")
+        return notes
 
     def requests(self, *, of_agents: bool) -> Iterator[Request]:
         """The first call of every judge, and of every agent if asked, on every case."""

@@ -105,6 +105,7 @@ class Running:
                     bar.say(f"Judging with {', '.join(models)}.")
                 return self.job.result(lambda: bar.update(self.progress))
         except KeyboardInterrupt:
+            self.job.stop()  # it may have come while the bar was opening
             raise KeyboardInterrupt(f"Stopped. {self._how_to_resume()}") from None
         except FatalError as fault:
             resume = f"\n{self._how_to_resume()}" if self.progress.done else ""
