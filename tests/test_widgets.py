@@ -216,6 +216,16 @@ def test_the_lab_says_why_a_draft_cannot_run_and_reset_can_be_undone():
     assert lab.iteration.draft["prompt"] == "{input} {polcy}"
 
 
+def test_an_edit_that_was_taken_back_can_be_made_again_and_run():
+    lab = wb.PromptLab(wb.run(CASES, BASELINE, progress=False).failing(), BASELINE)
+    for system in ("Know: metal.", BASELINE.system):
+        lab.act("type", fields={"text system": system})
+    time.sleep(0.6)  # the first edit's price would have been worked out by now
+    lab.act("type", fields={"text system": "Know: metal."})
+    wait_for(lab, "trials to run")
+    assert "Cannot run" not in words(lab)
+
+
 def test_a_model_that_takes_no_effort_clears_the_effort():
     lab = wb.PromptLab(CASES, BASELINE.replace(model="claude-sonnet-5-6", effort="high"))
     lab.act("type", fields={"text model": "claude-haiku-4-5"})

@@ -20,26 +20,32 @@ class Forecast:
     def __init__(self, redraw: Callable[[], None]) -> None:
         self._redraw = redraw
         self._wanted: object = None
+        self._asking = object()
         self._known: tuple[object, Price] = (None, Price("…"))
 
     def of(self, key: object, work: Callable[[], Design | Estimate]) -> Price:
         """The price of the work that `key` stands for; until that is known, the last one."""
         if key != self._wanted:
-            self._wanted = key
-            _worker.submit(self._work_out, key, work, time.monotonic() + TYPING_PAUSE_S)
-        known, price = self._known
-        return price._replace(is_stale=known != key)
+            self._wanted, self._asking = key, object()
+            _worker.submit(self._work_out, self._asking, work, time.monotonic() + TYPING_PAUSE_S)
+        answered, price = self._known
+        return price._replace(is_stale=answered is not self._asking)
 
-    def _work_out(self, key: object, work: Callable[[], Design | Estimate], due: float) -> None:
+    def forget(self) -> None:
+        """The work reads live state, so an answer on its way may be about something else."""
+        self._wanted, self._asking = None, object()
+
+    def _work_out(self, asking: object, work: Callable[[], Design | Estimate], due: float) -> None:
         time.sleep(max(0, due - time.monotonic()))
-        if key == self._wanted:
+        if asking is self._asking:
             try:
                 planned = work()
-                estimate = estimate_design(planned) if isinstance(planned, Design) else planned
-                self._known = key, _price(estimate)
+                price = _price(estimate_design(planned) if isinstance(planned, Design) else planned)
             except Exception as error:
-                self._known = key, Price("", problem=problem_of(error))
-            self._redraw()
+                price = Price("", problem=problem_of(error))
+            if asking is self._asking:
+                self._known = asking, price
+                self._redraw()
 
 
 def _price(estimate: Estimate) -> Price:

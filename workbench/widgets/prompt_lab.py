@@ -306,6 +306,8 @@ class PromptLab(GridPanel):
             price = self._run_price.of(
                 (iteration.revisions, iteration.draft), iteration.next_design
             )
+        else:
+            self._run_price.forget()
         progress = self._running and self._running.progress
         return macros("lab").run_bar(verb, price, name, progress), price
 
