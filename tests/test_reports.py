@@ -284,3 +284,9 @@ def test_prices_are_never_mathematics(prices, between):
     assert (
         render_markdown(f"From {between.join(prices)}") == f"<p>From {between.join(prices)}</p>\n"
     )
+
+
+def test_output_widgets_never_leave_the_report_waiting():
+    notebook("import ipywidgets; out = ipywidgets.Output()", *["with out: print(1)"] * 250)
+    command = [sys.executable, "-m", "workbench", "report", "note.ipynb"]
+    assert subprocess.run(command, capture_output=True, timeout=120).returncode == 0

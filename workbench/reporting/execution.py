@@ -25,6 +25,7 @@ from papermill.log import logger
 from papermill.parameterize import parameterize_notebook
 
 from workbench.reporting import in_kernel
+from workbench.reporting.kernel_client import WatchfulClient
 from workbench.reporting.keys import KEYS_FILE
 
 Status = Literal[
@@ -120,6 +121,7 @@ def _manager(folder: Path, findings: Path, log: IO[bytes]) -> type[AsyncKernelMa
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             # With no folders to look in, "python3" is this interpreter and no other.
             self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
+            self.client_factory = WatchfulClient
             # The kernel echoes what its subprocesses print, which must not reach a CI log.
             quiet = {"stdout": log, "stderr": log}
             await super().start_kernel(**options, **quiet, cwd=str(folder), env=environment)
