@@ -1,6 +1,7 @@
 """Every test runs in an empty folder, with a dummy key, no telemetry and no way out."""
 
 import os
+import signal
 from pathlib import Path
 from shutil import which
 
@@ -21,6 +22,8 @@ QUIET = {
     "PHOENIX_TELEMETRY_ENABLED": "false",
 }
 os.environ.update(QUIET, OPENBLAS_NUM_THREADS="1")
+# Started in the background, this process would ignore Ctrl-C, and so would those that tests stop.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
