@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from workbench.records.hashing import jsonable
 from workbench.views.html import scoped, styles
 from workbench.views.templating import macros
 from workbench.views.wording import Tone, one_line
@@ -24,3 +25,19 @@ def render_text(headline: str, lines: Sequence[Line], footnote: str) -> str:
 
 def render_html(headline: str, lines: Sequence[Line], footnote: str) -> str:
     return styles() + scoped(macros("checkup").checkup(headline, lines, footnote))
+
+
+class Listed:
+    """A dataclass that displays as the headline and lines that `_shown` gives."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(jsonable(self))
+
+    def _repr_html_(self) -> str:
+        return render_html(*self._shown())
+
+    def __repr__(self) -> str:
+        return render_text(*self._shown())
+
+    def _shown(self) -> tuple[str, list[Line], str]:
+        raise NotImplementedError

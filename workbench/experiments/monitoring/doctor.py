@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from workbench.agents import make_agent
 from workbench.experiments.experiment_file import Experiment, load_experiment
@@ -22,7 +21,6 @@ from workbench.graders.suite import plan_grading
 from workbench.project import StrPath, locate
 from workbench.records.case import Case
 from workbench.records.errors import InputError
-from workbench.records.hashing import jsonable
 from workbench.records.history import TrendPoint, is_traffic
 from workbench.records.options import Options
 from workbench.records.run import JudgeInfo, VariantInfo
@@ -30,7 +28,7 @@ from workbench.store.case_history import case_versions, last_audit, stretches
 from workbench.store.database import IN_MEMORY, Store, store_path
 from workbench.store.history import grader_keys
 from workbench.store.runs import read_run
-from workbench.views.checkup import Line, render_html, render_text
+from workbench.views.checkup import Line, Listed
 from workbench.views.wording import count
 
 Judges = list[tuple[JudgeInfo, set[str]]]
@@ -38,19 +36,10 @@ Judges = list[tuple[JudgeInfo, set[str]]]
 
 
 @dataclass(frozen=True, repr=False)
-class Checkup:
+class Checkup(Listed):
     problems: Sequence[Problem]
     cases: int
     runs: int
-
-    def to_dict(self) -> dict[str, Any]:
-        return dict(jsonable(self))
-
-    def _repr_html_(self) -> str:
-        return render_html(*self._shown())
-
-    def __repr__(self) -> str:
-        return render_text(*self._shown())
 
     def _shown(self) -> tuple[str, list[Line], str]:
         found = count(len(self.problems), "problem") if self.problems else "No problem found"

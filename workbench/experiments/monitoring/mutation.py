@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 from workbench.analysis.contrast import FALSE_ALARM_RATE
 from workbench.engine.sampler import Sampler, Slot
@@ -15,11 +15,10 @@ from workbench.experiments.studies import design_study
 from workbench.experiments.study import Conclusions, Design, Running
 from workbench.records.case import Case, spelt_ids
 from workbench.records.errors import InputError
-from workbench.records.hashing import jsonable
 from workbench.records.options import OptionArguments, Options
 from workbench.records.trial import Trial
 from workbench.records.variant import Variant
-from workbench.views.checkup import Line, render_html, render_text
+from workbench.views.checkup import Line, Listed
 from workbench.views.wording import Tone, as_text, count, listed, money
 
 Outcome = Literal["missed", "undecided", "caught"]
@@ -41,7 +40,7 @@ class Breakage:
 
 
 @dataclass(frozen=True, repr=False)
-class Mutations:
+class Mutations(Listed):
     breakages: Sequence[Breakage]
     name: str
     trials: int
@@ -51,15 +50,6 @@ class Mutations:
     @property
     def missed(self) -> list[Breakage]:
         return [breakage for breakage in self.breakages if breakage.outcome == "missed"]
-
-    def to_dict(self) -> dict[str, Any]:
-        return dict(jsonable(self))
-
-    def _repr_html_(self) -> str:
-        return render_html(*self._shown())
-
-    def __repr__(self) -> str:
-        return render_text(*self._shown())
 
     def _shown(self) -> tuple[str, list[Line], str]:
         lines = [
