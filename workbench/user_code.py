@@ -8,6 +8,9 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
+import os
+import sys
+import sysconfig
 import threading
 import time
 import traceback
@@ -17,10 +20,32 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Protocol
 
 from workbench.records.errors import InputError
-from workbench.records.libraries import is_library
+
+LIBRARY_FOLDERS = (
+    sysconfig.get_path("stdlib"),
+    f"{Path(__file__).parent}{os.sep}",
+    "<frozen",
+)
+
+
+def is_library(path: str) -> bool:
+    return path.startswith(LIBRARY_FOLDERS) or "site-packages" in path or "dist-packages" in path
+
+
+def is_users_module(module: ModuleType) -> bool:
+    if module.__name__ in sys.builtin_module_names:
+        return False
+    path = vars(module).get("__file__")
+    return module.__name__ == "__main__" or not path or not is_library(path)
+
+
+def is_users_class(cls: type) -> bool:
+    module = sys.modules.get(cls.__module__)
+    return module is None or is_users_module(module)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.stats.agreement import wilson
-from workbench.stats.correction import Sample, corrected_rate
+from workbench.stats.agreement import Sample, corrected_rate, wilson
 
 LABELS = 100
 FAILURES_DRAWN = {"uniform": None, "failures first, 70 + 30": 70, "failures first, 90 + 10": 90}

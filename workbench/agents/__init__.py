@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from workbench.agents.agent_sdk import SdkAgent
-from workbench.agents.base import Agent
+from workbench.agents.base import Agent, AgentMaker
 from workbench.agents.builtin import BuiltInAgent
 from workbench.agents.own import FunctionAgent
-from workbench.agents.recorded import RecordedAgent, Recording
 from workbench.records.variant import Variant
 
 
 def make_agent(variant: Variant) -> Agent:
     """The agent for a variant, fingerprinted as its functions stand now."""
-    if isinstance(variant.task, Recording):
-        return RecordedAgent(variant)
+    if isinstance(variant.task, AgentMaker):
+        return variant.task.agent(variant)
     if variant.url:
         from workbench.agents.http import HttpAgent  # aiohttp is slow to import
 

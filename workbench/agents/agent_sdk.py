@@ -12,7 +12,7 @@ from typing import Any
 from workbench.agents.base import Attempt, Services
 from workbench.agents.own import OwnAgent
 from workbench.agents.prompting import Script, script_for, templates_of
-from workbench.agents.toolbox import Toolbox
+from workbench.agents.tools import Toolbox
 from workbench.records.case import Case
 from workbench.records.errors import CallError, FatalError, InputError, import_extra
 from workbench.records.hashing import as_text

@@ -97,6 +97,13 @@ class Agent(ABC):
         """Release what the run's attempts shared."""
 
 
+class AgentMaker(ABC):
+    """Stands as a variant's `task`, for a kind of agent that a feature brings."""
+
+    @abstractmethod
+    def agent(self, variant: Variant) -> Agent: ...
+
+
 def describe_function(function: Callable[..., Any]) -> str:
     return f"{name_of(function)} ({fingerprint(function)[:12]})"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.agents.base import Agent, Attempt, Services
 from workbench.agents.prompting import Script, script_for, templates_of
-from workbench.agents.toolbox import Toolbox
+from workbench.agents.tools import Toolbox
 from workbench.models.calls import Reply, Request
 from workbench.records.case import Case
 from workbench.records.errors import CallError

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from workbench.records.case import spelt_ids
 from workbench.records.hashing import digest
-from workbench.records.history import TrendPoint
 from workbench.records.run import JudgeInfo, RunRecord
 from workbench.records.trial import Trial
 
@@ -23,7 +22,7 @@ SETTINGS = {
 MOST_NAMED = 3
 
 
-class Setup(NamedTuple):
+class Conditions(NamedTuple):
     """What stood behind one variant's trials."""
 
     settings: Mapping[str, Any]
@@ -43,20 +42,10 @@ def changes_between_runs(before: RunRecord, after: RunRecord) -> list[str]:
     """What differs between the last variant of each run, and in what it was given."""
     old, new = _measured(before), _measured(after)
     return [
-        *_changes(_setup(before, old), _setup(after, new)),
+        *changed_conditions(_conditions(before, old), _conditions(after, new)),
         *_regrouped("checks", *(_checks(trials, old, new) for trials in (old, new))),
         *_answer_changes(old, new),
     ]
-
-
-def changes_between_points(before: TrendPoint, after: TrendPoint, *, cases: bool) -> list[str]:
-    """The same, as far as it can be told without reading trials; of the `cases` only if asked."""
-
-    def setup(point: TrendPoint) -> Setup:
-        hashes = {count.case_id: count.case_hash for count in point.counts if cases}
-        return Setup(point.variant.settings, point.models, hashes, point.judges)
-
-    return list(_changes(setup(before), setup(after)))
 
 
 def edited_tools(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
@@ -72,13 +61,13 @@ def _measured(record: RunRecord) -> list[Trial]:
     return [t for t in record.trials if t.variant == name and t.purpose == "measure"]
 
 
-def _setup(record: RunRecord, trials: Sequence[Trial]) -> Setup:
+def _conditions(record: RunRecord, trials: Sequence[Trial]) -> Conditions:
     models = sorted({trial.model for trial in trials if trial.model})
     hashes = {trial.case_id: trial.case_hash for trial in trials}
-    return Setup(record.variants[-1].settings, models, hashes, record.judges)
+    return Conditions(record.variants[-1].settings, models, hashes, record.judges)
 
 
-def _changes(before: Setup, after: Setup) -> Iterator[str]:
+def changed_conditions(before: Conditions, after: Conditions) -> Iterator[str]:
     old, new = before.settings, after.settings
     for key in {**old, **new} if old and new else ():
         if key == "tools":

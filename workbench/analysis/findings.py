@@ -13,9 +13,9 @@ from workbench.analysis.shifts import label_shifts, label_spread
 from workbench.analysis.states import Pairing, rows, state_alone
 from workbench.analysis.summary import summarise
 from workbench.analysis.tally import Side
-from workbench.records.bulk import without_collection
 from workbench.records.findings import CaseRow, Findings
 from workbench.records.hashing import jsonable
+from workbench.records.limits import without_collection
 from workbench.records.run import RunRecord
 from workbench.records.secrets import Redactor
 from workbench.records.trial import Trial

@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.records.findings import LabelSpread, Shift
 from workbench.records.trial import Trial
-from workbench.stats.paired import signed_rank_p
+from workbench.stats.changes import signed_rank_p
 
 ALPHA = 0.05
 """The chance of any false shift, shared by the measures, and again by the labels."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from workbench import hook
 from workbench.engine.setup import Setup
 from workbench.project import current_commit
 from workbench.records.case import Case
@@ -46,9 +47,7 @@ class Ledger:
         self.store, self._setup = store, setup
         self._exporter = None
         if project := setup.options.trace:
-            from workbench.tracing.exporter import Exporter  # aiohttp is slow to import
-
-            self._exporter = Exporter(project, setup.redact)
+            self._exporter = hook("exporter")(project, setup.redact)
         name, earlier = blank.name, latest_run(store, blank.name)
         if earlier and self._continues(earlier, blank, reopen):
             self.run_id, started_at = earlier.id, earlier.started_at

@@ -17,8 +17,7 @@ from workbench.models.calls import Request
 from workbench.records.case import Case
 from workbench.records.errors import BudgetReached
 from workbench.records.hashing import digest
-from workbench.records.progress import Progress
-from workbench.records.run import Stop
+from workbench.records.run import Progress, Stop
 from workbench.records.secrets import WAS_MASKED
 from workbench.records.trial import Trial
 from workbench.records.variant import Variant

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from workbench.engine.pool import for_each
 from workbench.records.errors import BudgetReached
-from workbench.records.progress import Progress
+from workbench.records.run import Progress
 
 T = TypeVar("T")
 

@@ -1,1 +1,1 @@
-"""Studies: decide which trials to ask for, and return what they showed."""
+"""What the nightly notebook imports. Users own copies of it, so this path is public."""

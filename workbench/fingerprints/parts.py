@@ -16,7 +16,7 @@ from typing import Any
 
 from workbench.fingerprints.bytecode import Uses, uses_of
 from workbench.records.case import Case
-from workbench.records.libraries import is_library, is_users_class, is_users_module
+from workbench.user_code import is_library, is_users_class, is_users_module
 
 Parts = Mapping[str, object]
 OUR_DEFINITIONS = ("workbench.records.variant", "workbench.graders.base")

@@ -16,7 +16,7 @@ from typing import Any
 
 from workbench.fingerprints.bytecode import Uses
 from workbench.fingerprints.parts import parts_of
-from workbench.records.libraries import is_users_class
+from workbench.user_code import is_users_class
 
 LITERALS = (str, bytes, Number, type(None), PurePath, enum.Enum, date, time, timedelta, range)
 COLLECTIONS = (list, tuple, set, frozenset, deque, Mapping)

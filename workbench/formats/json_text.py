@@ -17,7 +17,7 @@ SPACE = re.compile(r"[\s\ufeff]*")
 SEPARATOR = re.compile(r"[\s,:]*")
 
 
-class Span(NamedTuple):
+class Located(NamedTuple):
     """A value and its offsets in the text."""
 
     value: Any
@@ -58,17 +58,17 @@ def json_or_text(text: Any) -> Any:
     return text
 
 
-def json_values(text: str, name: str, problems: list[str]) -> list[Span]:
+def json_values(text: str, name: str, problems: list[str]) -> list[Located]:
     """Each top-level value, whether there is one in all or one a line."""
     if text.count("{") + text.count("[") > MAX_BRACKETS:  # each would take some 60 bytes
         raise InputError(f"{name} has over {MAX_BRACKETS:,} lists and mappings. Split it.")
-    spans: list[Span] = []
+    spans: list[Located] = []
     start = _skip(SPACE, text, 0)
     while start < len(text) and len(problems) < MOST_BAD_LINES:
         try:
             value, end = DECODER.raw_decode(text, start)
             _refuse_deep(value, text, start, end)
-            spans.append(Span(value, start, end))
+            spans.append(Located(value, start, end))
         except (ValueError, RecursionError) as error:
             end = _next_record(text, start)
             problems.append(f"{name}, {_explain(error, text, start, end)}")
@@ -76,16 +76,16 @@ def json_values(text: str, name: str, problems: list[str]) -> list[Span]:
     return spans
 
 
-def items(text: str, container: Span) -> Iterator[Span]:
+def items(text: str, container: Located) -> Iterator[Located]:
     """What stands directly inside a list or mapping; a mapping's keys and values alternate."""
     start = _skip(SEPARATOR, text, container.start + 1)
     while start < container.end - 1:
         value, end = DECODER.raw_decode(text, start)
-        yield Span(value, start, end)
+        yield Located(value, start, end)
         start = _skip(SEPARATOR, text, end)
 
 
-def members(text: str, mapping: Span) -> dict[str, Span]:
+def members(text: str, mapping: Located) -> dict[str, Located]:
     parts = list(items(text, mapping))
     return {key.value: value for key, value in zip(parts[::2], parts[1::2], strict=True)}
 

@@ -10,8 +10,7 @@ from typing import Any
 
 from workbench.project import project_root
 from workbench.records.errors import InputError, suggest
-from workbench.records.libraries import is_library
-from workbench.user_code import describe_error
+from workbench.user_code import describe_error, is_library
 
 _imported: set[str] = set()
 """The user's own modules that earlier loading brought in."""

@@ -1,17 +1,21 @@
-"""What every grader has in common."""
+"""What every grader has in common, and the two kinds that call no model."""
 
 from __future__ import annotations
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
+from workbench.fingerprints import fingerprint
 from workbench.records.case import Case
-from workbench.records.hashing import digest
+from workbench.records.hashing import digest, jsonable
 from workbench.records.run import JudgeInfo, VariantInfo
 from workbench.records.trial import Grade, Trial
+from workbench.user_code import name_of, require_parameters, run_here
 
 if TYPE_CHECKING:
     from workbench.models.calls import Request
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
 
 # Raise this when a built-in check changes its mind, so that stored grades are not reused.
 CHECKS_VERSION = 1
+MOST_AT_ONCE = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,3 +97,37 @@ def verdict(passed: bool, otherwise: str, because: str = "") -> Grade:
 def quote(value: object, limit: int = 120) -> str:
     text = repr(value)
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+class FunctionGrader(Grader):
+    """`fn(case, trial)`, sync or async, returning a bool, a score from 0 to 1, or a `Grade`."""
+
+    def __init__(self, function: Callable[[Case, Trial], Any]) -> None:
+        require_parameters(function, "grader", "case", "trial")
+        self.name = name_of(function)
+        self._function = function
+        self._fingerprint = fingerprint(function)
+        self._turns = asyncio.Semaphore(MOST_AT_ONCE)
+
+    def key(self, case: Case) -> str:
+        # A trial is keyed without the tags and split, but this function may read them.
+        return ":".join([self._fingerprint, case.split or "", *case.tags])
+
+    async def grade(self, case: Case, trial: Trial, setting: Setting) -> Grade:
+        async with self._turns:
+            returned = await run_here(partial(self._function, case, trial), setting.timeout_s)
+        if returned.error:
+            return Grade("error", None, returned.problem)
+        return _as_grade(returned.value)
+
+
+def _as_grade(value: Any) -> Grade:
+    if isinstance(value, Grade):
+        return value
+    plain = jsonable(value)  # numpy's booleans are not Python's
+    if isinstance(plain, bool):
+        return verdict(plain, "returned False", "returned True")
+    if isinstance(plain, Real) and 0 <= float(plain) <= 1:
+        return Grade(score=float(plain), explanation=f"scored {plain:.3g}")
+    wanted = "True, False, a score from 0 to 1, or a Grade"
+    return Grade("error", None, f"returned {quote(value)}; a grader must return {wanted}")

@@ -13,6 +13,7 @@ from workbench.graders import trust
 from workbench.graders.asking import ask, request_for, tagged
 from workbench.graders.base import Grader, Setting
 from workbench.graders.judge_prompt import (
+    JudgeSettings,
     Ruling,
     find,
     read_ruling,
@@ -21,7 +22,6 @@ from workbench.graders.judge_prompt import (
     verdict_schema,
     work_sections,
 )
-from workbench.graders.judge_settings import JudgeSettings
 from workbench.models.calls import Json, Meter, Request
 from workbench.project import StrPath
 from workbench.records.case import Case

@@ -10,8 +10,7 @@ from typing import Any
 
 from workbench.formats.tables import plain_name
 from workbench.graders import checks, judges
-from workbench.graders.base import Check, Grader
-from workbench.graders.function import FunctionGrader
+from workbench.graders.base import Check, FunctionGrader, Grader
 from workbench.graders.judge import Judge
 from workbench.graders.registry import build_check
 from workbench.records.case import Case

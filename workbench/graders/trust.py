@@ -19,16 +19,16 @@ STRICT_MODEL, STRONGEST_MODEL = "claude-opus-5-6", "claude-fable-5-2"
 TIERS = {"haiku": 1, "sonnet": 2, "opus": 3, "fable": 4, "mythos": 4}
 
 
-class Standing(NamedTuple):
+class Trust(NamedTuple):
     trusted: bool
     words: str
 
 
-def standing_on(pairs: Iterable[tuple[str, str]]) -> Standing:
+def standing_on(pairs: Iterable[tuple[str, str]]) -> Trust:
     """From a person's and the judge's label on each output that the judge was not tuned on."""
     labelled = list(pairs)
     if not labelled:
-        return Standing(False, UNCHECKED)
+        return Trust(False, UNCHECKED)
     agreed = sum(human == judge for human, judge in labelled)
     on_failures = [judge for human, judge in labelled if human == "fail"]
     caught, total, failures = on_failures.count("fail"), len(labelled), len(on_failures)
@@ -38,11 +38,11 @@ def standing_on(pairs: Iterable[tuple[str, str]]) -> Standing:
     )
     if total < LEAST_LABELS or failures < LEAST_FAILURES:
         needs = f"{LEAST_LABELS} labels, {LEAST_FAILURES} of them failures"
-        return Standing(False, f"too few labels to trust: {facts}; it takes {needs}")
+        return Trust(False, f"too few labels to trust: {facts}; it takes {needs}")
     if agreed / total < LEAST_AGREEMENT or caught / failures < LEAST_RECALL:
         needs = f"{LEAST_AGREEMENT:.0%} and {LEAST_RECALL:.0%}"
-        return Standing(False, f"not trusted: {facts}; it takes {needs}")
-    return Standing(True, f"trusted: {facts}")
+        return Trust(False, f"not trusted: {facts}; it takes {needs}")
+    return Trust(True, f"trusted: {facts}")
 
 
 def strict_model_for(variants: Iterable[VariantInfo]) -> str:

@@ -12,7 +12,7 @@ from workbench.models.budget import Budget
 from workbench.models.caching import PromptCache
 from workbench.models.calls import Journal, Json, Meter, Reply, Request, read_usage, split_model
 from workbench.models.endpoints import Endpoint
-from workbench.models.lane import Call, Lane, Till
+from workbench.models.lane import Call, Cashier, Lane
 from workbench.models.pacing import Pacer
 from workbench.models.prices import Prices
 from workbench.models.tokens import count_input
@@ -44,7 +44,7 @@ class Gateway:
         self._batch = batch
         self._concurrency = concurrency
         seats = asyncio.Semaphore(concurrency) if concurrency else nullcontext()
-        self._till = Till(budget, prices, seats)
+        self._cashier = Cashier(budget, prices, seats)
         self._endpoints: dict[tuple[str, str | None], Endpoint] = {}
         self._lanes: dict[tuple[str, str | None], Lane] = {}
         self._batchers: dict[Endpoint, Batcher] = {}
@@ -93,8 +93,8 @@ class Gateway:
         return self._account(request["model"], entry, meter)
 
     async def _buy(self, request: Request, meter: Meter, key: str) -> Json:
-        if self._till.doom:
-            raise FatalError(self._till.doom)
+        if self._cashier.fatal_fault:
+            raise FatalError(self._cashier.fatal_fault)
         before = meter.working_s
         if meter.timeout_s is not None and before >= meter.timeout_s:
             raise CallError(f"timed out after {meter.timeout_s:g} s")
@@ -121,11 +121,11 @@ class Gateway:
         return entry
 
     async def _submit(self, batcher: Batcher, call: Call, key: str) -> Json:
-        worst_case = self._till.worst_case(call, batch=True)
+        worst_case = self._cashier.worst_case(call, batch=True)
         async with self.budget.reserve(worst_case, ahead=call.goes_ahead) as hold:
             result = await batcher.submit(key, call.request)
             if result["type"] == "succeeded":
-                self._till.settle(hold, call, result["message"], batch=True)
+                self._cashier.settle(hold, call, result["message"], batch=True)
             else:
                 hold.settle(0.0)
         return result
@@ -154,7 +154,7 @@ class Gateway:
             endpoint = self._endpoint(request)
             chosen = None if split_model(place[0])[0] == "local" else self._concurrency
             pacer = Pacer(chosen or endpoint.most_in_flight, chosen=bool(chosen))
-            self._lanes[place] = Lane(endpoint, pacer, self._till)
+            self._lanes[place] = Lane(endpoint, pacer, self._cashier)
         return self._lanes[place]
 
     def _batcher(self, request: Request) -> Batcher:

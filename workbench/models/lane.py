@@ -39,14 +39,14 @@ class Call:
 
 
 @dataclass
-class Till:
+class Cashier:
     """What the lanes of one run share."""
 
     budget: Budget
     prices: Prices
     seats: AbstractAsyncContextManager[object]
     """Holds all lanes together to the concurrency that the user chose."""
-    doom: str | None = None
+    fatal_fault: str | None = None
     """Why no more calls may be sent."""
 
     def worst_case(self, call: Call, *, batch: bool = False) -> float:
@@ -63,10 +63,10 @@ class Till:
 
 
 class Lane:
-    def __init__(self, endpoint: Endpoint, pacer: Pacer, till: Till) -> None:
+    def __init__(self, endpoint: Endpoint, pacer: Pacer, cashier: Cashier) -> None:
         self._endpoint = endpoint
         self._pacer = pacer
-        self._till = till
+        self._cashier = cashier
         self._failed_calls = 0
 
     async def call(self, call: Call) -> Json:
@@ -83,15 +83,15 @@ class Lane:
             raise CallError(f"{fault}{tries}") from None
 
     async def _attempt(self, call: Call) -> Json:
-        till, worst_case = self._till, self._till.worst_case(call)
-        async with till.budget.reserve(worst_case, ahead=call.goes_ahead) as hold:
+        cashier, worst_case = self._cashier, self._cashier.worst_case(call)
+        async with cashier.budget.reserve(worst_case, ahead=call.goes_ahead) as hold:
             hold.settle(0.0)  # nothing is owed until the request leaves
-            async with till.seats:
+            async with cashier.seats:
                 send = await self._pacer.enter(call.tokens.likely, ahead=call.goes_ahead)
                 started = time.monotonic()
                 try:
-                    if till.doom:
-                        raise FatalError(till.doom)
+                    if cashier.fatal_fault:
+                        raise FatalError(cashier.fatal_fault)
                     hold.settle(0.0, unsure_usd=worst_case)
                     message, headers = await self._send(call)
                 except HttpFault as fault:
@@ -102,10 +102,10 @@ class Lane:
                     raise
                 except FatalError as error:
                     hold.settle(0.0)
-                    till.doom = str(error)
+                    cashier.fatal_fault = str(error)
                     raise
                 else:
-                    usage = till.settle(hold, call, message)
+                    usage = cashier.settle(hold, call, message)
                     self._pacer.served(send, headers, usage, call.tokens.likely)
                     return message
                 finally:
@@ -130,12 +130,14 @@ class Lane:
             return 0.0
         written = int((time.monotonic() - started) * FASTEST_TOKENS_PER_S)
         output = min(call.request["max_tokens"], written)
-        return self._till.prices.ceiling(call.request["model"], call.tokens.at_most, output) or 0.0
+        return (
+            self._cashier.prices.ceiling(call.request["model"], call.tokens.at_most, output) or 0.0
+        )
 
     def _stop_if_shut_out(self, call: Call, fault: HttpFault) -> None:
         if self._pacer.is_shut_out:
-            self._till.doom = (
+            self._cashier.fatal_fault = (
                 f"The rate limit of {call.request['model']} refuses every call ({fault}). Check "
                 "the account's limits and what else is using them, then run again."
             )
-            raise FatalError(self._till.doom) from None
+            raise FatalError(self._cashier.fatal_fault) from None

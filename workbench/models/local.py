@@ -54,7 +54,7 @@ def source_of(model: str) -> str:
     return SHORT_NAMES.get(name.lower(), name)
 
 
-class Server:
+class ModelServer:
     """The child process. `ready` gives its address once the model is loaded."""
 
     def __init__(self, source: str) -> None:
@@ -93,7 +93,7 @@ class Server:
         self.ready.set_result({"error": self.last_words()})
 
 
-_servers: dict[str, Server] = {}
+_servers: dict[str, ModelServer] = {}
 
 
 class LocalEndpoint(Endpoint):
@@ -108,7 +108,7 @@ class LocalEndpoint(Endpoint):
         for module in ("xllamacpp", "gguf", "huggingface_hub"):
             if not find_spec(module):
                 import_extra(module, "local")
-        self._server: Server | None = None
+        self._server: ModelServer | None = None
         self._session: aiohttp.ClientSession | None = None
 
     def problems(self, request: Request) -> Iterator[str]:
@@ -122,7 +122,7 @@ class LocalEndpoint(Endpoint):
     async def prepare(self, request: Request) -> None:
         if self._server is None:
             if self._source not in _servers or _servers[self._source].process.poll() is not None:
-                _servers[self._source] = Server(self._source)
+                _servers[self._source] = ModelServer(self._source)
             self._server = _servers[self._source]
         ready = self._server.ready
         news = ready.result() if ready.done() else await asyncio.wrap_future(ready)

@@ -32,7 +32,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 def pytest_pycollect_makeitem(
     collector: pytest.Module | pytest.Class, name: str, obj: object
 ) -> pytest.Collector | None:
-    module = sys.modules.get("workbench.experiments.experiment_file")
+    module = sys.modules.get("workbench.studies.experiment_file")
     if not (module and type(obj) is module.Experiment and collector.funcnamefilter(name)):
         return None
     from workbench.pytest_plugin.collection import Suite

@@ -10,12 +10,12 @@ from typing import Any
 
 import pytest
 
-from workbench.experiments.experiment_file import Experiment, load_experiment
-from workbench.experiments.results import Result, conduct
 from workbench.formats.cases.dataset import Dataset
 from workbench.records.errors import WorkbenchError
 from workbench.records.findings import CaseRow
 from workbench.records.hashing import digest
+from workbench.studies.experiment_file import Experiment, load_experiment
+from workbench.studies.results import Result, conduct
 from workbench.views.junit import IN_A_COMPARISON, ON_ITS_OWN
 from workbench.views.marks import plain_marks
 from workbench.views.wording import one_line, visible

@@ -24,6 +24,7 @@ from workbench.records.limits import size_problem
 from workbench.records.near_miss import EXPECTED_NAMES, near_miss
 
 ROLES = ("system", "user", "assistant")
+WORDS_IN_ID = 4
 
 
 def _as_list(value: object) -> object:
@@ -222,3 +223,12 @@ def refuse_duplicates(cases: Iterable[Case]) -> None:
 
 def _is_message(item: object) -> bool:
     return isinstance(item, Mapping) and item.get("role") in ROLES and "content" in item
+
+
+def derived_id(case_input: Any, content: Any) -> str:
+    """The input's first words and a hash of `content`: readable, and the same in any row order."""
+    if isinstance(case_input, list) and case_input and isinstance(case_input[-1], dict):
+        case_input = case_input[-1].get("content")
+    parts = case_input.values() if isinstance(case_input, dict) else [case_input]
+    words = re.findall(r"[^\W_]+", " ".join(str(part)[:200] for part in parts).lower())
+    return f"{'-'.join(words[:WORDS_IN_ID])[:32].rstrip('-') or 'case'}-{digest(content)[:8]}"

@@ -1,8 +1,10 @@
-"""Stated limits on input, all well above real use."""
+"""Stated limits on input, all well above real use, and what keeps large input quick."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 MAX_FILE_BYTES = 512 * 1024 * 1024
 MAX_NESTING = 100
@@ -26,3 +28,15 @@ def size_problem(value: object) -> str | None:
             return None
         level, seen = children, seen + len(children)
     return f"it is nested more than {MAX_NESTING} levels deep"
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """The cycle collector would take as long as the work itself, and find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

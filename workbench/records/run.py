@@ -99,3 +99,16 @@ class RunRecord:
     def selections(self) -> list[str]:
         """The ids of the failing-case selections that the cases came from."""
         return sorted({case.selected_by.id for case in self.cases.values() if case.selected_by})
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    name: str
+    phase: str
+    done: int
+    total: int
+    """It grows when suspects are retested."""
+    errors: int
+    spent_usd: float | None
+    elapsed_s: float
+    remaining_s: float | None

@@ -1,4 +1,4 @@
-"""Which cases changed, in fixed samples that cannot be retested."""
+"""What changed between two fixed samples: single cases, and measures such as length or cost."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from workbench.stats.rates import Floats, Ints, Mask, log_choose
 
@@ -16,6 +16,7 @@ BREAK = 0.5
 """A dip is cleared once a fall of this much in the case's pass rate is ruled out."""
 
 _ROUNDING = 1 + 1e-9
+MOST_EXACT = 60
 
 
 def classify_changes(
@@ -89,3 +90,21 @@ def _largest_fall(tables: Ints, alpha: float) -> Floats:
     reach = z * np.sqrt(trials * rates * (1 - rates) + z**2 / 4) / (trials + z**2)
     above, below = (centre + reach - rates)[:, 0], (rates - centre + reach)[:, 1]
     return np.asarray(rates[:, 0] - rates[:, 1] + np.hypot(above, below))
+
+
+def signed_rank_p(changes: Floats) -> float:
+    """Wilcoxon's two-sided p-value for per-case changes; exact, ties too, in small samples.
+
+    Ranks keep one runaway trial from making, or hiding, a shift.
+    """
+    changes = changes[changes != 0]
+    _, level, ties = np.unique(np.abs(changes), return_inverse=True, return_counts=True)
+    doubled_ranks = (2 * np.cumsum(ties) - ties + 1)[level]
+    smaller = min(doubled_ranks[changes > 0].sum(), doubled_ranks[changes < 0].sum())
+    if len(changes) > MOST_EXACT:
+        spread = np.sqrt(np.sum(doubled_ranks.astype(float) ** 2)) / 2
+        return float(2 * ndtr((smaller - doubled_ranks.sum() / 2) / spread))
+    chances = np.ones(1)
+    for rank in doubled_ranks:
+        chances = (np.pad(chances, (0, rank)) + np.pad(chances, (rank, 0))) / 2
+    return min(1.0, 2 * float(chances[: smaller + 1].sum()))

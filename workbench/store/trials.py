@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from workbench.records.bulk import without_collection
+from workbench.records.limits import without_collection
 from workbench.records.trial import Commit, Grade, Trial
 from workbench.store.codec import (
     GradeDecoder,

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from workbench.records.findings import Contrast, Findings, GateState
@@ -10,8 +12,19 @@ from workbench.records.run import RunRecord
 from workbench.views.facts import Fact, by_candidate, capped, facts
 from workbench.views.figures import Figure, figures
 from workbench.views.headline import Headline, headline, is_unfinished
-from workbench.views.notices import context, warnings
-from workbench.views.wording import count, listed, sentence
+from workbench.views.wording import count, listed, money, one_line, sentence
+
+SETTINGS = {
+    "model": "the model",
+    "system": "the system prompt",
+    "prompt": "the prompt template",
+    "examples": "the examples",
+    "tools": "the tools",
+    "tool_code": "the tools",
+    "task": "the task function",
+    "url": "the URL",
+    "version": "the version",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,3 +109,109 @@ def _origin(record: RunRecord) -> list[str]:
 def _models(findings: Findings) -> list[str]:
     models = dict.fromkeys(m for summary in findings.variants.values() for m in summary.models)
     return [listed(list(models))] if models else []
+
+
+def context(findings: Findings) -> list[str]:
+    """What a reader needs in order to know what the figures are about."""
+    record = findings.record
+    is_told = any(note.startswith("Changed between") for note in record.notes)
+    described = not is_told and any(variant.settings for variant in record.variants)
+    said = (
+        capped(by_candidate(findings.comparisons, lambda c: what_differs(c.differs_in)))
+        if described
+        else ()
+    )
+    return [*map(sentence, said), *_graded(findings), *_early_stop(findings), *_replay(findings)]
+
+
+def warnings(findings: Findings) -> list[str]:
+    """What went wrong with the run itself, and how to put it right."""
+    return [*_unfinished(findings), *_errors(findings)]
+
+
+def what_differs(settings: Sequence[str]) -> str:
+    # A version only names a change; it counts where nothing else shows one.
+    keys = [key for key in settings if key != "version"] or settings
+    things = list(dict.fromkeys(SETTINGS.get(key, key) for key in keys))
+    if not things:
+        return "The variants have the same settings"
+    if len(things) == 1:
+        return f"Only {things[0]} changed"
+    return f"{len(things)} things changed ({listed(things, 8)}), so their effects are mixed"
+
+
+def _graded(findings: Findings) -> Iterator[str]:
+    summaries = findings.variants.values()
+    trials = sum(summary.trials for summary in summaries)
+    if trials and not any(s.broken_grades for s in summaries) and not _error_reasons(findings):
+        yield f"{count(trials, 'trial')} graded, no errors."
+    if retests := sum(summary.retests for summary in summaries):
+        yield f"The rates leave out {count(retests, 'retest')} of single cases."
+
+
+def _early_stop(findings: Findings) -> Iterator[str]:
+    if not findings.record.sequential:
+        return
+    left = min(len(contrast.not_run) for contrast in findings.comparisons)
+    ran = max(contrast.comparable for contrast in findings.comparisons)
+    rest = f"{left:,} were not run" if left else "none was left out"
+    yield f'With trials="auto", {count(ran, "case")} ran in random order and {rest}.'
+
+
+def _replay(findings: Findings) -> Iterator[str]:
+    replayed = [trial.ran_at for trial in findings.record.trials if trial.replayed]
+    if not replayed:
+        return
+    days = sorted({moment[:10] for moment in replayed if moment})
+    when = f" from {' to '.join(dict.fromkeys([days[0], days[-1]]))}" if days else ""
+    yield (
+        f"Replayed {count(len(replayed), 'stored trial')}{when}; "
+        "their cost and latency are the original ones."
+    )
+
+
+def run_again(name: str) -> str:
+    """In the words of both Python and the command line."""
+    return f"run again with name={name!r} (--name {shlex.quote(name)})"
+
+
+def _unfinished(findings: Findings) -> Iterator[str]:
+    record = findings.record
+    if not is_unfinished(findings):
+        return
+    spent = (
+        f" ({money(record.spent_usd)} spent, on unfinished trials too)" if record.spent_usd else ""
+    )
+    cause, remedy = {
+        "budget": (
+            f"Stopped at the budget of {money(record.budget_usd)}{spent}",
+            ", which may spend as much again",
+        ),
+        "interrupted": ("Interrupted", ""),
+        "fault": ("Stopped by a fault", " once it is mended"),
+        None: ("Unfinished", ""),
+    }[record.stopped]
+    left = f", with {count(record.missing, 'trial')} not run" if record.missing else ""
+    yield f"{cause}{left}. Finished trials are kept. To resume, {run_again(record.name)}{remedy}."
+
+
+def _error_reasons(findings: Findings) -> Counter[str]:
+    """Retests count here too, though the summaries leave them out."""
+    if not any(summary.errors or summary.retests for summary in findings.variants.values()):
+        return Counter()
+    return Counter(trial.reason for trial in findings.record.trials if trial.passed is None)
+
+
+def _errors(findings: Findings) -> Iterator[str]:
+    summaries = findings.variants.values()
+    if reasons := _error_reasons(findings):
+        commonest = "".join(one_line(reason, 160) for reason, _ in reasons.most_common(1))
+        flags = f"--name {shlex.quote(findings.record.name)} --retry-errors"
+        retry = f" To retry, call result.retry_errors() or run again with {flags}."
+        yield (
+            f"{count(reasons.total(), 'trial')} ended in an error, which is never a pass. "
+            f"{'Most often' if len(reasons) > 1 else 'The error'}: {sentence(commonest)}"
+            f"{'' if findings.record.study == 'recorded' else retry}"
+        )
+    elif broken := sum(summary.broken_grades for summary in summaries):
+        yield f"{count(broken, 'grade')} ended in a grader error, which changed no trial's outcome."

@@ -27,7 +27,7 @@ TOKEN = re.compile(
 )
 
 
-class Side(NamedTuple):
+class MarkedText(NamedTuple):
     """A text in pieces, each marked as changed or not, and how much was cut from each end."""
 
     pieces: Sequence[tuple[str, bool]]
@@ -40,12 +40,12 @@ class CallPair(NamedTuple):
     after: ToolCall | None
 
 
-def excerpt(text: str, most: int = MOST_CHARS, start: int = 0) -> Side:
+def excerpt(text: str, most: int = MOST_CHARS, start: int = 0) -> MarkedText:
     shown = text[start : start + most]
-    return Side([(shown, False)] if shown else [], start, len(text) - start - len(shown))
+    return MarkedText([(shown, False)] if shown else [], start, len(text) - start - len(shown))
 
 
-def word_diff(before: str, after: str, most: int = MOST_CHARS) -> tuple[Side, Side]:
+def word_diff(before: str, after: str, most: int = MOST_CHARS) -> tuple[MarkedText, MarkedText]:
     """Both texts with their changed words marked. Long texts are cut around the first change."""
     if before == after or not before or not after:
         return excerpt(before, most), excerpt(after, most)

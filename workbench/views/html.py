@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from importlib.resources import files
 
 from markupsafe import Markup
 
@@ -20,7 +19,7 @@ from workbench.views.card import build_card
 from workbench.views.charts import charts_for
 from workbench.views.diffs import changed_settings
 from workbench.views.grid import Allowance, grid
-from workbench.views.templating import macros
+from workbench.views.templating import asset, macros
 from workbench.views.wording import visible
 
 IN_A_NOTEBOOK = Allowance(rows=300, pairs=250, size=600_000)
@@ -42,7 +41,7 @@ def render_page(findings: Findings) -> str:
 @cache
 def styles() -> str:
     """A `<style>` element whose rules reach only the workbench's own pieces."""
-    css = (files("workbench.views") / "templates" / "styles.css").read_text(encoding="utf-8")
+    css = asset("styles.css")
     return f"<style>{css}</style>"
 
 

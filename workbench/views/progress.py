@@ -7,7 +7,7 @@ import time
 from html import escape
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from workbench.records.progress import Progress
+from workbench.records.run import Progress
 from workbench.views.wording import count, money, one_line
 
 if TYPE_CHECKING:

@@ -6,14 +6,13 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 
 from markupsafe import Markup
 
 from workbench.records.trial import Trial
 from workbench.views.figures import Figure
 from workbench.views.html import scoped, styles
-from workbench.views.templating import macros
+from workbench.views.templating import asset, macros
 from workbench.views.wording import Tone, one_line, visible
 
 ROWS_IN_HTML, ROWS_IN_TEXT = 40, 10
@@ -68,7 +67,7 @@ def sheet_text(sheet: Sheet) -> str:
 
 @cache
 def _styles() -> str:
-    css = (files("workbench.views") / "templates" / "sheet.css").read_text(encoding="utf-8")
+    css = asset("sheet.css")
     return f"{styles()}<style>{css}</style>"
 
 

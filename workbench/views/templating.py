@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from workbench.views import diffs, marks, trials, wording
 
+PACKAGE = Path(__file__).parent.parent
+# Each package keeps its own templates, and their names are unique across all.
 ENVIRONMENT = Environment(
-    loader=PackageLoader("workbench.views"),
+    loader=FileSystemLoader(sorted(PACKAGE.glob("*/templates"))),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
@@ -24,3 +27,9 @@ ENVIRONMENT.globals.update(diffs=diffs, marks=marks, trials=trials, wording=word
 def macros(template: str) -> Any:
     """A template's macros, as functions that return markup."""
     return ENVIRONMENT.get_template(f"{template}.html").module
+
+
+@cache
+def asset(name: str) -> str:
+    """The text of a style sheet or script that lies among the templates."""
+    return next(PACKAGE.glob(f"*/templates/{name}")).read_text(encoding="utf-8")

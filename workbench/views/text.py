@@ -1,23 +1,125 @@
-"""The card and the cases that need a look, as plain text, terminal output and Markdown."""
+"""The card and the cases that need a look, as plain text, terminal output and Markdown.
+
+Users' text goes to rich as `Text`, which is never read as markup.
+"""
 
 from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
 
 from workbench.records.findings import CaseRow, Findings
 from workbench.views.card import Card, build_card
-from workbench.views.marks import LEGEND, needs_a_look, plain_marks, short_reason
+from workbench.views.figures import Figure
+from workbench.views.marks import LEGEND, OUTCOMES, TONES, needs_a_look, plain_marks, short_reason
 from workbench.views.wording import count, one_line
 
 if TYPE_CHECKING:
     from rich.console import Console
 
+STYLES = {"good": "green", "bad": "red", "open": "yellow", "plain": ""}
+WIDEST = 100
+LABEL_WIDTH = 13
+IN_ASCII = str.maketrans({"→": "->", "×": "x", "·": "|", "…": "...", "✓": "+", "✗": "x"})
 MOST_ROWS = 12
 MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]|~$!#]")
 ICONS = {"good": "✅", "bad": "❌", "open": "⚠️", "plain": "➖"}
+
+
+def print_card(card: Card, console: Console) -> None:
+    line = card.headline
+    decision = _text(line.decision, f"bold {STYLES[line.tone]}")
+    _print(console, Text.assemble(decision, ": ", _text(line.because, "bold")))
+    _print(console, _text(card.subject))
+    _print(console, _text(card.context, "dim"))
+    for warning in card.warnings:
+        _print(console, _text(warning, "yellow"), _text("!", "bold yellow"), 2)
+    console.print()
+    _print_figures(card.figures, console)
+    console.print()
+    for label, lines in card.facts:
+        _print_labelled(console, label, map(_text, lines))
+    state = _text(card.gate, f"bold {STYLES[TONES[card.gate]]}")
+    _print_labelled(console, "gate", [state, *map(_text, card.gate_reasons)])
+    console.print()
+    _print_labelled(console, "Next:", map(_text, card.next), 6)
+    _print(console, _text(card.key, "dim"))
+    _print(console, _text(card.provenance, "dim"))
+
+
+def print_cases(name: str, rows: Sequence[CaseRow], more: int, console: Console) -> None:
+    console.print()
+    _print(console, _text(f"Cases to look at for {name}", "bold"))
+    ids = [one_line(row.case_id, 80) for row in rows]
+    id_width = min(32, max(map(cell_len, ids)))
+    trials = [" → ".join(filter(None, map(plain_marks, (r.baseline, r.candidate)))) for r in rows]
+    for row, case_id, marks in zip(rows, ids, trials, strict=True):
+        state = _text(row.state, STYLES[TONES.get(row.state, "plain")])
+        _print(console, Text(f"{_pad(case_id, id_width)}  {marks}"), state, LABEL_WIDTH)
+        reason = short_reason(row, min(console.width, WIDEST) - LABEL_WIDTH)
+        _print(console, Text(reason, "dim"), indent=LABEL_WIDTH)
+    if more:
+        _print(console, _text(f"and {count(more, 'more case')}, which the HTML report lists"))
+    shown = "".join(trials)
+    key = [f"{mark} {word}" for mark, word, _ in OUTCOMES.values() if mark in shown]
+    _print(console, Text("  ".join(key), "dim"))
+
+
+def _print_figures(figures: Sequence[Figure], console: Console) -> None:
+    label_width = max([LABEL_WIDTH, *(cell_len(one_line(f.label)) + 2 for f in figures)])
+    columns = [(figure.value, figure.change, figure.range) for figure in figures]
+    widths = [max(map(len, column)) for column in zip(*columns, strict=True)]
+    for figure, cells in zip(figures, columns, strict=True):
+        numbers = "  ".join(c.rjust(width) for c, width in zip(cells, widths, strict=True) if width)
+        line = Text.assemble(
+            f"{numbers}  ", _text(figure.reading, STYLES[figure.tone]), f" {figure.caveat}"
+        )
+        _print(console, line, _text(figure.label, "bold"), min(label_width, 30))
+        for note in figure.notes:
+            _print(console, _text(note, "dim"), indent=LABEL_WIDTH)
+
+
+def _print_labelled(
+    console: Console, label: str, lines: Iterable[Text], indent: int = LABEL_WIDTH
+) -> None:
+    for index, line in enumerate(lines):
+        _print(console, line, None if index else _text(label, "bold"), indent)
+
+
+def _print(console: Console, text: Text, label: Text | None = None, indent: int = 0) -> None:
+    """Wrap `text` under a hanging label, with no trailing spaces."""
+    if not text:
+        return
+    text, label = _encodable(text, console), label and _encodable(label, console)
+    if label and label.cell_len >= indent:
+        _print(console, label)
+        label = None
+    for line in text.wrap(console, max(20, min(console.width, WIDEST) - indent)):
+        whole = Text.assemble(label or "", " " * (indent - (label.cell_len if label else 0)), line)
+        whole.rstrip()
+        console.print(whole, soft_wrap=True)
+        label = None
+
+
+def _encodable(text: Text, console: Console) -> Text:
+    if console.encoding.startswith("utf"):
+        return text
+    plain = text.plain.translate(IN_ASCII).encode(console.encoding, "backslashreplace")
+    return Text(plain.decode(console.encoding), text.style)
+
+
+def _text(words: str, style: str = "") -> Text:
+    return Text(one_line(words), style)
+
+
+def _pad(text: str, width: int) -> str:
+    return text + " " * (width - cell_len(text))
 
 
 def render_text(findings: Findings) -> str:
@@ -29,7 +131,7 @@ def render_text(findings: Findings) -> str:
 
 
 def print_findings(findings: Findings, console: Console) -> None:
-    from workbench.views.terminal import print_card, print_cases
+    from workbench.views.text import print_card, print_cases
 
     print_card(build_card(findings), console)
     for name, rows, more in _cases_to_list(findings):

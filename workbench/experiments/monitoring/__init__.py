@@ -1,1 +1,1 @@
-"""A suite over time: history, nightly checks, and whether it still tests anything."""
+"""See the package above."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from workbench.experiments.experiment_file import Experiment
-from workbench.experiments.lab.prompt_texts import load_prompt
 from workbench.formats.files import read_text
 from workbench.project import project_root
 from workbench.records.errors import InputError, suggest
 from workbench.records.variant import Variant
+from workbench.studies.experiment_file import Experiment
+from workbench.studies.prompt_files import load_prompt
 
 
 def chosen_agent(

@@ -64,7 +64,7 @@ PHOENIX_NESTED = re.compile(r"(input|output|metadata)[._](.+)", re.DOTALL)
 SPELLINGS = {field.replace("_", ""): field for field in FIELDS}
 
 
-class Target(NamedTuple):
+class Place(NamedTuple):
     """A field, or one key inside it. The field "" stands for a column of the user's own."""
 
     field: str
@@ -80,7 +80,7 @@ class Doubt(NamedTuple):
     """What the remedy proposes for the column."""
 
 
-Given = tuple[tuple[str, Target], ...]
+Given = tuple[tuple[str, Place], ...]
 """The user's own word on what some columns fill."""
 
 
@@ -113,9 +113,9 @@ def given_targets(wanted: Mapping[str, str], columns: Sequence[str]) -> Given:
         else:
             given[column.removesuffix(JSON_MARK)] = target
     refuse(problems)
-    inputs = list(given.values()).count(Target("input"))
-    whole = {Target("metadata"), *([Target("input")] if inputs > 1 else [])}
-    return tuple((name, Target(t.field, name) if t in whole else t) for name, t in given.items())
+    inputs = list(given.values()).count(Place("input"))
+    whole = {Place("metadata"), *([Place("input")] if inputs > 1 else [])}
+    return tuple((name, Place(t.field, name) if t in whole else t) for name, t in given.items())
 
 
 def is_own_column(name: str) -> bool:
@@ -133,7 +133,7 @@ def names_an_input(columns: Iterable[str]) -> bool:
 @lru_cache(maxsize=256)
 def plan_columns(
     columns: tuple[str, ...], *, has_input: bool, grid: bool = False, given: Given = ()
-) -> dict[str, Target]:
+) -> dict[str, Place]:
     """A target for each column, or one refusal for all that are in doubt.
 
     Without `has_input`, the user's own columns form the input. Only in a `grid` are headers read
@@ -156,28 +156,28 @@ def plan_columns(
     return {column: plan[name] for column, name in names.items()}
 
 
-def _own(plan: Mapping[str, Target]) -> list[str]:
+def _own(plan: Mapping[str, Place]) -> list[str]:
     return [name for name, target in plan.items() if not target.field]
 
 
-def _is_checked(plan: Mapping[str, Target]) -> bool:
+def _is_checked(plan: Mapping[str, Place]) -> bool:
     return any(target.field in CHECKING_FIELDS for target in plan.values())
 
 
-def _unread_meaning(name: str, plan: Mapping[str, Target]) -> str | None:
+def _unread_meaning(name: str, plan: Mapping[str, Place]) -> str | None:
     """Beside `expected`, a column such as `correct_answer` is the user's own."""
     field = headers.meaning(name)
-    return None if field == "expected" and Target(field) in plan.values() else field
+    return None if field == "expected" and Place(field) in plan.values() else field
 
 
-def _adopt_by_meaning(plan: dict[str, Target]) -> None:
+def _adopt_by_meaning(plan: dict[str, Place]) -> None:
     for name in _own(plan):
         if field := _unread_meaning(name, plan):
-            plan[name] = Target(field)
+            plan[name] = Place(field)
     _adopt(plan, "input", [tuple(map(plain_name, filter(headers.means_the_input, _own(plan))))])
 
 
-def _doubt(name: str, plan: Mapping[str, Target]) -> Doubt | None:
+def _doubt(name: str, plan: Mapping[str, Place]) -> Doubt | None:
     """Why a column cannot pass as the user's own data, if it may be meant as a check."""
     slip = near_miss(name, FIELDS)
     # Spelling says little about what a sentence such as "Must fix by" means.
@@ -194,10 +194,10 @@ def _doubt(name: str, plan: Mapping[str, Target]) -> Doubt | None:
     return None
 
 
-def _form_the_input(plan: dict[str, Target], own: Sequence[str]) -> dict[str, Doubt]:
+def _form_the_input(plan: dict[str, Place], own: Sequence[str]) -> dict[str, Doubt]:
     parts = [name for name in own if not (_is_an_answer(name) or headers.numbers_the_rows(name))]
     checked = _is_checked(plan) or any(map(_is_an_answer, own))
-    plan.update({name: Target("input", name) for name in parts})
+    plan.update({name: Place("input", name) for name in parts})
     unsafe = headers.may_hold_the_answer(parts, checked=checked)
     if len(parts) < 2 or not unsafe:
         return {}
@@ -208,8 +208,8 @@ def _form_the_input(plan: dict[str, Target], own: Sequence[str]) -> dict[str, Do
     return {"HEADER": Doubt(problem, "input")}
 
 
-def _refuse_doubts(plan: Mapping[str, Target], doubts: dict[str, Doubt]) -> None:
-    first: dict[Target, str] = {}
+def _refuse_doubts(plan: Mapping[str, Place], doubts: dict[str, Doubt]) -> None:
+    first: dict[Place, str] = {}
     for name, target in plan.items():
         if first.setdefault(target, name) != name:
             problem = f"{first[target]!r} and {name!r} could each be {str(target)!r}."
@@ -236,19 +236,19 @@ def _is_an_answer(name: str) -> bool:
     return any(plain in rank for rank in ranks) or bool(GIVES_AWAY_THE_ANSWER.fullmatch(plain))
 
 
-def _by_own_name(name: str, nested: re.Pattern[str]) -> Target:
+def _by_own_name(name: str, nested: re.Pattern[str]) -> Place:
     if parts := nested.fullmatch(name):
-        return Target(parts[1].lower().replace("output", "expected"), parts[2])
+        return Place(parts[1].lower().replace("output", "expected"), parts[2])
     field = SPELLINGS.get(plain_name(name).replace("_", ""))
-    return Target(field) if field else Target("", name)
+    return Place(field) if field else Place("", name)
 
 
-def _adopt(plan: dict[str, Target], field: str, ranks: Iterable[tuple[str, ...]]) -> None:
+def _adopt(plan: dict[str, Place], field: str, ranks: Iterable[tuple[str, ...]]) -> None:
     if any(target.field == field for target in plan.values()):
         return
     for rank in ranks:
         found = [name for name in plan if not plan[name].field and plain_name(name) in rank]
         in_parts = field == "input" and len(found) > 1
-        plan.update({name: Target(field, name if in_parts else None) for name in found})
+        plan.update({name: Place(field, name if in_parts else None) for name in found})
         if found:
             return

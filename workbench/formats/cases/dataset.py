@@ -97,8 +97,10 @@ class Dataset(Sequence[Case]):
     def __repr__(self) -> str:
         ids = [case.id for case in self._cases[:IDS_SHOWN]] + ["..."] * (len(self) > IDS_SHOWN)
         listed = f": {', '.join(ids)}" if ids else ""
-        riding = f"; {len(self.passing):,} that were passing ride along" if self.passing else ""
-        return f"Dataset({len(self):,} case{'s' * (len(self) != 1)}{listed}{riding})"
+        was_passing = (
+            f"; {len(self.passing):,} that were passing ride along" if self.passing else ""
+        )
+        return f"Dataset({len(self):,} case{'s' * (len(self) != 1)}{listed}{was_passing})"
 
 
 def _wanted(kind: str, names: Names, present: Iterable[str]) -> set[str]:

@@ -11,7 +11,7 @@ from workbench.formats.cases.columns import (
     LIST_FIELDS,
     MAY_SAY_NOTHING,
     PHRASE_FIELDS,
-    Target,
+    Place,
 )
 from workbench.formats.cells import (
     NO_TOOL,
@@ -31,9 +31,7 @@ from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.near_miss import near_miss
 
 
-def case_fields(
-    record: Mapping[str, Any], plan: Mapping[str, Target], grid: bool
-) -> dict[str, Any]:
+def case_fields(record: Mapping[str, Any], plan: Mapping[str, Place], grid: bool) -> dict[str, Any]:
     """The arguments for `Case`. In a `grid` every value is text, and an empty cell says nothing."""
     fields: dict[str, Any] = {}
     nested: dict[str, dict[str, Any]] = {}
@@ -63,7 +61,7 @@ def case_fields(
     return fields
 
 
-def _says_nothing(column: str, cell: str, target: Target) -> bool:
+def _says_nothing(column: str, cell: str, target: Place) -> bool:
     """Whether a cell is empty or, where a check or a tag is due, holds "-" or "n/a" for empty."""
     if target.field and target.key and (target.field == "input" or target.key == column):
         return False
@@ -82,7 +80,7 @@ def _says_nothing(column: str, cell: str, target: Target) -> bool:
     return is_blank(cell) or (target.field in MAY_SAY_NOTHING and is_placeholder(cell))
 
 
-def _value(column: str, value: Any, target: Target, grid: bool) -> Any:
+def _value(column: str, value: Any, target: Place, grid: bool) -> Any:
     if isinstance(value, str) and len(value) > MAX_OUTPUT_CHARS:
         raise InputError(f"{column} holds more than {MAX_OUTPUT_CHARS:,} characters. Shorten it.")
     if grid and column.endswith(JSON_MARK):

@@ -20,12 +20,10 @@ from workbench.formats.cases.dataset import Dataset, Names
 from workbench.formats.cases.fields import case_fields
 from workbench.formats.tables import Table, read_table
 from workbench.project import StrPath
-from workbench.records.case import Case, refuse_duplicates
+from workbench.records.case import Case, derived_id, refuse_duplicates
 from workbench.records.errors import MOST_PROBLEMS_LISTED, InputError, refuse
-from workbench.records.hashing import digest
 
 Fields = dict[str, Any]
-WORDS_IN_ID = 4
 NO_ID = "(no id)"
 TOTAL = re.compile(
     r"(?:(?:grand |sub)?total(?: cases| tests| questions| rows)?|count|合计|总计|共)[\s:：=]*(\d+)"
@@ -107,8 +105,8 @@ def describe_reading(
     """Read a case file, and say how: its format, header, columns and counts."""
     table, cases, filled = read_cases(path, columns, sheet)
     was_passing = [c for c in cases if c.selected_by and c.selected_by.was == "passing"]
-    riding = {case.id for case in was_passing}
-    dataset = Dataset([case for case in cases if case.id not in riding], was_passing)
+    passing_ids = {case.id for case in was_passing}
+    dataset = Dataset([case for case in cases if case.id not in passing_ids], was_passing)
     derived = "id" not in filled.values()
     return Reading(table.name, table.format, table.header_line, filled, dataset, derived)
 
@@ -146,15 +144,6 @@ def read_cases(
     if not cases:
         raise InputError(f"{path} holds no cases. Add one, with an 'id' and an 'input'.")
     return table, cases, columns
-
-
-def derived_id(case_input: Any, content: Any) -> str:
-    """The input's first words and a hash of `content`: readable, and the same in any row order."""
-    if isinstance(case_input, list) and case_input and isinstance(case_input[-1], dict):
-        case_input = case_input[-1].get("content")
-    parts = case_input.values() if isinstance(case_input, dict) else [case_input]
-    words = re.findall(r"[^\W_]+", " ".join(str(part)[:200] for part in parts).lower())
-    return f"{'-'.join(words[:WORDS_IN_ID])[:32].rstrip('-') or 'case'}-{digest(content)[:8]}"
 
 
 def _without_totals(table: Table) -> Table:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from workbench.formats.cases.columns import JSON_MARK, Target, names_an_input, plan_columns
+from workbench.formats.cases.columns import JSON_MARK, Place, names_an_input, plan_columns
 from workbench.formats.cases.writer import case_cells, list_cell
 from workbench.formats.cells import plain_name
-from workbench.formats.json_text import Span, items, members, to_json
+from workbench.formats.json_text import Located, items, members, to_json
 from workbench.formats.spreadsheets import csv_text, guard
 from workbench.formats.tables import Table
 from workbench.formats.yaml_text import to_yaml
@@ -77,7 +77,7 @@ def _end_of_line(text: str, place: int) -> int:
     return found.start() if found else len(text)
 
 
-def _tag_json(text: str, record: Span, tags: Sequence[str]) -> Edit:
+def _tag_json(text: str, record: Located, tags: Sequence[str]) -> Edit:
     fields = members(text, record)
     old = next((span for name, span in fields.items() if plain_name(name) == "tags"), None)
     if old and not (isinstance(old.value, list) and old.value):
@@ -164,10 +164,10 @@ class _GridText:
         for case in cases:
             cells = case_cells(case, named)
             parts = case.input if isinstance(case.input, dict) else {}
-            if parts and all(Target("input", key) in column_of for key in parts):
+            if parts and all(Place("input", key) in column_of for key in parts):
                 del cells[f"input{JSON_MARK}"]
-                cells |= {column_of[Target("input", k)]: guard(str(v)) for k, v in parts.items()}
-            rows.append({column_of.get(Target(name), name): cell for name, cell in cells.items()})
+                cells |= {column_of[Place("input", k)]: guard(str(v)) for k, v in parts.items()}
+            rows.append({column_of.get(Place(name), name): cell for name, cell in cells.items()})
         edits = self.add_columns(list({name: None for row in rows for name in row}))
         lines = [self._row([row.get(name, "") for name in self.columns]) for row in rows]
         return [*edits, _lines_at_end(self.text, lines)]

@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from workbench.formats.cases.reader import derived_id
 from workbench.formats.cells import parse_number
 from workbench.formats.messages import as_text
 from workbench.formats.results.cells import score, tags
 from workbench.formats.results.recorded import RECORDED, Recorded, agreeing, as_columns
 from workbench.formats.tables import Table
+from workbench.records.case import derived_id
 from workbench.records.hashing import digest
 from workbench.records.trial import Grade, Usage
 

@@ -16,10 +16,10 @@ from workbench.formats.results.recorded import RECORDED, Recorded
 from workbench.formats.results.sources import read_source
 from workbench.formats.tables import stem_of
 from workbench.project import StrPath, locate
-from workbench.records.bulk import without_collection
 from workbench.records.case import Case
 from workbench.records.errors import InputError, refuse
 from workbench.records.hashing import digest
+from workbench.records.limits import without_collection
 from workbench.records.run import RunRecord, VariantInfo
 from workbench.records.trial import Trial
 

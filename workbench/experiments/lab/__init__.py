@@ -1,1 +1,0 @@
-"""What the widgets do, in a form that a script can call."""

@@ -1,1 +1,0 @@
-"""From traces of real traffic to graded runs and draft cases."""

@@ -1,0 +1,146 @@
+"""What a ladder's cheap judge let through, and what it saved."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any, NamedTuple, Unpack
+
+from workbench.engine.consult import Consultation, ConsultOptions
+from workbench.graders.judge import Judge
+from workbench.graders.judges import chosen_judge, judges_of
+from workbench.graders.trust import strict_model_for
+from workbench.judging.consulting import grade_all, question, wait_for
+from workbench.judging.shown import Shown, spending
+from workbench.records.errors import InputError
+from workbench.records.run import RunRecord
+from workbench.records.trial import Grade, Trial, total_cost
+from workbench.stats.intervals import mean_interval
+from workbench.studies.results import Result
+from workbench.views.figures import Figure
+from workbench.views.sheet import Listing, Sheet
+from workbench.views.wording import count, money, percent, percent_range
+
+
+class Audited(NamedTuple):
+    trial: Trial
+    grade: Grade
+    strict: Grade
+
+
+@dataclass(frozen=True, repr=False)
+class Audit(Shown):
+    audited: Sequence[Audited]
+    missing: int
+    """Grades that the strict judge did not give, for an error or the budget."""
+    spent_usd: float | None
+    problems: Sequence[str]
+
+    @property
+    def disagreements(self) -> list[Audited]:
+        return [row for row in self.audited if row.grade.passed is not row.strict.passed]
+
+    @property
+    def ladder_cost_usd(self) -> float | None:
+        return total_cost([row.grade.cost_usd for row in self.audited])
+
+    @property
+    def strict_cost_usd(self) -> float | None:
+        """What the strict judge alone costs on the same trials."""
+        return total_cost([row.strict.cost_usd for row in self.audited])
+
+    @property
+    def saved_usd(self) -> float | None:
+        ladder, strict = self.ladder_cost_usd, self.strict_cost_usd
+        return None if ladder is None or strict is None else strict - ladder
+
+    def to_dict(self) -> dict[str, Any]:
+        costs = ("ladder_cost_usd", "strict_cost_usd", "saved_usd", "spent_usd")
+        disagreements = [
+            {"variant": trial.variant, "case_id": trial.case_id, "trial": trial.number}
+            | {"check": grade.check, "label": grade.label, "strict_label": strict.label}
+            for trial, grade, strict in self.disagreements
+        ]
+        counts = {"audited": len(self.audited), "missing": self.missing}
+        return {**counts, "disagreements": disagreements, **{c: getattr(self, c) for c in costs}}
+
+    def sheet(self) -> Sheet:
+        total, wrong, saved = len(self.audited), self.disagreements, self.saved_usd
+        rows = [
+            (t.case_id, f"{t.variant} #{t.number}", g.check, g.label, s.label, s.explanation)
+            for t, g, s in wrong
+        ]
+        header = ("Case", "Trial", "Check", "Was", "Strict", "The strict judge's reason")
+        because = f"the strict judge overturns {len(wrong):,} of {count(total, 'grade')}"
+        balance = f": {money(abs(saved))} {'saved' if saved > 0 else 'lost'}" if saved else ""
+        decision = "INCOMPLETE" if self.missing else "DISAGREES" if wrong else "AGREES"
+        return Sheet(
+            (decision, because, "good" if decision == "AGREES" else "open"),
+            subject=f"Judging cost {money(self.ladder_cost_usd)}, against "
+            f"{money(self.strict_cost_usd)} for the strict judge alone{balance}.",
+            warnings=self.problems,
+            figures=[self._overturned()] if total else [],
+            listings=[Listing("", header, rows, [row.trial for row in wrong])],
+            footer=spending((row.strict.graded_by for row in self.audited), self.spent_usd),
+        )
+
+    def _overturned(self) -> Figure:
+        by_case = defaultdict(list)
+        for trial, grade, strict in self.audited:
+            by_case[trial.case_id].append(grade.passed is not strict.passed)
+        shares = [fmean(own) for own in by_case.values()]
+        share, interval = fmean(shares), mean_interval(shares)
+        figure = Figure(
+            "overturned", percent(share), "", percent_range(interval), "mean over cases"
+        )
+        return replace(figure, point=share, interval=interval)
+
+
+def audit(
+    result: Result,
+    *,
+    model: str | None = None,
+    check: str | None = None,
+    **options: Unpack[ConsultOptions],
+) -> Audit:
+    """Grade again, with the strict judge alone, all that the run's judges graded.
+
+    Where the strict judge has already decided, it is not paid again. `model` replaces it.
+    """
+    record = result.record
+    judges = {check: chosen_judge(record, check)} if check else judges_of(record)
+    strict = {name: _strict(judge, record, model) for name, judge in judges.items()}
+    graded = [(t, grade) for t in record.trials for grade in t.grades if grade.check in strict]
+    if not graded:
+        raise InputError(f"No judge graded {record.name!r}. To add one, use wb.regrade.")
+    decided, undecided = [], []
+    for trial, grade in graded:
+        if grade.graded_by in strict[grade.check].models and grade.passed is not None:
+            own_cost = grade.cost_usd and (grade.details or {}).get(
+                "strict_cost_usd", grade.cost_usd
+            )
+            decided.append(Audited(trial, grade, replace(grade, cost_usd=own_cost)))
+        else:
+            undecided.append((trial, grade))
+
+    async def work(consultation: Consultation) -> Audit:
+        questions = [question(strict[grade.check], record, trial) for trial, grade in undecided]
+        again = await grade_all(consultation, questions)
+        fresh = [
+            Audited(trial, grade, second)
+            for (trial, grade), second in zip(undecided, again, strict=True)
+            if second and second.passed is not None
+        ]
+        missing = len(undecided) - len(fresh)
+        return Audit([*decided, *fresh], missing, consultation.spent_usd, consultation.problems)
+
+    models = [judge.models[0] for judge in strict.values()]
+    return wait_for("audit", work, {"store": record.store, **options}, models)
+
+
+def _strict(judge: Judge, record: RunRecord, model: str | None) -> Judge:
+    """A ladder's own last rung; for a judge of one model, the default strict model."""
+    own = judge.models[-1] if len(judge.models) > 1 else strict_model_for(record.variants)
+    return judge.replace(model=model or own, cheap=None)

@@ -1,0 +1,298 @@
+"""Iterate on a prompt: find what fails, try revisions on that, and confirm on held-out cases."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Unpack
+
+from workbench.analysis.findings import analyze
+from workbench.engine.bridge import Job
+from workbench.engine.setup import set_up
+from workbench.formats.cases.dataset import Dataset
+from workbench.formats.files import read_text, write_text
+from workbench.lab import queries
+from workbench.lab.held_out import held_out_ids
+from workbench.lab.queries import Revision, Suggestion
+from workbench.lab.revisions import Revisions
+from workbench.lab.suggestion import adviser_for, suggest_edit
+from workbench.project import StrPath, project_root
+from workbench.records.case import Case
+from workbench.records.errors import InputError
+from workbench.records.hashing import digest
+from workbench.records.options import OptionArguments, Options
+from workbench.records.variant import Variant
+from workbench.store.database import IN_MEMORY, Store, store_path
+from workbench.store.runs import read_run
+from workbench.studies.designs import design_study
+from workbench.studies.procedures import split_cases
+from workbench.studies.prompt_files import (
+    PromptFile,
+    Texts,
+    as_yaml,
+    edited,
+    prompt_file,
+    texts_of,
+)
+from workbench.studies.results import Result, result_of
+from workbench.studies.running import Design, Running
+
+RESERVED = ("baseline-", "sample-", "held-out-")
+# Running a cell again makes a new lab, which must still be able to stop the old one's run.
+_under_way: dict[tuple[Path, str], Running] = {}
+
+
+class Iteration:
+    """All that `PromptLab` does, for scripts. Its work is kept in the store under `name`."""
+
+    def __init__(
+        self, cases: Iterable[Case], baseline: Variant, **options: Unpack[OptionArguments]
+    ) -> None:
+        given = Options(**options)
+        if given.store == IN_MEMORY or given.trials == "auto":
+            raise InputError(
+                "A prompt lab needs a store on disk and a number of trials. Give both."
+            )
+        was_passing = cases.passing if isinstance(cases, Dataset) else ()
+        everything = [*design_study("run", cases, [baseline], given).cases, *was_passing]
+        self.options = given.model_copy(update={"store": store_path(given.store)})
+        self.name, self.baseline = given.name or f"{baseline.name}-lab", baseline
+        setup = set_up(everything, [baseline], given)
+        held_out = held_out_ids(everything)
+        self.cases = [case for case in everything if case.id not in held_out]
+        self.held_out = [c.replace(selected_by=None) for c in everything if c.id in held_out]
+        self._redact, self._fingerprint = setup.redact, setup.agents[baseline.name].info.fingerprint
+        graded = {
+            case.id: [case.content_hash, case.selected_by, [s.key for s in setup.steps[case.id]]]
+            for case in self.cases
+        }
+        self._basis = digest([baseline.name, self._fingerprint, graded, given.trials, given.rules])[
+            :8
+        ]
+        self._held_out_key = digest(sorted(case.content_hash for case in self.held_out))
+        self.original = texts_of(baseline)
+        with Store(self.options.store) as store:
+            kept = queries.read_draft(store, self.name, self._fingerprint)
+        self.draft = self._known(kept)
+        self.on_start: Callable[[Running], None] = lambda running: None
+        self.reload()
+
+    def reload(self) -> None:
+        """Take in what the store has gained."""
+        with Store(self.options.store) as store:
+            self.revisions = Revisions(store, self.name, self._basis, self._held_out_key)
+
+    def edit(self, texts: Texts) -> None:
+        """Change the draft. It is kept at once, though it may not be fit to run yet."""
+        if texts.keys() - self.original.keys():
+            edited(self.baseline, texts, "draft")  # refuses the unknown name
+        self.draft = {**self.draft, **texts}
+        with Store(self.options.store) as store:
+            queries.write_draft(store, self.name, self._fingerprint, self._redact(self.draft))
+
+    def restore(self, revision: str | None = None) -> None:
+        """Make the draft a revision's texts, or the baseline's."""
+        self.edit(self._known(self.revisions[revision].texts if revision else {}))
+
+    @property
+    def tried(self) -> Revision | None:
+        """The revision that the draft is the same as."""
+        texts = self._redact(self.draft)
+        return next((r for r in self.revisions.current if r.texts == texts), None)
+
+    @property
+    def has_failures(self) -> bool:
+        """Whether the failing cases have been selected, here or by `run.failing()`."""
+        return self.revisions.has_selected or self._came_selected
+
+    def selecting_result(self) -> Result | None:
+        """The baseline's run that showed which cases fail, without any held-out case."""
+        return (
+            self._earlier_run
+            if self._came_selected
+            else self.revisions.load(self.revisions.selecting_run)
+        )
+
+    def next_design(self, name: str = "") -> Design:
+        """The baseline's run until that is done; then the draft's, as a revision called `name`."""
+        if not self.has_failures:
+            cases = [case.replace(selected_by=None) for case in self.cases]
+            options = self._named(self.revisions.selecting_run)
+            return design_study("run", cases, [self._pinned(self.baseline)], options)
+        if self.draft == self.original:
+            raise InputError("The draft is the same as the baseline. Edit it first.")
+        tried = self.tried
+        candidate = edited(self.baseline, self.draft, tried.name if tried else self._new_name(name))
+        variants = [self._pinned(self.baseline), self._pinned(candidate)]
+        options = self._named(self.revisions.shared_run)
+        return design_study("compare", self._failing, variants, options)
+
+    def confirmation_design(self, revision: str) -> Design:
+        """Both variants on the held-out cases, under a name that no trial has yet."""
+        if not self.held_out:
+            raise InputError("No case is held out. Give some cases the split 'test'.")
+        number = 1 + sum(look.lab == self.name for look in self.revisions.looks)
+        options = self._named(f"{self.name}/held-out-{number}")
+        variants = [self.baseline, self.variant_of(revision)]
+        return design_study("compare", self.held_out, variants, options)
+
+    def start(self, name: str = "") -> Running:
+        """Start `next_design` in the background. Call `reload` once it has ended."""
+        self._make_ready()
+        design = self.next_design(name)
+        if design.study == "compare" and not self.tried:
+            set_up(design.cases, design.variants, design.options)  # what cannot run is no revision
+            revision = Revision(design.variants[1].name, self._basis, self._redact(self.draft))
+            with Store(self.options.store) as store:
+                queries.add_revision(store, self.name, revision)
+        return self._launch(design)
+
+    def start_confirming(self, revision: str) -> Running:
+        """The look counts from its start: one that is stopped has shown something too."""
+        self._make_ready()
+        design = self.confirmation_design(revision)
+        set_up(design.cases, design.variants, design.options)  # what cannot run is no look
+        with Store(self.options.store) as store:
+            look = queries.Look(self.name, revision, str(design.options.name))
+            queries.add_look(store, look, self._held_out_key)
+        return self._launch(design)
+
+    @property
+    def running(self) -> Running | None:
+        running = _under_way.get((self.options.store, self.name))
+        return running if running and not running.job.future.done() else None
+
+    def run(self, name: str = "", **texts: str) -> Result:
+        """Edit the draft and try it, after finding the failing cases if that is still to do."""
+        self.edit(texts)
+        if not self.has_failures:
+            selecting = self._finish(self.start())
+            if self.draft == self.original or not self.has_failures:
+                return selecting
+        elif self.draft == self.original and (earlier := self.selecting_result()):
+            return earlier
+        return self._finish(self.start(name))
+
+    def confirm(self, revision: str | None = None) -> Result:
+        """Compare a revision, by default the winner, with the baseline on the held-out cases."""
+        return self._finish(self.start_confirming(revision or self._winner()))
+
+    def variant_of(self, revision: str) -> Variant:
+        return edited(self.baseline, self._known(self.revisions[revision].texts), revision)
+
+    @property
+    def variant(self) -> Variant:
+        """The winner; the baseline while no revision has gained on it."""
+        winner = self.revisions.winner
+        return self.variant_of(winner) if winner else self.baseline
+
+    def prompt_file(self, path: StrPath, revision: str | None = None) -> PromptFile:
+        """What `save` would write, and what would be lost by it."""
+        name, target = revision or self._winner(), project_root() / Path(path).expanduser()
+        file = prompt_file(target, name, self._known(self.revisions[name].texts), self.original)
+        if not target.is_file():
+            return file
+        now = read_text(target)
+        earlier = [self.revisions[r] for r, saved in self.revisions.saved if saved == str(target)]
+        is_ours = now == file.text or any(
+            now in (*r.texts.values(), as_yaml(r.name, self._known(r.texts))) for r in earlier
+        )
+        return file if is_ours else file._replace(overwrites=now)
+
+    def save(self, path: StrPath, revision: str | None = None, *, overwrite: bool = False) -> Path:
+        """Make a revision the winner, and write it to a prompt file under the project's root."""
+        file = self.prompt_file(path, revision)
+        if file.overwrites is not None and not overwrite:
+            raise InputError(
+                f"{path} holds text that this lab did not write. Choose another name, or pass "
+                "overwrite=True."
+            )
+        write_text(file.path, file.text)
+        with Store(self.options.store) as store:
+            queries.add_saved(store, self.name, file.revision, str(file.path))
+        self.reload()
+        return file.path
+
+    def to_improve(self, revision: str | None = None) -> Result | None:
+        """The result whose failures a next edit should mend: never one on held-out cases."""
+        return (self.revisions.result(revision) if revision else None) or self.selecting_result()
+
+    def start_suggesting(self, revision: str | None, model: str | None = None) -> Job[Suggestion]:
+        """Have a model propose an edit of the draft. `edit(suggestion.texts)` accepts it."""
+        result = self.to_improve(revision)
+        if result is None:
+            raise InputError("There are no failures to learn from yet. Run the baseline first.")
+        model = model or adviser_for(self.baseline.model)
+        return Job(suggest_edit(result, self._redact(self.draft), model, self.options))
+
+    def _winner(self) -> str:
+        if self.revisions.winner is None:
+            raise InputError("No revision has gained on the baseline yet. Name the one you mean.")
+        return self.revisions.winner
+
+    def _known(self, texts: Texts) -> dict[str, str]:
+        """The baseline may have gained or lost a tool since the texts were stored."""
+        return {key: texts.get(key, text) for key, text in self.original.items()}
+
+    @property
+    def _came_selected(self) -> bool:
+        return all(case.selected_by for case in self.cases)
+
+    @cached_property
+    def _earlier_run(self) -> Result | None:
+        selection = self.cases[0].selected_by
+        with Store(self.options.store) as store:
+            if not selection or not queries.has_run(store, selection.run):
+                return None
+            record = read_run(store, selection.run)
+        cases = {case.id: case for case in self.cases}
+        trials = [t for t in record.trials if t.variant == selection.variant and t.case_id in cases]
+        variants = [info for info in record.variants if info.name == selection.variant]
+        alone = replace(record, study="run", baseline=None, variants=variants)
+        return Result(analyze(replace(alone, trials=trials, cases=cases)))
+
+    @cached_property
+    def _failing(self) -> Dataset:
+        """Always taken from the store, so that it is the same selection in every kernel."""
+        selecting = None if self._came_selected else self.selecting_result()
+        if selecting is None:
+            return Dataset(*split_cases(self.cases))
+        return selecting.failing(cases=self.cases)
+
+    def _pinned(self, variant: Variant) -> Variant:
+        """With no version, the user's own agent would be given a new sample for each revision."""
+        return variant.replace(version=f"lab {self._basis}") if variant.is_opaque else variant
+
+    def _named(self, run_name: str) -> Options:
+        return self.options.model_copy(update={"name": run_name})
+
+    def _new_name(self, name: str) -> str:
+        taken = {self.baseline.name, *self.revisions.all}
+        name = " ".join(name.split())
+        if name in taken or name.startswith(RESERVED) or not name.isprintable():
+            raise InputError(f"The name {name!r} is taken or not printable. Choose another.")
+        numbered = (f"r{number}" for number in itertools.count(len(self.revisions.all) + 1))
+        return name or next(free for free in numbered if free not in taken)
+
+    def _make_ready(self) -> None:
+        if self.running:
+            raise InputError("This lab is already running. Wait for it, or stop it.")
+        self.reload()
+
+    def _launch(self, design: Design) -> Running:
+        self.reload()
+        running = Running(
+            replace(design, notes=[self.revisions.tally]) if design.variants[1:] else design
+        )
+        _under_way[self.options.store, self.name] = running
+        self.on_start(running)
+        return running
+
+    def _finish(self, running: Running) -> Result:
+        try:
+            return result_of(running.wait())
+        finally:
+            self.reload()

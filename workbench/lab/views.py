@@ -1,0 +1,209 @@
+"""The prompt lab's own wording: a card that claims no more than tuning shows, and the next step."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+
+from workbench.lab.held_out import fewest_gains
+from workbench.lab.queries import Standing
+from workbench.records.findings import Findings
+from workbench.records.run import Progress
+from workbench.records.trial import Trial
+from workbench.records.variant import Variant
+from workbench.views.card import Card, build_card
+from workbench.views.charts import Point, trend_chart
+from workbench.views.diffs import TOKEN, changed_runs
+from workbench.views.figures import Figure
+from workbench.views.headline import Headline, is_unfinished
+from workbench.views.wording import VERDICTS, Tone, count, point_range, points
+
+WHOLE_SUITE = (
+    "wb.compare(cases, baseline, lab.variant) then measures it on the whole suite, though the "
+    "cases that you tuned on flatter it."
+)
+CHART_WIDTH = 440
+# In the lab, the Run button does both.
+REMEDY_IN_CODE = re.compile(r" To (?:resume|retry), .*")
+TITLES = {"system": "System prompt", "prompt": "Template"}
+HINTS = {"prompt": "{input}", "examples": "user: …  then, on a new line,  assistant: …"}
+CONTEXT_CHARS = 48
+
+
+def before_confirming(standing: Standing, working: int, held_out: int) -> str:
+    """The held-out cases are locked, so how many of them fail is judged from the others."""
+    contrast = standing.contrast
+    if not standing.has_ended or contrast is None:
+        return f"Finish {standing.name}: with its texts in the editors, Resume runs the rest."
+    if contrast["gate"] == "fail":
+        return "Open the cases that did worse, then edit and run again."
+    if not held_out:
+        return "No case is held out, so no gain can be confirmed. Give some the split 'test'."
+    needed = fewest_gains(held_out)
+    expected = round(held_out * (1 - contrast["was_passing"] / working))
+    if expected >= needed:
+        return "Edit and run again or, once this is your best, confirm it."
+    return (
+        "Confirming can catch a regression, but is unlikely to prove a gain: that takes "
+        f"{needed} cases that improve, and about {expected} of the {held_out:,} held out should "
+        "fail, going by the others."
+    )
+
+
+def too_few_failed(findings: Findings) -> str:
+    """Why no edit could have been shown to be better on these cases, if that is so."""
+    (contrast,) = findings.comparisons
+    rows = findings.rows[contrast.candidate]
+    failed = sum(
+        not all(trial.passed for trial in row.baseline if trial.purpose == "measure")
+        for row in rows
+    )
+    needed = fewest_gains(len(rows))
+    if contrast.gate != "pass" or contrast.verdict != "inconclusive" or failed >= needed:
+        return ""
+    return (
+        f"{contrast.baseline} failed {failed} of {count(len(rows), 'held-out case')}, and proof "
+        f"of a gain takes {needed}"
+    )
+
+
+def after_confirming(findings: Findings) -> str:
+    (contrast,) = findings.comparisons
+    name = contrast.candidate
+    if contrast.gate == "fail" or contrast.verdict == "worse":
+        return f"Keep {contrast.baseline}, or edit and run again. {name} did not hold up."
+    if is_unfinished(findings) or contrast.gate == "undecided":
+        return "This look settled nothing. Confirm again, which counts as another look."
+    if contrast.verdict == "better":
+        return f"Save {name} as the winner."
+    could_gain = contrast.baseline_rate != 1
+    if could_gain and (contrast.verdict == "equivalent" or (contrast.delta or 0) <= 0):
+        return f"The gain did not show here. Keep {contrast.baseline}, or try a more general edit."
+    why = "No edit could have proved a gain here. " if too_few_failed(findings) else ""
+    return (
+        f"{why}No regression was found, so you can save {name}. {WHOLE_SUITE} For proof, hold out "
+        f"more cases that fail."
+    )
+
+
+def how_to_use(path: Path, holds: str | None, baseline: Variant) -> str:
+    """`holds` is the one text in a prompt file; None if it has them all."""
+    if holds is None:
+        plain = "\nFor system_file: in an experiment file, save it as .txt or .md instead."
+        return (
+            f"In Python: wb.load_prompt({str(path)!r}, baseline){plain if baseline.model else ''}"
+        )
+    read = f"Path({str(path)!r}).read_text('utf-8')"
+    if baseline.model and holds in ("system", "prompt"):
+        return f"In an experiment file: {holds}_file: {path}\nIn Python: {holds}={read}"
+    return f"It holds only the text {holds!r}. In Python: {read}"
+
+
+class Failure(NamedTuple):
+    trial: Trial
+    failed: int
+    trials: int
+
+
+def lab_card(findings: Findings, is_held_out: bool, cases: int, progress: Progress | None) -> Card:
+    """`cases` is how many the lab works on."""
+    card = build_card(findings)
+    if len(findings.record.cases) == cases and card.headline.decision == "Promising":
+        # Every case was failing, so none is left unchecked.
+        card = replace(
+            card,
+            headline=Headline("good", "Promising", card.headline.because.partition(";")[0]),
+            facts=[fact for fact in card.facts if fact[0] != "was passing"],
+        )
+    line, warnings = card.headline, [REMEDY_IN_CODE.sub("", text) for text in card.warnings]
+    if progress:
+        line = Headline("plain", f"Running {findings.record.variants[-1].name}", progress.phase)
+        warnings = [text for text in warnings if not text.startswith("Unfinished")]
+        card = replace(card, gate="undecided", gate_reasons=[])
+    elif not findings.comparisons and line.decision in ("Passes", "Does not pass"):
+        line = Headline("plain", "Baseline", line.because)
+    elif line.decision.startswith("Ship") and not is_held_out:
+        line = Headline("good", "Promising", line.because)
+    elif is_held_out and (why := too_few_failed(findings)):
+        line = Headline("open", "Too few failures to tell", why)
+    figures = card.figures[:1]
+    if findings.comparisons and (progress or is_unfinished(findings)):
+        # Part of a run supports no verdict.
+        figures = [Figure(f.label, f.value, reading="so far", notes=f.notes) for f in figures]
+        line = line._replace(because=line.because.partition(", though")[0])
+    subject = f"Held-out cases · {card.subject}" if is_held_out else card.subject
+    return replace(card, headline=line, warnings=warnings, subject=subject, figures=figures)
+
+
+def failures(findings: Findings) -> list[Failure]:
+    """A trial that did not pass from each such case of the last variant, worst first."""
+    found = []
+    for row in findings.rows[findings.record.variants[-1].name]:
+        if failed := [trial for trial in row.candidate if not trial.passed]:
+            found.append(Failure(failed[0], len(failed), len(row.candidate)))
+    return found
+
+
+def tool_keys(texts: Mapping[str, str]) -> list[str]:
+    return [key for key in texts if key.startswith("tool ")]
+
+
+def title_of(key: str) -> str:
+    kind, _, name = key.partition(" ")
+    return f"Tool: {name}" if kind == "tool" and name else TITLES.get(key, key.capitalize())
+
+
+def outcome(standing: Standing) -> tuple[str, Tone]:
+    """How a revision did, in a few words."""
+    if not standing.is_current:
+        return "out of date", "plain"
+    if not standing.has_ended or standing.contrast is None:
+        return "unfinished", "open"
+    return (
+        (count(standing.errors, "error"), "open") if standing.errors else reading(standing.contrast)
+    )
+
+
+def reading(contrast: Mapping[str, Any]) -> tuple[str, Tone]:
+    if contrast["regressed"]:
+        return f"broke {len(contrast['regressed'])}", "bad"
+    if contrast["suspect"]:
+        return count(len(contrast["suspect"]), "suspect"), "open"
+    return ("none broke", "good") if contrast["delta"] is None else VERDICTS[contrast["verdict"]]
+
+
+def gain(contrast: Mapping[str, Any] | None) -> tuple[str, str]:
+    if not contrast or contrast["delta"] is None:
+        return "", ""
+    return points(contrast["delta"]), point_range(contrast["interval"])
+
+
+def revisions_chart(baseline: str, standings: Sequence[Standing]) -> Markup:
+    """Each finished revision's pass rate on the failing cases, after the baseline sample's."""
+    ended = [s for s in standings if s.is_current and s.has_ended and any(gain(s.contrast))]
+    if not ended:
+        return Markup()
+    line = [Point(baseline, *ended[-1].rates[baseline])]
+    line += [Point(standing.name, *standing.rates[standing.name]) for standing in ended]
+    broke = {s.name: outcome(s)[0] for s in ended if s.contrast and s.contrast["regressed"]}
+    title = "Pass rate on the failing cases"
+    return trend_chart({"revisions": line}, title=title, marked=broke, width=CHART_WIDTH)
+
+
+def inline_diff(before: str, after: str) -> Iterator[tuple[str, str]]:
+    """Pieces tagged "del", "ins" or "span". What stayed is cut short, to keep edits in view."""
+    runs = [
+        run for run in changed_runs(TOKEN.findall(before), TOKEN.findall(after)) if any(run[:2])
+    ]
+    for place, (was, now, changed) in enumerate(runs):
+        if changed:
+            yield from ((tag, text) for tag, text in (("del", was), ("ins", now)) if text)
+        else:
+            head = was[:CONTEXT_CHARS].rpartition(" ")[0] if place else ""
+            tail = was[-CONTEXT_CHARS:].partition(" ")[2] if place < len(runs) - 1 else ""
+            yield "span", f"{head} … {tail}" if len(was) > 2 * CONTEXT_CHARS else was

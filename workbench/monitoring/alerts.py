@@ -1,0 +1,137 @@
+"""Alerts from a history: where each lasting drop began, and whether it was an outage."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import median
+
+import numpy as np
+
+from workbench.analysis.changes import Conditions, changed_conditions
+from workbench.monitoring.records import Alert, TrendPoint, by_series, is_traffic
+from workbench.stats.drops import Drop, find_drops
+from workbench.stats.rates import Ints
+
+Points = Sequence[TrendPoint]
+
+SMALLEST_OUTAGE = 0.05
+"""A rise in the share of errors that is smaller than this wakes nobody."""
+MARKED_FALL = 0.3
+
+
+def find_alerts(points: Points) -> list[Alert]:
+    """In order of their beginning. Errors make outages; only graded trials make drops."""
+    alerts = []
+    for series in by_series(points).values():
+        alerts += [*_outages(series), *_drops(series, points)]
+    order = {point.run: place for place, point in enumerate(points)}
+    return sorted(alerts, key=lambda alert: order[alert.run])
+
+
+def cases_recur(points: Points) -> bool:
+    """Whether runs repeat their cases. Samples of production traffic do not."""
+    distinct = {count.case_id for point in points for count in point.counts}
+    repeats = len(distinct) <= 0.75 * sum(len(point.counts) for point in points)
+    return repeats and not is_traffic(points[-1].variant.settings)
+
+
+def _outages(series: Points) -> Iterator[Alert]:
+    asked = np.array([[point.trials + point.prevented] for point in series])
+    graded = np.array([[point.trials - point.errors] for point in series])
+    for drop in find_drops(graded, asked):
+        before, after = (1 - graded[runs].sum() / asked[runs].sum() for runs in _sides(drop))
+        if after - before >= SMALLEST_OUTAGE:
+            evidence = f"{after:.0%} of the trials ended in an error or could not run"
+            yield replace(_alert(series, drop), kind="outage", evidence=evidence)
+
+
+def _drops(series: Points, everything: Points) -> Iterator[Alert]:
+    case_ids, passes, graded = _tables(series)
+    for drop in find_drops(passes, graded):
+        alert = _alert(series, drop)
+        if evidence := _hidden_outage(series, drop, everything):
+            yield replace(alert, kind="outage", evidence=evidence)
+            continue
+        with np.errstate(invalid="ignore"):
+            before, after = (passes[runs].sum(0) / graded[runs].sum(0) for runs in _sides(drop))
+        falls = sorted(zip(case_ids, np.nan_to_num(before - after), strict=False), key=_furthest)
+        yield replace(alert, cases=[case_id for case_id, fall in falls if fall >= MARKED_FALL])
+
+
+def _furthest(fall: tuple[str, float]) -> float:
+    return -fall[1]
+
+
+def _tables(series: Points) -> tuple[list[str], Ints, Ints]:
+    """Case ids, passes and graded trials. An edited case starts a column of its own."""
+    if not cases_recur(series):
+        pooled = np.array([[[point.passed], [point.trials - point.errors]] for point in series])
+        return [], pooled[:, 0], pooled[:, 1]
+    columns: dict[tuple[str, str], int] = {}
+    cells = [
+        (
+            row,
+            columns.setdefault(count[:2], len(columns)),
+            count.passed,
+            count.trials - count.errors,
+        )
+        for row, point in enumerate(series)
+        for count in point.counts
+    ]
+    row, column, passed, graded = np.array(cells, dtype=np.int64).reshape(-1, 4).T
+    tables = np.zeros((2, len(series), len(columns)), dtype=np.int64)
+    tables[:, row, column] = passed, graded
+    return [case_id for case_id, _ in columns], tables[0], tables[1]
+
+
+def _hidden_outage(series: Points, drop: Drop, everything: Points) -> str:
+    """Harnesses and agents often record an outage as ordinary failures."""
+    usual, during = ([series[run] for run in runs] for runs in _sides(drop))
+    runs = {point.run for point in during}
+    alongside = [point for point in everything if point.run in runs]
+    if any(p.passed for p in alongside) or usual[-1].variant != during[0].variant:
+        return ""
+    times = [[p.latency_s for p in side if p.latency_s is not None] for side in (usual, during)]
+    if all(times) and median(times[0]) > max(2 * median(times[1]), 0.5):
+        return "every trial failed, in under half the usual time"
+    if len({point.variant.name for point in alongside}) > 1:
+        return "every trial of every variant failed at once"
+    return ""
+
+
+def _sides(drop: Drop) -> tuple[list[int], list[int]]:
+    return drop.reference, list(range(drop.began, drop.detected + 1))
+
+
+def _alert(series: Points, drop: Drop) -> Alert:
+    first = series[drop.began]
+    before, after = (
+        sum(series[run].passed for run in runs) / max(1, sum(series[run].trials for run in runs))
+        for runs in _sides(drop)
+    )
+    changes = changes_between_points(series[drop.reference[-1]], first, cases=cases_recur(series))
+    return Alert(
+        kind="drop",
+        suite=first.suite,
+        variant=first.variant.name,
+        run=first.run,
+        day=first.day,
+        commit=first.commit,
+        detected=series[drop.detected].run,
+        ended=None if drop.ended is None else series[drop.ended].run,
+        before=before,
+        after=after,
+        cases=[],
+        changes=changes,
+    )
+
+
+def changes_between_points(before: TrendPoint, after: TrendPoint, *, cases: bool) -> list[str]:
+    """What changed, as far as it shows without reading trials; of the `cases` only if asked."""
+
+    def conditions(point: TrendPoint) -> Conditions:
+        hashes = {count.case_id: count.case_hash for count in point.counts if cases}
+        return Conditions(point.variant.settings, point.models, hashes, point.judges)
+
+    return list(changed_conditions(conditions(before), conditions(after)))

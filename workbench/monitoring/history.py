@@ -1,0 +1,170 @@
+"""Pass rates over time, with alerts on lasting drops."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from workbench.formats.files import write_text
+from workbench.formats.results.exports import exact_frame
+from workbench.monitoring import views
+from workbench.monitoring.alerts import find_alerts
+from workbench.monitoring.queries import add_posted_alerts, posted_alerts
+from workbench.monitoring.records import Alert, Trend, TrendPoint, by_series
+from workbench.monitoring.trend_points import points_on, recorded_points, stored_points
+from workbench.monitoring.views import describe_alert
+from workbench.project import StrPath
+from workbench.records.case import Case
+from workbench.records.errors import CallError, InputError, suggest
+from workbench.records.hashing import digest, jsonable
+from workbench.records.secrets import Redactor
+from workbench.store.codec import dump
+from workbench.store.database import Store, store_path
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FIGURES = ("trials", "passed", "errors", "pass_rate", "k", "pass_hat_k", "cost_usd")
+COLUMNS = (
+    *("run", "at", "suite", "variant", "git_sha", "git_dirty", "model", "cases", *FIGURES),
+    *("low", "high", "gate", "failures"),
+)
+TIMEOUT_S = 15
+
+
+class History:
+    """One point for each variant in each run. In a notebook it displays as alerts and charts."""
+
+    def __init__(self, trend: Trend, store: StrPath | None = None) -> None:
+        self.trend = trend
+        self._store = store
+
+    def alerts(self) -> list[Alert]:
+        """Every lasting drop and outage, oldest first. `ended` is None for those that go on."""
+        return list(self.trend.alerts)
+
+    def post_alerts(self, url: str) -> list[Alert]:
+        """Post the alerts that still go on to a webhook, each only once. Returns those posted."""
+        return post_new_alerts(self.trend.alerts, url, self._store)
+
+    def to_frame(self) -> pd.DataFrame:
+        rows = list(map(_row, self.trend.points))
+        return exact_frame({column: [row[column] for row in rows] for column in COLUMNS})
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "runs": list(map(_row, self.trend.points)),
+            "alerts": jsonable(self.trend.alerts),
+            "left_out": dict(self.trend.left_out),
+        }
+
+    def to_html(self, path: StrPath) -> Path:
+        """Write one page that works offline."""
+        return write_text(path, views.render_page(self.trend))
+
+    def to_markdown(self) -> str:
+        return views.render_markdown(self.trend)
+
+    def __len__(self) -> int:
+        return len(self.trend.points)
+
+    def _repr_html_(self) -> str:
+        return views.render_fragment(self.trend)
+
+    def __repr__(self) -> str:
+        return views.render_text(self.trend)
+
+
+def history(
+    source: Any = None,
+    *,
+    store: StrPath | None = None,
+    variant: str | None = None,
+    cases: Iterable[Case] | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> History:
+    """The store's runs over time; or those of a file or DataFrame of trials, night by night.
+
+    `variant` keeps one agent's runs, and `cases` those of the suite that these cases make up.
+    In a file, the `trial` column names the night; `columns` maps our field names to its own.
+    """
+    points: Sequence[TrendPoint] = []
+    left_out: dict[str, int] = {}
+    if source is not None:
+        points = recorded_points(source, columns or {})
+    elif store is not None or store_path().exists():
+        with Store(store, create=False) as opened:
+            points, left_out = stored_points(opened, variant)
+    trend = Trend(points, find_alerts(points), left_out)
+    if variant is not None:
+        names = dict.fromkeys(point.variant.name for point in points)
+        if variant not in names and not left_out:
+            raise InputError(f"No run has a variant {variant!r}. {suggest(variant, names)}")
+        points = [point for point in points if point.variant.name == variant]
+    if cases is not None:
+        points = points_on(list(cases), points)
+    return History(narrowed(trend, points), store)
+
+
+def narrowed(trend: Trend, points: Sequence[TrendPoint]) -> Trend:
+    """Only the series, each one variant on one suite, that these points belong to."""
+    kept = by_series(points)
+    return Trend(
+        [point for point in trend.points if (point.suite, point.variant.name) in kept],
+        [alert for alert in trend.alerts if (alert.suite, alert.variant) in kept],
+        trend.left_out,
+    )
+
+
+def _row(point: TrendPoint) -> dict[str, Any]:
+    low, high = point.interval or (None, None)
+    return {
+        "run": point.run,
+        "at": point.at,
+        "suite": point.suite,
+        "variant": point.variant.name,
+        "git_sha": point.commit and point.commit.sha,
+        "git_dirty": point.commit and point.commit.dirty,
+        "model": ", ".join(point.models) or None,
+        "cases": len(point.counts),
+        **{figure: getattr(point, figure) for figure in FIGURES},
+        "low": low,
+        "high": high,
+        "gate": point.gate,
+        "failures": [count.case_id for count in point.failures],
+    }
+
+
+def post_new_alerts(alerts: Sequence[Alert], url: str, store: StrPath | None) -> list[Alert]:
+    """The store remembers what was delivered, so a failed post is made again next time."""
+    if not url.lower().startswith(("http://", "https://")):
+        raise InputError("The webhook's URL must start with https:// or http://.")
+    keyed = {digest([url, a.kind, a.variant, a.run]): a for a in alerts if a.ended is None}
+    if not keyed:
+        return []
+    with Store(store) as opened:
+        posted = posted_alerts(opened)
+        new = {key: alert for key, alert in keyed.items() if key not in posted}
+        if new:
+            _post(list(new.values()), url)
+            add_posted_alerts(opened, new)
+    return list(new.values())
+
+
+def _post(alerts: Sequence[Alert], url: str) -> None:
+    """A webhook's URL is its key, so no message quotes it."""
+    import httpx2
+
+    # Slack reads <!channel> as a mention.
+    text = html.escape("\n".join(map(describe_alert, alerts)), quote=False)
+    body = dump(Redactor()({"text": text, "alerts": jsonable(alerts)}))
+    headers = {"content-type": "application/json"}
+    try:
+        answer = httpx2.post(url, content=body, headers=headers, timeout=TIMEOUT_S)
+        problem = "" if answer.is_success else f"answered {answer.status_code}"
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        problem = f"could not be reached ({type(error).__name__})"
+    if problem:
+        raise CallError(f"The webhook {problem}. Check its URL; the alerts will be posted again.")

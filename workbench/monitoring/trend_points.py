@@ -1,0 +1,212 @@
+"""The points of a history, from the store or from trials recorded elsewhere."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from workbench.analysis.summary import summarise
+from workbench.analysis.tally import Side
+from workbench.formats.results.sources import read_source
+from workbench.monitoring.queries import StoredRun, count_cases, list_runs, questions
+from workbench.monitoring.records import CaseCount, TrendPoint, is_traffic
+from workbench.monitoring.suites import number_suites
+from workbench.records.case import Case
+from workbench.records.errors import InputError
+from workbench.records.hashing import jsonable
+from workbench.records.run import JudgeInfo, VariantInfo
+from workbench.records.trial import Trial, total_cost
+from workbench.store.database import Store
+
+# 01/02/2027 names no one day, and as plain names such nights would be put in the wrong order.
+LOCAL_DATE = re.compile(
+    r"\d\d?[-./]\d\d?[-./]\d{4}|\d+/\d+/\d|\d\d?[- ][a-z]{3,9}[- ]\d\d|[a-z]{3,9} \d\d?, \d{4}",
+    re.I,
+)
+RETESTS = "-retests"
+# A lab's other runs are on failing cases.
+LAB_RUN = re.compile(r".+/((baseline|sample)-[0-9a-f]{8}|held-out-\d+)")
+
+
+def stored_points(
+    store: Store, variant: str | None = None
+) -> tuple[list[TrendPoint], dict[str, int]]:
+    """The runs that measured a whole suite, and a count by kind of the others (of `variant`)."""
+    runs, retests = _apart_from_retests(list_runs(store))
+    measuring = [run for run in runs if not _why_left_out(run)]
+    sets = _case_sets(store, measuring)
+    watched = {cases for run, cases in zip(measuring, sets, strict=True) if run.gate}
+    suites = zip(measuring, number_suites(sets, watched), strict=True)
+    whole = {run.id: suite for run, suite in suites if suite}
+    counts = count_cases(store, list(whole))
+    points = [
+        _with_cost_of(retests[run.name], point)
+        for run in measuring
+        if run.id in whole
+        for point in _points(run, whole[run.id], counts)
+    ]
+    left_out = Counter(
+        _why_left_out(run) or "on part of a suite"
+        for run in runs
+        if run.id not in whole
+        and variant in (None, *(info["name"] for info in run.header["variants"]))
+    )
+    return points, dict(left_out)
+
+
+def points_on(cases: Sequence[Case], points: Sequence[TrendPoint]) -> list[TrendPoint]:
+    """The points of the suite that is most like these cases, if any ran half of them."""
+    hashes = {case.content_hash for case in cases}
+    fits: dict[int, float] = {}
+    for point in reversed(points):
+        shared = sum(own.case_hash in hashes for own in point.counts)
+        if 2 * shared >= max(1, len(hashes)):
+            fits.setdefault(point.suite, shared / (len(hashes) + len(point.counts)))
+    best = max(fits, key=fits.__getitem__, default=None)
+    return [point for point in points if point.suite == best]
+
+
+def _apart_from_retests(
+    runs: Sequence[StoredRun],
+) -> tuple[list[StoredRun], defaultdict[str, list[StoredRun]]]:
+    """The runs that stand alone; and by a night's name, its retests."""
+    nights = {f"{run.name}{RETESTS}": run.name for run in runs}
+    retests = defaultdict(list)
+    for run in runs:
+        if run.name in nights:
+            retests[nights[run.name]].append(run)
+    return [run for run in runs if run.name not in nights], retests
+
+
+def _with_cost_of(retests: Sequence[StoredRun], point: TrendPoint) -> TrendPoint:
+    costs = [run.header["spent_usd"] for run in retests if run.summary]
+    return replace(point, cost_usd=total_cost([point.cost_usd, *costs])) if costs else point
+
+
+def _case_sets(store: Store, runs: Sequence[StoredRun]) -> list[frozenset[str]]:
+    """Samples of traffic all get the same set, which makes them one suite."""
+    keys: list[list[str]] = [
+        [] if is_traffic(run.header["variants"][0]["settings"]) else run.header["cases"]
+        for run in runs
+    ]
+    asked = questions(store, list(set().union(*keys)))
+    return [frozenset(map(asked.__getitem__, own)) or frozenset(["traffic"]) for own in keys]
+
+
+def _why_left_out(run: StoredRun) -> str:
+    if run.name.endswith("-regraded"):
+        return "graded again"
+    if LAB_RUN.fullmatch(run.name):
+        return "in a prompt lab"
+    if run.header["selections"]:
+        return "on failing cases"
+    if run.header["study"] == "regressions":
+        return "looking only for regressions"
+    if run.summary is None:
+        return "unfinished"
+    measured = min(summary["cases"] for summary in run.summary["variants"].values())
+    if measured < len(run.header["cases"]) and run.header["stopped"] != "fault":
+        return "unfinished" if run.header["stopped"] else "on part of a suite"
+    return ""
+
+
+def _points(
+    run: StoredRun, suite: int, counts: Mapping[tuple[str, str], list[CaseCount]]
+) -> Iterator[TrendPoint]:
+    assert run.summary is not None
+    for info in run.header["variants"]:
+        summary = run.summary["variants"].get(info["name"])
+        own = counts.get((run.id, info["name"]), [])
+        # A variant that was wholly replayed from an earlier run is no new observation.
+        if summary is None or (summary["replayed"] >= summary["trials"] > 0 and "#" in run.id):
+            continue
+        yield TrendPoint(
+            run=run.id,
+            variant=VariantInfo(**info),
+            at=run.started_at,
+            commit=run.commit,
+            counts=own,
+            suite=suite,
+            prevented=run.header["missing"] if run.header["stopped"] == "fault" else 0,
+            judges=[JudgeInfo(**judge) for judge in run.header["judges"]],
+            gate=run.gate,
+            regressed=run.regressed,
+            **_figures(summary),
+        )
+
+
+def recorded_points(source: Any, columns: Mapping[str, str]) -> list[TrendPoint]:
+    """A point for each variant on each night."""
+    table = read_source(source, columns).columns
+    known = [field.name for field in fields(Trial) if field.name in table]
+    nights: defaultdict[str, list[Trial]] = defaultdict(list)
+    for night, *values in zip(_nights(table), *map(table.__getitem__, known), strict=True):
+        given = dict(zip(known, values, strict=True))
+        nights[night].append(Trial(**{"variant": "recorded", "number": 0, **given}))
+    times = {night: _time(night, trials) for night, trials in nights.items()}
+    order = list(nights)
+    if all(times.values()):
+        order.sort(key=lambda night: times[night] or "")
+    elif all(night.isdecimal() for night in nights):
+        order.sort(key=int)
+    return [point for night in order for point in _night(night, times[night], nights[night])]
+
+
+def _nights(table: Mapping[str, list[Any]]) -> list[str]:
+    """The `trial` column names the night, unless it only numbers the trials of dated nights."""
+    labels = table.get("label", [None])
+    days = [time and time[:10] for time in table.get("ran_at", [None])]
+    is_named = None not in labels and not all(isinstance(label, int) for label in labels)
+    column = labels if is_named or "ran_at" not in table else days
+    if None not in column and not any(LOCAL_DATE.match(str(night)) for night in set(column)):
+        return list(map(str, column))
+    raise InputError(
+        "A history needs the night of every trial, in a column called 'trial' or 'date', with any "
+        "date written as 2027-01-05. To name another column: columns={'trial': 'night'}."
+    )
+
+
+def _time(night: str, trials: Sequence[Trial]) -> str | None:
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(night)
+        return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat()
+    return min(filter(None, (trial.ran_at for trial in trials)), default=None)
+
+
+def _night(night: str, at: str | None, trials: Sequence[Trial]) -> Iterator[TrendPoint]:
+    by_variant = defaultdict(list)
+    for trial in trials:
+        by_variant[trial.variant].append(trial)
+    for name, own in by_variant.items():
+        side = Side(own)
+        counts = [
+            CaseCount(
+                case_id,
+                group[0].case_hash or "",
+                side.verdicts[case_id].count(True),
+                side.verdicts[case_id].count(None),
+                len(group),
+                max(trial.reason for trial in group),
+            )
+            for case_id, group in side.measured.items()
+        ]
+        figures = _figures(jsonable(summarise(side, {})))
+        yield TrendPoint(night, VariantInfo(name), at, own[0].commit, counts=counts, **figures)
+
+
+def _figures(summary: Mapping[str, Any]) -> dict[str, Any]:
+    k = len(summary["pass_hat_k"]) or None
+    costs = summary["cost_usd"], summary["judge_cost_usd"]
+    return {
+        **{key: summary[key] for key in ("models", "trials", "passed", "errors", "pass_rate")},
+        "interval": summary["interval"] and tuple(summary["interval"]),
+        "k": k,
+        "pass_hat_k": summary["pass_hat_k"].get(str(k)),
+        "cost_usd": None if None in costs else sum(costs),
+        "latency_s": summary["median_latency_s"],
+    }

@@ -1,0 +1,1 @@
+"""Studies: decide which trials to ask for, and return what they showed."""

@@ -1,0 +1,74 @@
+"""The studies that users call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Unpack
+
+from workbench.formats.cases.dataset import Dataset
+from workbench.records.case import Case
+from workbench.records.errors import InputError, refuse
+from workbench.records.options import OptionArguments, Options
+from workbench.records.run import Study
+from workbench.records.variant import Variant
+from workbench.studies import procedures
+from workbench.studies.results import Comparison, Run
+from workbench.studies.running import Design, Running
+
+PROCEDURES = {
+    "run": procedures.measure,
+    "compare": procedures.measure_and_retest,
+    "regressions": procedures.screen,
+}
+
+
+def run(cases: Iterable[Case], variant: Variant, **options: Unpack[OptionArguments]) -> Run:
+    """Run one variant on every case, `trials` times each."""
+    design = design_study("run", cases, [variant], Options(**options))
+    return Run(Running(design).wait(), design)
+
+
+def compare(
+    cases: Iterable[Case],
+    baseline: Variant,
+    *candidates: Variant,
+    **options: Unpack[OptionArguments],
+) -> Comparison:
+    """Run the variants interleaved, and retest each case that dips before calling it regressed."""
+    design = design_study("compare", cases, [baseline, *candidates], Options(**options))
+    return Comparison(Running(design).wait(), design)
+
+
+def check_regressions(
+    cases: Iterable[Case], baseline: Variant, candidate: Variant, **options: Unpack[OptionArguments]
+) -> Comparison:
+    """Ask only "does what passed still pass?", in as few trials as that takes.
+
+    It chooses its own number of trials for each case, so `trials` has no effect.
+    """
+    design = design_study("regressions", cases, [baseline, candidate], Options(**options))
+    return Comparison(Running(design).wait(), design)
+
+
+def design_study(
+    study: Study, cases: Iterable[Case], variants: Sequence[Variant], options: Options
+) -> Design:
+    """What to run, not yet started. `Running(design)` starts it in the background."""
+    if isinstance(cases, (str, Case)) or not isinstance(cases, Iterable):
+        raise InputError(f"cases is {cases!r:.80}. Give a list of cases, or wb.load_cases(path).")
+    refuse(
+        f"{variant!r:.80} is not a variant. Make one with wb.Variant(name, model=... or task=...)."
+        for variant in variants
+        if not isinstance(variant, Variant)
+    )
+    if study != "run" and len(variants) < 2:
+        raise InputError("A comparison needs a baseline and a candidate. For one variant, use run.")
+    if study == "regressions" and len(variants) > 2:
+        raise InputError("A regression check takes one candidate. For several, use compare.")
+    if study == "run" and options.trials == "auto":
+        raise InputError("trials='auto' stops when a comparison is settled. Give run a number.")
+    dataset = cases if isinstance(cases, Dataset) else Dataset(cases)
+    was_passing = dataset.passing if options.check_passing and study != "run" else ()
+    if not dataset and not was_passing:
+        raise InputError("There are no cases to run.")
+    return Design(study, [*dataset, *was_passing], variants, options, PROCEDURES[study])

@@ -1,0 +1,183 @@
+"""What a study would cost, before anything is paid for."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any, Unpack
+
+from workbench.agents.base import Agent
+from workbench.engine.ledger import Ledger, blank_record, made_up_name
+from workbench.engine.setup import Setup, set_up
+from workbench.engine.worker import Slot, trial_key
+from workbench.models.calls import split_model
+from workbench.models.prices import Prices
+from workbench.models.rules import TRAITS, claude_problems
+from workbench.records.case import Case
+from workbench.records.errors import refuse
+from workbench.records.hashing import jsonable
+from workbench.records.options import OptionArguments, Options
+from workbench.records.run import Study
+from workbench.records.trial import Usage, total_cost
+from workbench.records.variant import Variant
+from workbench.stats.stopping import most_trials
+from workbench.store.database import IN_MEMORY, Store, store_path
+from workbench.store.trials import recent_effort
+from workbench.studies.designs import design_study
+from workbench.studies.procedures import split_cases
+from workbench.studies.running import Design
+from workbench.views.card import what_differs
+from workbench.views.wording import count, money
+
+# What is assumed until the store has trials of the same agent.
+ANSWER_TOKENS, VERDICT_TOKENS, TOOL_CALL_TOKENS, TOOL_RESULT_TOKENS = 250, 120, 100, 150
+CALLS_WITH_TOOLS = 3
+# About how often a regression check sees a healthy case pass before it lets the case go.
+PASSES_TO_CLEAR = 3
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The trials that would be run, their model calls, and their cost. None means not known."""
+
+    trials: int
+    stored: int
+    """Trials that the store already holds under this name, and that cost nothing."""
+    calls: int
+    cost_usd: float | None
+    judge_calls: int
+    judge_cost_usd: float | None
+    caveat: str = ""
+
+    @property
+    def total_usd(self) -> float | None:
+        return total_cost([self.cost_usd, self.judge_cost_usd])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**jsonable(self), "total_usd": self.total_usd}
+
+    def __repr__(self) -> str:
+        stored = f" ({self.stored:,} more are stored)" if self.stored else ""
+        parts = [f"{count(self.trials, 'trial')} to run{stored}"]
+        parts.append(f"about {count(self.calls, 'agent call')}, {_cost(self.cost_usd)}")
+        if self.judge_calls:
+            parts.append(
+                f"about {count(self.judge_calls, 'judge call')}, {_cost(self.judge_cost_usd)}"
+            )
+        return f"{'; '.join(parts)}. {self.caveat}".strip()
+
+
+def estimate(
+    cases: Iterable[Case], *variants: Variant, **options: Unpack[OptionArguments]
+) -> Estimate:
+    """Check the inputs and forecast the calls and cost of `run` or `compare`. Calls no model."""
+    study: Study = "run" if len(variants) == 1 else "compare"
+    return estimate_design(design_study(study, cases, variants, Options(**options)))
+
+
+def estimate_design(design: Design) -> Estimate:
+    options = design.options
+    setup, prices = set_up(design.cases, design.variants, options), Prices(options.prices)
+    requests = setup.requests(of_agents=True)
+    refuse(
+        p for r in requests if split_model(r["model"])[0] == "anthropic" for p in claude_problems(r)
+    )
+    slots = list(_certain_slots(design))
+    blank = blank_record(setup, options.name or made_up_name(), design.study)
+    with Store(options.store if store_path(options.store).exists() else IN_MEMORY) as store:
+        ledger = Ledger(store, setup, blank, design.reopen)
+        known = {
+            name: recent_effort(store, agent.info.fingerprint, options.batch)
+            for name, agent in setup.agents.items()
+        }
+    missing = [slot for slot in slots if trial_key(setup, slot) not in ledger.reusable]
+    repeats = Counter((slot.case, slot.variant.name) for slot in missing)
+    agents, judges = [], []
+    for (case, name), times in repeats.items():
+        agents += times * [known[name] or _assumed(setup.agents[name], case, prices, options.batch)]
+        judges += times * _verdict_costs(setup, case, prices)
+    return Estimate(
+        trials=len(missing),
+        stored=len(slots) - len(missing),
+        calls=round(sum(calls for calls, _ in agents)),
+        cost_usd=total_cost([cost for _, cost in agents]),
+        judge_calls=len(judges),
+        judge_cost_usd=total_cost(judges),
+        caveat=" ".join([*_remarks(setup, prices, all(known.values())), _caveat(design)]).strip(),
+    )
+
+
+def _certain_slots(design: Design) -> Iterator[Slot]:
+    cases, was_passing = split_cases(design.cases)
+    if design.study == "regressions":
+        candidate = design.variants[1]
+        yield from (Slot(case, candidate, 1) for case in cases)
+        yield from (
+            Slot(c, candidate, n, "retest") for c in cases for n in range(1, PASSES_TO_CLEAR)
+        )
+    else:
+        chosen = design.options.trials
+        numbers = range(1, 1 + (chosen if isinstance(chosen, int) else most_trials(len(cases))))
+        yield from (Slot(c, v, n) for c in cases for v in design.variants for n in numbers)
+    checks = range(1, 1 + PASSES_TO_CLEAR)
+    yield from (
+        Slot(c, v, n, "retest") for c in was_passing for v in design.variants[1:] for n in checks
+    )
+
+
+def _remarks(setup: Setup, prices: Prices, is_measured: bool) -> Iterator[str]:
+    """What a user would want to know before paying."""
+    baseline, *candidates = (agent.info for agent in setup.agents.values())
+    for candidate in candidates:
+        said = what_differs(baseline.differences(candidate))
+        yield f"{candidate.name}: {said[0].lower()}{said[1:]}."
+    yield from setup.notes
+    models = {agent.variant.model for agent in setup.agents.values()}
+    for model in sorted(filter(None, models)):
+        if not prices.knows(model):
+            close = get_close_matches(model, [f"claude-{name}" for name in TRAITS], 1, 0.85)
+            yield f"{model} has no known price." + "".join(f" Did you mean {c}?" for c in close)
+        elif not is_measured and not model.startswith("local:"):
+            is_measured = True
+            yield "The length of the answers is a guess until the store has some."
+
+
+def _caveat(design: Design) -> str:
+    if design.options.trials == "auto":
+        return (
+            "That is the most: trials='auto' stops once the answer is known. Retests come on top."
+        )
+    retests = design.study == "regressions" or (design.study == "compare" and design.options.retest)
+    return "Retests of cases that dip come on top." if retests else ""
+
+
+def _assumed(agent: Agent, case: Case, prices: Prices, batch: bool) -> tuple[float, float | None]:
+    """The calls and cost of one trial."""
+    request = agent.first_request(case)
+    if request is None:
+        return 1, agent.variant.max_cost_usd
+    calls = min(CALLS_WITH_TOOLS if request.get("tools") else 1, agent.variant.max_turns)
+    calls += len(agent.variant.steps[1:]) + len(case.later_turns)
+    outputs = [*[TOOL_CALL_TOKENS] * (calls - 1), min(ANSWER_TOKENS, request["max_tokens"])]
+    prompt, growth = prices.input_tokens(request), TOOL_CALL_TOKENS + TOOL_RESULT_TOKENS
+    turns = [Usage(prompt + turn * growth, output) for turn, output in enumerate(outputs)]
+    return calls, total_cost([prices.cost(request["model"], usage, batch=batch) for usage in turns])
+
+
+def _verdict_costs(setup: Setup, case: Case, prices: Prices) -> list[float | None]:
+    """Every judge is counted as called, though a ladder often stops early."""
+    return [
+        prices.cost(
+            request["model"],
+            Usage(prices.input_tokens(request) + ANSWER_TOKENS, VERDICT_TOKENS),
+            batch=setup.options.batch,
+        )
+        for step in setup.steps[case.id]
+        for request in step.grader.requests(case)
+    ]
+
+
+def _cost(usd: float | None) -> str:
+    return "cost unknown" if usd is None else money(usd)

@@ -1,0 +1,215 @@
+"""An experiment as a YAML file: cases, variants and checks that need no Python to edit."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from workbench.agents.mcp_tools import MCP
+from workbench.agents.tools import Tool
+from workbench.formats.cases.dataset import Dataset, Names
+from workbench.formats.cases.reader import load_cases
+from workbench.formats.files import read_text
+from workbench.formats.python_files import FunctionLoader
+from workbench.formats.tables import plain_name, read_document
+from workbench.graders.suite import grader_from_file
+from workbench.project import StrPath, locate
+from workbench.records.case import Case
+from workbench.records.errors import InputError, refuse, suggest
+from workbench.records.options import OptionArguments, Options
+from workbench.records.run import Study
+from workbench.records.variant import Variant
+from workbench.studies.designs import design_study
+from workbench.studies.estimate import Estimate, estimate_design
+from workbench.studies.prompt_files import load_prompt
+from workbench.studies.results import Comparison, Run, conduct
+from workbench.studies.running import Design
+
+SECTIONS = ("cases", "select", "variants", "baseline", "checks", "description")
+OPTIONS = tuple(name for name in Options.model_fields if name not in ("graders", "executor"))
+FILE_NAME = re.compile(r"[\w./\\-]+\.(?:txt|md|ya?ml|j2|jinja2?|prompt)")
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """`variants` starts with the baseline."""
+
+    cases: Dataset
+    variants: Sequence[Variant]
+    options: OptionArguments
+
+    def select(self, *, tags: Names = None, split: Names = None, ids: Names = None) -> Experiment:
+        return replace(self, cases=self.cases.select(tags=tags, split=split, ids=ids))
+
+    def run(self, **options: Unpack[OptionArguments]) -> Run | Comparison:
+        """Run it. These options take the place of the file's."""
+        return conduct(self.design(options))
+
+    def estimate(self, **options: Unpack[OptionArguments]) -> Estimate:
+        return estimate_design(self.design(options))
+
+    def design(self, options: OptionArguments, study: Study | None = None) -> Design:
+        study = study or ("run" if len(self.variants) == 1 else "compare")
+        return design_study(study, self.cases, self.variants, Options(**(self.options | options)))
+
+
+def load_experiment(path: StrPath) -> Experiment:
+    """Read an experiment file. It may name Python files, and those are run."""
+    document = read_document(path)
+    try:
+        return _Reader(locate(path).resolve().parent).experiment(document)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error.__cause__
+
+
+class _Reader:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._function = FunctionLoader(folder)
+
+    def experiment(self, document: object) -> Experiment:
+        fields = _fields(document, "the file", (*SECTIONS, *OPTIONS))
+        refuse(
+            f"{key!r} is missing. Add it." for key in ("cases", "variants") if not fields.get(key)
+        )
+        options: Any = {key: value for key, value in fields.items() if key in OPTIONS}
+        options["graders"] = [self._grader(spec) for spec in _listed(fields.get("checks"))]
+        if "store" in options:
+            options["store"] = self._folder / str(options["store"])
+        if "label" in options:
+            options["label"] = self._function(options["label"])
+        Options(**options)
+        selection = _fields(fields.get("select", {}), "select", ("tags", "split", "ids"))
+        cases = self._cases(fields["cases"]).select(**selection)
+        return Experiment(
+            cases, self._variants(fields["variants"], fields.get("baseline")), options
+        )
+
+    def _cases(self, given: object) -> Dataset:
+        cases = Dataset()
+        for number, entry in enumerate(_listed(given), 1):
+            if isinstance(entry, Mapping) and "file" in entry and "input" not in entry:
+                reading = _fields(entry, "a file of cases", ("file", "columns", "sheet"))
+                cases += load_cases(self._beside(reading.pop("file")), **reading)
+            elif isinstance(entry, Mapping):
+                cases += [Case.read({"id": number, **entry}, f"entry {number} of cases")]
+            else:
+                cases += load_cases(self._beside(entry))
+        return cases
+
+    def _variants(self, given: object, baseline: object) -> list[Variant]:
+        entries = _listed(given)
+        if isinstance(given, Mapping):
+            entries = [
+                {"name": name, **_fields(s, f"variant {name!r}")} for name, s in given.items()
+            ]
+        variants: list[Variant] = []
+        for entry in entries:
+            variants.append(self._variant(_fields(entry, "a variant"), variants))
+        first = variants[0] if baseline is None else _named(str(baseline), variants)
+        return [first, *(variant for variant in variants if variant is not first)]
+
+    def _variant(self, fields: dict[str, Any], earlier: Sequence[Variant]) -> Variant:
+        if "name" not in fields:
+            raise InputError("a variant has no name. Give each one.")
+        for key in ("system", "prompt"):
+            fields |= self._prompt(key, fields.get(key), fields.pop(f"{key}_file", None))
+        for key in fields.keys() & {"task", "setup", "teardown"}:
+            fields[key] = self._function(fields[key])
+        if "tools" in fields:
+            fields["tools"] = [
+                tool for entry in _listed(fields["tools"]) for tool in _listed(self._tool(entry))
+            ]
+        for key in fields.keys() & {"url", "base_url", "headers"}:
+            fields[key] = _with_variables(fields[key])
+        like, saved = fields.pop("like", None), fields.pop("from_lab", None)
+        variant = (
+            Variant(**fields) if like is None else _named(str(like), earlier).replace(**fields)
+        )
+        return (
+            load_prompt(self._beside(saved), variant).replace(name=variant.name)
+            if saved
+            else variant
+        )
+
+    def _prompt(self, key: str, text: object, file: object) -> dict[str, str]:
+        """A file's name, or a lab's file of settings, must not be sent as the prompt."""
+        if isinstance(text, str) and FILE_NAME.fullmatch(text):
+            raise InputError(f"{key} is {text!r}, which is a file's name. Write {key}_file: {text}")
+        if file is None:
+            return {}
+        if text is not None:
+            raise InputError(f"a variant has both {key} and {key}_file. Keep one.")
+        content = read_text(self._beside(file)).replace("\r\n", "\n").strip()
+        if str(file).endswith((".yaml", ".yml")) and content.startswith("name:"):
+            raise InputError(f"{file} holds a prompt lab's settings. Write from_lab: {file}")
+        return {key: content}
+
+    def _tool(self, given: object) -> object:
+        if not isinstance(given, Mapping):
+            return self._function(given)
+        if "mcp" in given:
+            fields = _fields(given, "an MCP server", ("mcp", "env"))
+            command = [_with_variables(part) for part in _listed(fields["mcp"])]
+            return MCP(*command, env=_with_variables(fields.get("env", {})), cwd=self._folder)
+        fields = _fields(given, "a tool", ("function", "name", "description"))
+        return Tool(self._function(fields.pop("function", None)), **fields)
+
+    def _grader(self, spec: object) -> object:
+        if isinstance(spec, Mapping) and spec.keys() == {"function"}:
+            return self._function(spec["function"])
+        return grader_from_file(spec, self._folder)
+
+    def _beside(self, name: object) -> Path:
+        """A file beside the experiment or, failing that, wherever other paths are looked for."""
+        beside, elsewhere = self._folder / str(name), locate(str(name))
+        chosen = elsewhere if elsewhere.exists() and not beside.exists() else beside
+        return Path(os.path.relpath(chosen))
+
+
+def _fields(given: object, what: str, known: Sequence[str] = ()) -> dict[str, Any]:
+    """The keys as we spell them, without those left empty."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"{what} must hold lines of the form 'key: value', not {given!r:.60}.")
+    fields = {plain_name(str(key)): value for key, value in given.items()}
+    if len(fields) < len(given):
+        raise InputError(f"{what} has one key in two spellings: {', '.join(map(str, given))}.")
+    unknown = [key for key in fields if known and key not in known]
+    refuse(f"{key!r} is not known in {what}. {suggest(key, known)}" for key in unknown)
+    return {key: value for key, value in fields.items() if value is not None or not known}
+
+
+def _listed(given: object) -> list[Any]:
+    return [*given] if isinstance(given, (list, tuple)) else [] if given is None else [given]
+
+
+def _named(name: str, variants: Sequence[Variant]) -> Variant:
+    by_name = {variant.name: variant for variant in variants}
+    if name not in by_name:
+        raise InputError(f"no variant {name!r} stands above. {suggest(name, by_name)}")
+    return by_name[name]
+
+
+def _with_variables(given: Any) -> Any:
+    """`${NAME}` from the environment, so that no key need stand in the file."""
+    if isinstance(given, Mapping):
+        return {key: _with_variables(value) for key, value in given.items()}
+    if given is None:
+        return None
+    unset = [name for name in VARIABLE.findall(str(given)) if name not in os.environ]
+    refuse(f"the environment variable {name} is not set. Set it." for name in unset)
+    return VARIABLE.sub(lambda match: os.environ[match[1]], str(given))
+
+
+def suite(
+    cases: Iterable[Case], *variants: Variant, **options: Unpack[OptionArguments]
+) -> Experiment:
+    """What `run` or `compare` would run. Named `test_...` in a test file, it becomes tests."""
+    if not variants:
+        raise InputError("A suite needs a variant: wb.suite(cases, variant).")
+    return Experiment(cases if isinstance(cases, Dataset) else Dataset(cases), variants, options)

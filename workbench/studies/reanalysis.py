@@ -1,0 +1,143 @@
+"""New questions for trials that have already been run: other pairs, and which cases fail."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypedDict
+
+from workbench.analysis.changes import changes_between_runs
+from workbench.analysis.tally import Side
+from workbench.formats.cases.dataset import Dataset
+from workbench.graders.suite import refuse_unknown_rules
+from workbench.records.case import Case, Selection
+from workbench.records.errors import InputError, refuse, suggest
+from workbench.records.gate import under_rules
+from workbench.records.hashing import digest
+from workbench.records.options import Options
+from workbench.records.run import RunRecord
+from workbench.records.trial import Trial
+
+
+class AnalysisOptions(TypedDict, total=False):
+    gate: Mapping[str, Any] | None
+    margin: float
+    label: Callable[[str], Any] | None
+
+
+def narrowed(
+    record: RunRecord, baseline: str, candidates: Sequence[str], given: AnalysisOptions
+) -> RunRecord:
+    """The record of a comparison between some of a run's variants."""
+    infos = {info.name: info for info in record.variants}
+    names = [baseline, *(candidates or [name for name in infos if name != baseline])]
+    refuse(f"There is no variant {n!r}. {suggest(n, infos)}" for n in names if n not in infos)
+    if len(set(names)) < max(2, len(names)):
+        raise InputError(f"A comparison needs different variants; there are: {', '.join(infos)}.")
+    known = list(AnalysisOptions.__annotations__)
+    refuse(
+        f"{key!r} is not an option here. {suggest(key, known)}" for key in given if key not in known
+    )
+    options = Options(**{"margin": record.margin, "gate": record.rules, **given})
+    rules = options.rules
+    trials = [trial for trial in record.trials if trial.variant in names]
+    if "gate" in given:
+        refuse_unknown_rules(rules, sorted({g.check for trial in trials for g in trial.grades}))
+        trials = [under_rules(trial, rules) for trial in trials]
+    same_baseline = baseline == record.baseline
+    return replace(
+        record,
+        study=record.study if same_baseline else "recorded",
+        variants=[infos[name] for name in names],
+        trials=trials,
+        baseline=baseline,
+        margin=options.margin,
+        rules=rules,
+        claims=record.claims if same_baseline else {},
+        sequential=record.sequential if same_baseline else {},
+    )
+
+
+def joined(baseline: RunRecord, candidate: RunRecord) -> RunRecord:
+    """Two runs as one record: the last variant of each, named apart where they share a name."""
+    for selecting, selected in ((baseline, candidate), (candidate, baseline)):
+        name = selecting.run_id or selecting.name
+        if any(
+            case.selected_by and case.selected_by.run == name for case in selected.cases.values()
+        ):
+            raise InputError(
+                f"The cases were selected for failing in {name!r}, so a mere rerun would beat it. "
+                "Use wb.compare(failing, baseline, candidate), which draws fresh baseline trials."
+            )
+    infos = [record.variants[-1] for record in (baseline, candidate)]
+    names = [info.name for info in infos]
+    if names[0] == names[1]:
+        names = [record.run_id or record.name for record in (baseline, candidate)]
+    if names[0] == names[1]:
+        names = ["before", "after"]
+    trials = [
+        replace(trial, variant=name)
+        for record, info, name in zip((baseline, candidate), infos, names, strict=True)
+        for trial in record.trials
+        if trial.variant == info.name and trial.purpose == "measure"
+    ]
+    notes = ["These runs were not interleaved, so anything that changed between them counts."]
+    if changes := changes_between_runs(baseline, candidate):
+        notes.append(f"Changed between them: {'; '.join(changes)}.")
+    return RunRecord(
+        name=f"{baseline.run_id or baseline.name} against {candidate.run_id or candidate.name}",
+        study="recorded",
+        variants=[replace(info, name=name) for info, name in zip(infos, names, strict=True)],
+        trials=trials,
+        cases={**baseline.cases, **candidate.cases},
+        baseline=names[0],
+        store=candidate.store if candidate.store == baseline.store else None,
+        started_at=candidate.started_at,
+        commit=candidate.commit,
+        margin=candidate.margin,
+        rules=candidate.rules,
+        judges=candidate.judges,
+        stopped=baseline.stopped or candidate.stopped,
+        missing=baseline.missing + candidate.missing,
+        notes=notes,
+    )
+
+
+def failing_cases(
+    record: RunRecord, variant: str, cases: Mapping[str, Case], check: str | None
+) -> Dataset:
+    """The cases with a trial that did not pass, with those that always passed kept beside them."""
+    trials = [trial for trial in record.trials if trial.variant == variant]
+    side = Side(trials)
+    if check is not None and check not in side.grades:
+        raise InputError(f"This run has no check {check!r}. {suggest(check, side.grades)}")
+    by_case = {case_id: side.all_of(case_id) for case_id in {**side.measured, **side.retests}}
+    if absent := [case_id for case_id in by_case if case_id not in cases]:
+        raise InputError(
+            f"The input of case {absent[0]!r} is not known, so it could not be run again. "
+            "Pass the cases too: run.failing(cases=wb.load_cases(...))."
+        )
+    origin = {
+        "id": digest([record.name, variant, [(t.case_id, t.id, t.ran_at) for t in trials]]),
+        "run": record.run_id or record.name,
+        "variant": variant,
+    }
+    failing, passing = [], []
+    for case_id, own in by_case.items():
+        verdicts = [trial.passed for trial in own]
+        counts = {"passed": verdicts.count(True), "trials": len(own) - verdicts.count(None)}
+        if _fails(own, check):
+            failing.append(_selected(cases[case_id], was="failing", **origin, **counts))
+        elif all(verdicts):
+            passing.append(_selected(cases[case_id], was="passing", **origin, **counts))
+    return Dataset(failing, passing)
+
+
+def _fails(trials: Sequence[Trial], check: str | None) -> bool:
+    if check is None:
+        return not all(trial.passed for trial in trials)
+    return any(not g.passed for trial in trials for g in trial.grades if g.check == check)
+
+
+def _selected(case: Case, **selection: object) -> Case:
+    return case.replace(selected_by=Selection.model_validate(selection))

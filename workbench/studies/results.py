@@ -1,0 +1,260 @@
+"""What a study returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from workbench import hook
+from workbench.analysis.findings import analyze, as_dict
+from workbench.analysis.plan import detectable
+from workbench.analysis.tally import Side, Tally
+from workbench.formats.cases.dataset import Dataset
+from workbench.formats.cases.edits import add_tag
+from workbench.formats.files import write_text
+from workbench.formats.results.exports import trials_frame, write_trials
+from workbench.project import StrPath
+from workbench.records.case import Case
+from workbench.records.errors import GateError, InputError, suggest
+from workbench.records.findings import Contrast, Findings, GateState, Interval, Plan, Summary
+from workbench.records.run import RunRecord, Verdict
+from workbench.records.trial import Trial
+from workbench.studies import procedures
+from workbench.studies.reanalysis import AnalysisOptions, failing_cases, narrowed
+from workbench.studies.running import REGRESSION, Design, Running
+from workbench.views.html import render_fragment, render_page
+from workbench.views.junit import render_junit
+from workbench.views.text import render_markdown, render_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+assertion_listeners: list[Callable[[Any], None]] = []
+"""Told of each `assert_passed()`. A notebook can swallow the exception, as `%%capture` does, yet
+its report must keep to the gate."""
+
+
+class Result:
+    """Trials and what they show. In a notebook it displays as the card, grid, diffs and charts."""
+
+    def __init__(self, source: Findings | RunRecord, design: Design | None = None) -> None:
+        self._source = source
+        self.design = design
+        """How to draw more trials; None for a result that was loaded."""
+
+    @property
+    def findings(self) -> Findings:
+        """Every figure, worked out when first wanted."""
+        if isinstance(self._source, RunRecord):
+            self._source = analyze(self._source)
+        return self._source
+
+    @findings.setter
+    def findings(self, findings: Findings) -> None:
+        self._source = findings
+
+    @property
+    def record(self) -> RunRecord:
+        """The trials, with the cases, variants and rules that they belong to."""
+        return self._source if isinstance(self._source, RunRecord) else self._source.record
+
+    @property
+    def name(self) -> str:
+        """The run's name, made up if none was given."""
+        return self.record.name
+
+    @property
+    def trials(self) -> Sequence[Trial]:
+        """Every trial, retests too."""
+        return self.record.trials
+
+    @property
+    def gate(self) -> GateState:
+        """One of pass, fail and undecided."""
+        return self.findings.gate
+
+    def summary(self, variant: str | None = None) -> Summary:
+        """One variant's rates, counts and costs."""
+        return self.findings.variants[self._variant(variant)]
+
+    def assert_passed(self) -> None:
+        """Raise `GateError`, an `AssertionError`, with the reasons unless the gate passed."""
+        for tell in assertion_listeners:
+            tell(self)
+        if self.gate != "pass":
+            verb = "failed" if self.gate == "fail" else "is undecided"
+            reasons = "".join(f"\n- {reason}" for reason in self.findings.gate_reasons)
+            raise GateError(f"The gate of {self.name!r} {verb}:{reasons}", self.gate)
+
+    def failing(
+        self, check: str | None = None, *, variant: str | None = None, cases: Iterable[Case] = ()
+    ) -> Dataset:
+        """The cases with a trial that did not pass, or that did not pass one check.
+
+        Comparing on them draws fresh baseline trials and checks the passing cases too. `cases`
+        supplies the inputs where recorded results lack them.
+        """
+        known = {case.id: case for case in (*(self.design.cases if self.design else ()), *cases)}
+        return failing_cases(
+            self.record, self._variant(variant), {**self.record.cases, **known}, check
+        )
+
+    def compare(
+        self, baseline: str, *candidates: str, **options: Unpack[AnalysisOptions]
+    ) -> Comparison:
+        """Compare variants by name, with no new trial. By default, with all the others."""
+        record = narrowed(self.record, baseline, candidates, options)
+        return Comparison(analyze(record, options.get("label")))
+
+    def retry_errors(self) -> Self:
+        """Run again only the trials and grades that ended in an error, and update this result."""
+        return self._extend(self._live_design())
+
+    def promote(self, case_file: StrPath, columns: Mapping[str, str] | None = None) -> list[str]:
+        """Tag the capability cases that now pass reliably as `regression`. Returns their ids."""
+        ready = self.record.promotable
+        return add_tag(case_file, ready, REGRESSION, columns) if ready else []
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as JSON data, as `--json` prints them."""
+        return as_dict(self.findings)
+
+    def to_frame(self, *, retests: bool = False) -> pd.DataFrame:
+        """One row for each trial that counts toward the rates, and for each retest if asked."""
+        return trials_frame(self._rows(retests), self.record.cases)
+
+    def save(self, path: StrPath, *, retests: bool = False) -> Path:
+        """Write the rows of `to_frame` as CSV, JSONL or xlsx, which `load_trials` reads back."""
+        return write_trials(self._rows(retests), path, self.record.cases)
+
+    def to_html(self, path: StrPath) -> Path:
+        """Write one page that works offline."""
+        return write_text(path, render_page(self.findings))
+
+    def to_junit(self, path: StrPath) -> Path:
+        """Write JUnit XML: one test a case, and one for the gate."""
+        return write_text(path, render_junit(self.findings))
+
+    def to_markdown(self) -> str:
+        """The card and the cases that need a look, fit for a pull request."""
+        return render_markdown(self.findings)
+
+    def to_phoenix(self, dataset: str | None = None) -> str:
+        """Publish the cases, the traces and one experiment a variant. Returns the page's address.
+
+        It runs nothing, and doing it again changes nothing. The dataset is named after the run.
+        """
+        address: str = hook("publisher")().publish(self, dataset)
+        return address
+
+    def _repr_html_(self) -> str:
+        return render_fragment(self.findings)
+
+    def __repr__(self) -> str:
+        return render_text(self.findings)
+
+    def _rows(self, retests: bool) -> list[Trial]:
+        return [trial for trial in self.trials if retests or trial.purpose == "measure"]
+
+    def _variant(self, name: str | None) -> str:
+        """The named variant; by default the only one that is not the baseline."""
+        names = list(self.findings.variants)
+        others = [other for other in names if other != self.record.baseline]
+        if name is None and len(others) > 1:
+            raise InputError(f"There are several variants. Name one of: {', '.join(others)}.")
+        if name is not None and name not in names:
+            raise InputError(f"There is no variant {name!r}. {suggest(name, names)}")
+        return name or others[0]
+
+    def _live_design(self) -> Design:
+        if self.design is None:
+            raise InputError(
+                "This result was loaded, so there is no agent to draw trials from. Run the "
+                "study itself, with the same name=, to add to it."
+            )
+        return self.design
+
+    def _extend(self, design: Design) -> Self:
+        self.design = design.continuing(self.record)
+        self.findings = Running(self.design).wait()
+        return self
+
+
+class Run(Result):
+    """One variant's trials; or, for results recorded elsewhere, several variants'."""
+
+    @property
+    def pass_rate(self) -> float | None:
+        """The mean over cases. Errors count as not passed."""
+        return self.summary().pass_rate
+
+    def plan(self, variant: str | None = None) -> Plan:
+        """The smallest difference that a comparison on these cases could detect."""
+        name = self._variant(variant)
+        tally = Tally.of(Side([trial for trial in self.trials if trial.variant == name]).verdicts)
+        return detectable(tally.passes, tally.trials)
+
+
+class Comparison(Result):
+    """One or more candidates against a baseline."""
+
+    def contrast(self, candidate: str | None = None) -> Contrast:
+        """All that is known of one candidate against the baseline."""
+        found = {contrast.candidate: contrast for contrast in self.findings.comparisons}
+        name = self._variant(candidate)
+        if name not in found:
+            raise InputError(f"{name!r} is the baseline. Name one of: {', '.join(found)}.")
+        return found[name]
+
+    @property
+    def verdict(self) -> Verdict:
+        """Better, worse, equivalent or inconclusive. With several candidates, see `contrast`."""
+        return self.contrast().verdict
+
+    @property
+    def delta(self) -> float | None:
+        """The candidate's pass rate less the baseline's, over the cases that both ran."""
+        return self.contrast().delta
+
+    @property
+    def interval(self) -> Interval | None:
+        """The interval for `delta`."""
+        return self.contrast().interval
+
+    @property
+    def regressed(self) -> Sequence[str]:
+        """The ids of the cases that are shown to have broken."""
+        return self.contrast().regressed
+
+    @property
+    def suspect(self) -> Sequence[str]:
+        """The ids of the cases that dipped, where the evidence does not settle it."""
+        return self.contrast().suspect
+
+    @property
+    def fixed(self) -> Sequence[str]:
+        """The ids of the cases that are shown to do better."""
+        return self.contrast().fixed
+
+    def plan(self, candidate: str | None = None) -> Plan | None:
+        """What this suite can detect, and what would settle an inconclusive result."""
+        return self.contrast(candidate).plan
+
+    def confirm(self) -> Self:
+        """Retest the cases that rose, and any open suspects, and update this result."""
+        design = self._live_design()
+        is_comparison = design.study == "compare"
+        return self._extend(
+            replace(design, procedure=procedures.confirm) if is_comparison else design
+        )
+
+
+def result_of(findings: Findings, design: Design | None = None) -> Run | Comparison:
+    return (Run if findings.record.baseline is None else Comparison)(findings, design)
+
+
+def conduct(design: Design) -> Run | Comparison:
+    """Run a study to its end."""
+    return result_of(Running(design).wait(), design)

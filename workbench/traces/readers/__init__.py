@@ -1,0 +1,1 @@
+"""Files of traces, as each tracing tool writes them."""

@@ -1,0 +1,175 @@
+"""Phoenix and Langfuse, as users meet them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from typing import Any, TypeVar
+
+from workbench.engine.bridge import Job
+from workbench.formats.cases.dataset import Dataset
+from workbench.judging.labels import ReviewItem, items_of, labels_of, save_label
+from workbench.records.errors import InputError
+from workbench.records.gate import OVERALL
+from workbench.records.labels import WORDS, Label
+from workbench.studies.results import Result
+from workbench.traces.http import Moment, Service, Window
+from workbench.traces.langfuse import LangfuseApi
+from workbench.traces.phoenix.client import TRIALS_PROJECT, PhoenixApi, check_project
+from workbench.traces.phoenix.publishing import Publisher, read_cases
+from workbench.traces.phoenix.trial_spans import place_of, trace_ids
+from workbench.traces.records import Annotation, Trace
+from workbench.traces.traces import Traces
+from workbench.traces.views import Link
+
+T = TypeVar("T")
+S = TypeVar("S", bound=Service)
+
+
+class Phoenix:
+    """A Phoenix server: the one at `url`, or else the one that Phoenix's own variables name."""
+
+    def __init__(self, url: str | None = None) -> None:
+        self._url = url
+        self.url = PhoenixApi(url).address
+
+    def traces(
+        self,
+        project: str | None = None,
+        *,
+        since: Moment = None,
+        until: Moment = None,
+        annotation: Mapping[str, Any] | None = None,
+        limit: int | None = None,
+    ) -> Traces:
+        """A project's traces with their annotations, the newest first.
+
+        `since` and `until` are times, or times ago such as "24h". `annotation` keeps the traces
+        that have a label or a score: `{"helpful": "no"}`, or `{"rating": lambda score: score < 3}`.
+        """
+        window = Window.of(since, until, limit)
+        if not isinstance(annotation, Mapping | None):
+            raise InputError(
+                f"annotation is {annotation!r:.40}. Give a name and a label: {{a: b}}."
+            )
+        found = self._ask(
+            lambda api: api.traces(project or api.usual_project, window, _having(annotation or {}))
+        )
+        return Traces(found)
+
+    def cases(self, dataset: str, *, split: str | None = None) -> Dataset:
+        """The latest version of a dataset, or one of its splits, as cases."""
+        return Dataset(self._ask(lambda api: read_cases(api, dataset, split)))
+
+    def annotate(self, result: Result) -> None:
+        """Write a result's grades and human labels on its traces, sending those that are absent."""
+        api = PhoenixApi(self._url)
+        publisher = _publisher(api, result)
+        _ask(api, lambda _: publisher.send_traces(_project(result)))
+
+    def publish(self, result: Result, dataset: str | None = None) -> Link:
+        """What `result.to_phoenix()` does."""
+        if not result.trials:
+            raise InputError("This result has no trials, so there is nothing to publish.")
+        self.annotate(result)
+        api = PhoenixApi(self._url)
+        publisher = _publisher(api, result)
+        return Link(_ask(api, lambda _: publisher.send_experiments(dataset or result.name)))
+
+    def pull_labels(self, result: Result, name: str, *, check: str | None = None) -> int:
+        """Save people's annotations called `name` as labels on a result's trials.
+
+        An annotation passes if it says pass, correct or good, or else scores 0.5 or more. Returns
+        how many trials had one.
+        """
+        items = items_of(result.record)
+        notes = self._ask(lambda api: _annotations(api, items, _project(result)))
+        labelled = 0
+        for item in items:
+            own = [n for n in notes[item.key] if n.name == name and n.by == "human"]
+            if own:
+                verdicts = {note.passed for note in own}
+                word = WORDS[verdicts.pop()] if len(verdicts) == 1 else "unsure"
+                save_label(result, item, word, note=own[-1].explanation, check=check)
+                labelled += 1
+        return labelled
+
+    def _ask(self, work: Callable[[PhoenixApi], Awaitable[T]]) -> T:
+        return _ask(PhoenixApi(self._url), work)
+
+    def __repr__(self) -> str:
+        return f"Phoenix({self.url!r})"
+
+
+class Langfuse:
+    """The Langfuse project that the usual variables name, or the one at `url`."""
+
+    def __init__(self, url: str | None = None) -> None:
+        self._url = url
+        self.url = LangfuseApi(url).address
+
+    def traces(
+        self,
+        *,
+        since: Moment = "7d",
+        until: Moment = None,
+        name: str | None = None,
+        environment: str | None = None,
+        limit: int | None = None,
+    ) -> Traces:
+        """Traces with their steps, the newest first. `name` is that of the root observation."""
+        window = Window.of(since, until, limit)
+        return Traces(
+            _ask(LangfuseApi(self._url), lambda api: api.traces(window, name, environment))
+        )
+
+    def __repr__(self) -> str:
+        return f"Langfuse({self.url!r})"
+
+
+def _ask(service: S, work: Callable[[S], Awaitable[T]]) -> T:
+    async def opened() -> T:
+        async with service:
+            return await work(service)
+
+    return Job(opened()).result()
+
+
+def _having(wanted: Mapping[str, Any]) -> Callable[[Trace], bool]:
+    def fits(note: Annotation, value: Any) -> bool:
+        if callable(value):
+            return note.score is not None and bool(value(note.score))
+        if isinstance(value, str):
+            return (note.label or "").casefold() == value.casefold()
+        return bool(note.score == value)
+
+    return lambda trace: all(
+        any(note.name == name and fits(note, value) for note in trace.annotations)
+        for name, value in wanted.items()
+    )
+
+
+def _project(result: Result) -> str:
+    """Where the result's traces are, or are to go."""
+    named = (place_of(trial).get("project") for trial in result.trials)
+    return check_project(next(filter(None, named), TRIALS_PROJECT))
+
+
+def _publisher(api: PhoenixApi, result: Result) -> Publisher:
+    checks = {grade.check for trial in result.trials for grade in trial.grades}
+    labels: dict[Hashable, dict[str, Label]] = defaultdict(dict)
+    for check in (OVERALL, *sorted(checks)):
+        for key, label in labels_of(result, check=check).items():
+            labels[key][check] = label
+    return Publisher(api, result.record, lambda trial: labels[ReviewItem(trial, None).key])
+
+
+async def _annotations(
+    api: PhoenixApi, items: list[ReviewItem], project: str
+) -> dict[Hashable, list[Annotation]]:
+    """What others wrote on each trial's trace, or on its root span."""
+    await api.require(project)
+    ids = {item.key: trace_ids(item.trial) for item in items}
+    on_traces = await api.annotations(project, "trace", [t for t, _ in ids.values()], ours=False)
+    on_spans = await api.annotations(project, "span", [s for _, s in ids.values()], ours=False)
+    return {key: [*on_traces[trace], *on_spans[span]] for key, (trace, span) in ids.items()}

@@ -1,0 +1,133 @@
+"""Traces of real traffic: read them, look at them, and grade them as they stand."""
+
+from __future__ import annotations
+
+import random
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Unpack, overload
+
+from workbench.formats.results.exports import exact_frame
+from workbench.records.errors import InputError, suggest
+from workbench.records.options import OptionArguments
+from workbench.traces import views
+from workbench.traces.readers.files import fields_of, read_traces, value_at
+from workbench.traces.readers.payloads import answer_in, request_in
+from workbench.traces.records import Trace
+from workbench.views.wording import as_text, listed, one_line
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from workbench.studies.results import Run
+
+TRACES_SURVEYED = 200
+COLUMNS = (
+    *("id", "started_at", "input", "output", "tool_calls", "tokens", "cost_usd", "latency_s"),
+    *("model", "error", "incomplete", "url"),
+)
+
+
+class Traces(Sequence[Trace]):
+    """Each has an `input`, an `output` and `tool_calls`. In a notebook they display as a table."""
+
+    def __init__(self, traces: Iterable[Trace] = ()) -> None:
+        self._traces = tuple(traces)
+
+    def fields(self) -> pd.DataFrame:
+        """What the first records hold: each field, how many have it, and an example."""
+        counts: Counter[str] = Counter()
+        examples: dict[str, str] = {}
+        for trace in self._traces[:TRACES_SURVEYED]:
+            for name, value in fields_of(trace).items():
+                counts[name] += 1
+                if name not in examples:
+                    examples[name] = one_line(as_text(value), 80)
+        columns: dict[str, list[Any]] = {
+            "field": [*counts],
+            "traces": [*counts.values()],
+            "example": [*examples.values()],
+        }
+        return exact_frame(columns)
+
+    def map(self, *, input: str | None = None, output: str | None = None) -> Traces:
+        """The same traces with the input, the output or both taken from the named `fields()`."""
+        traces = self._traces
+        for side, field, read in (("input", input, request_in), ("output", output, answer_in)):
+            if field is not None:
+                values = [read(value_at(trace, field, last=side == "output")) for trace in traces]
+                if traces and all(value is None for value in values):
+                    known = {name for t in traces[:TRACES_SURVEYED] for name in fields_of(t)}
+                    raise InputError(f"No trace has {field!r}. {suggest(field, sorted(known))}")
+                changes: list[Any] = [{side: value} for value in values]
+                traces = tuple(replace(t, **new) for t, new in zip(traces, changes, strict=True))
+        return Traces(traces)
+
+    def sample(self, size: int, *, seed: int = 0) -> Traces:
+        """At most `size` of them, drawn at random and kept in order."""
+        if type(size) is not int or size < 1:
+            raise InputError(f"size is {size!r:.40}. Give a whole number, 1 or more.")
+        places = random.Random(seed).sample(range(len(self)), min(size, len(self)))
+        return Traces(self._traces[place] for place in sorted(places))
+
+    def grade(
+        self,
+        *checks: Any,
+        variant: str = "production",
+        answers_only: bool = False,
+        **options: Unpack[OptionArguments],
+    ) -> Run:
+        """Grade the recorded answers. Only judges call a model; the agent is not run.
+
+        A trace that lacks some of its steps is an error wherever a grader could read its tool
+        calls. `answers_only` says that your functions and judges do not.
+        """
+        from workbench.traces.grading import grade_traces
+
+        options["graders"] = [*checks, *options.get("graders", ())]
+        return grade_traces(self, variant, answers_only, options)
+
+    def to_frame(self) -> pd.DataFrame:
+        return exact_frame({name: [getattr(trace, name) for trace in self] for name in COLUMNS})
+
+    @overload
+    def __getitem__(self, index: int) -> Trace: ...
+    @overload
+    def __getitem__(self, index: slice) -> Traces: ...
+    def __getitem__(self, index: int | slice) -> Trace | Traces:
+        return Traces(self._traces[index]) if isinstance(index, slice) else self._traces[index]
+
+    def __len__(self) -> int:
+        return len(self._traces)
+
+    def __iter__(self) -> Iterator[Trace]:
+        return iter(self._traces)
+
+    def _repr_html_(self) -> str:
+        return views.render_traces(self)
+
+    def __repr__(self) -> str:
+        return views.traces_text(self)
+
+
+def load_traces(source: Any, *, input: str | None = None, output: str | None = None) -> Traces:
+    """Traces from a Langfuse export, Phoenix or OpenInference spans, OTLP JSON, or a plain log.
+
+    `source` is a path, several paths or a DataFrame. `input` and `output` name fields, as
+    `.fields()` lists them, where the right ones are not found by themselves.
+    """
+    traces = Traces(read_traces(source)).map(input=input, output=output)
+    if all(map(_is_unrecognised, traces)):
+        raise InputError(
+            "These records have no input or output that is known by its name. They hold: "
+            f"{listed(list(fields_of(traces[0])), 30)}. Name two of them with input= and output=."
+        )
+    return traces
+
+
+def _is_unrecognised(trace: Trace) -> bool:
+    [root, *steps] = trace.spans
+    is_a_bare_record = root.kind == "header" and not steps and trace.started_at is None
+    has_more = bool(root.fields.keys() - {"id", "name"})
+    return is_a_bare_record and has_more and trace.input is None and trace.output is None

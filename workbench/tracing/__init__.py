@@ -1,1 +1,0 @@
-"""Phoenix and Langfuse: traces out, traces in, and what must be masked in them."""

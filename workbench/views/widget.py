@@ -1,0 +1,175 @@
+"""What the widgets share: one picture drawn by the kernel, actions, errors and a static view."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import anywidget
+import IPython.display
+import ipywidgets
+import traitlets
+from IPython.core.getipython import get_ipython
+from markupsafe import Markup
+
+from workbench.records.errors import WorkbenchError
+from workbench.records.secrets import Redactor
+from workbench.user_code import describe_error
+from workbench.views.html import scoped
+from workbench.views.progress import status
+from workbench.views.templating import ENVIRONMENT, asset, macros
+
+REDRAW_EVERY_S = 0.25
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+ENVIRONMENT.globals.update(status=status)
+
+
+def panel_styles() -> str:
+    return asset("styles.css") + asset("panels.css")
+
+
+class Panel(anywidget.AnyWidget):
+    """A subclass draws itself in `_draw`, and answers the action `name` in `_on_name`."""
+
+    _esm = asset("panel.js")
+    _css = panel_styles()
+    picture = traitlets.Dict({"html": "", "receipt": ""}).tag(sync=True)
+
+    def __init__(self) -> None:
+        self._is_headless = _is_headless()
+        self._lock = threading.RLock()
+        self._redact = Redactor()
+        self._fields: dict[str, str] = {}
+        self._receipt = self._notice = self._doing = self._body = ""
+        self._snapshots: list[Any] = []
+        self.error: Exception | None = None
+        """What the last action, or its work in the background, raised."""
+        super().__init__()
+        self.on_msg(self._receive)
+
+    def act(self, action: str, value: str = "", fields: Mapping[str, str] | None = None) -> None:
+        """Do what typing into `fields` and then a click does. An error is shown, and raised."""
+        with self._changing():
+            self.error = None
+            if fields:
+                self._typed(fields)
+            if action != "type":
+                self._notice = ""
+                getattr(self, f"_on_{action}")(value)
+
+    def refresh(self) -> None:
+        with self._changing():
+            pass
+
+    def _draw(self) -> Markup:
+        raise NotImplementedError
+
+    def _static(self) -> str:
+        """What is seen where there is no kernel to talk to."""
+        raise NotImplementedError
+
+    def _typed(self, fields: Mapping[str, str]) -> None:
+        self._fields |= fields
+
+    def _on_dismiss(self, _: str) -> None:
+        """Every action clears the error and the notice."""
+
+    def _receive(self, _: object, message: dict[str, Any], __: object) -> None:
+        with self._lock, suppress(Exception):  # it is shown in the widget
+            self._receipt = message["receipt"]
+            self.act(message["action"], message["value"], message["fields"])
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Clicks and background work take turns, and each ends in a new picture."""
+        with self._lock:
+            try:
+                try:
+                    yield
+                finally:
+                    self._body = "" if self._is_headless else self._draw()
+            except Exception as error:
+                self.error = error
+                raise
+            finally:
+                html = macros("panels").frame(
+                    self._body, problem_of(self.error), self._notice, self._doing
+                )
+                self.picture = {"html": self._redact(scoped(html)), "receipt": self._receipt}
+
+    @contextmanager
+    def _announcing(self, doing: str) -> Iterator[None]:
+        """Answer a click before work that takes a moment, and that later clicks must follow."""
+        earlier, self._doing = self._doing, doing
+        try:
+            self.refresh()
+            yield
+        finally:
+            if self._doing == doing:
+                self._doing = earlier
+
+    def _watch(
+        self, future: Future[Any], end: Callable[[], None], tick: Callable[[], None] | None = None
+    ) -> None:
+        """Follow a job from a thread, so that the kernel is free. `tick` takes its own turn."""
+
+        def follow() -> None:
+            pause = REDRAW_EVERY_S
+            while not wait([future], pause).done:
+                began = time.monotonic()
+                with suppress(Exception):
+                    (tick or self.refresh)()
+                pause = max(REDRAW_EVERY_S, 4 * (time.monotonic() - began))
+            with suppress(Exception), self._changing():
+                end()
+                if not future.cancelled():
+                    future.result()
+
+        threading.Thread(target=follow, name="workbench-widget", daemon=True).start()
+
+    def open(self) -> None:
+        """Exported, a notebook that holds widget state loads scripts from the internet."""
+        if not self._is_headless:
+            super().open()
+
+    def _ipython_display_(self) -> None:
+        """The widget, and under it a static view that shows only where widgets do not."""
+        display: Any = IPython.display.display
+        blank = {}
+        if not self._is_headless:
+            self.refresh()
+            display(_view_of(self) | {"text/plain": ""}, raw=True)
+            blank = _view_of(ipywidgets.Box())
+        handle = display(blank | self._static_bundle(), raw=True, display_id=True)
+        self._snapshots.append((handle, blank))
+
+    def _update_snapshots(self) -> None:
+        for handle, blank in self._snapshots:
+            handle.update(blank | self._static_bundle(), raw=True)
+
+    def _repr_html_(self) -> str:
+        return self._redact(self._static())
+
+    def _static_bundle(self) -> dict[str, Any]:
+        return {"text/html": self._repr_html_(), "text/plain": repr(self)}
+
+
+def problem_of(error: Exception | None) -> str:
+    if error is None:
+        return ""
+    return str(error) if isinstance(error, WorkbenchError) else describe_error(error)
+
+
+def _view_of(widget: Any) -> dict[str, Any]:
+    return {WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}}
+
+
+def _is_headless() -> bool:
+    """papermill and nbconvert tell the kernel that nobody is there to answer `input()`."""
+    kernel = getattr(get_ipython(), "kernel", None)
+    return kernel is not None and kernel.get_parent().get("content", {}).get("allow_stdin") is False
