@@ -33,6 +33,12 @@ def locate(path: StrPath) -> Path:
     return rooted if rooted.exists() else given
 
 
+def name_in_project(path: StrPath) -> str:
+    """A file's path from the project's root, less its suffix: the same in every checkout."""
+    file, root = locate(path).resolve().with_suffix(""), project_root()
+    return (file.relative_to(root) if file.is_relative_to(root) else file).as_posix()
+
+
 def current_commit() -> Commit | None:
     """HEAD, and whether tracked files differ from it. None outside git or before any commit."""
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]

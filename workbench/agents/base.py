@@ -17,6 +17,7 @@ from workbench.records.case import Case
 from workbench.records.errors import CallError
 from workbench.records.hashing import digest, jsonable
 from workbench.records.run import VariantInfo
+from workbench.records.secrets import endpoint_identity
 from workbench.records.trial import Status, Timing, ToolCall
 from workbench.records.variant import Variant
 from workbench.user_code import Runner, name_of, require_parameters, run_here
@@ -65,7 +66,8 @@ class Agent(ABC):
         settings = jsonable(variant.shown() | described)
         del settings["name"]
         # The card shows a URL without its query and headers, yet they may choose the agent.
-        identity = {**settings, "max_cost_usd": None, "endpoint": variant.endpoint_identity()}
+        address = endpoint_identity(variant.url or variant.base_url or "", variant.headers)
+        identity = {**settings, "max_cost_usd": None, "endpoint": address}
         self.info = VariantInfo(variant.name, digest(identity), settings)
 
     def check(self, case: Case) -> None:  # noqa: B027

@@ -30,12 +30,8 @@ class Measure:
     shown_times: int = 1
 
 
-def _tool_calls(trial: Trial) -> float:
-    return len(trial.tool_calls) or trial.metadata.get("tool_call_count") or 0
-
-
 MEASURES = (
-    Measure("tool calls", _tool_calls, 0.25, "tool calls {:.1f} → {:.1f}"),
+    Measure("tool calls", lambda t: t.tool_call_count, 0.25, "tool calls {:.1f} → {:.1f}"),
     Measure("length", lambda trial: len(trial.output), 20, "length {:,.0f} → {:,.0f} characters"),
     Measure("refusals", lambda trial: trial.status == "refused", 0.05, "refusals {:.0%} → {:.0%}"),
     Measure(

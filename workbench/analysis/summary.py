@@ -89,7 +89,7 @@ def _effort(trials: Sequence[Trial]) -> dict[str, Any]:
     answered = [trial for trial in trials if trial.status != "error"]
     latencies = [trial.latency_s for trial in answered if trial.latency_s is not None]
     median, slow = np.percentile(latencies, [50, 95]).tolist() if latencies else (None, None)
-    calls = [t.metadata.get("tool_call_count") or len(t.tool_calls) for t in answered]
+    calls = [t.tool_call_count for t in answered]
     # Results recorded elsewhere may say nothing of tools, which is not the same as none.
     calls_are_known = any(calls) or any(trial.id for trial in answered)
     usages = [trial.usage for trial in trials if trial.usage]

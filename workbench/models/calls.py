@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from workbench.records.trial import Usage
+from workbench.records.hashing import digest
+from workbench.records.secrets import endpoint_identity
+from workbench.records.trial import Usage, total_cost
 
 Json = dict[str, Any]
 
@@ -24,6 +28,8 @@ class Reply:
     usage: Usage
     cost_usd: float | None
     stop_details: Json | None = None
+    request: str = ""
+    """A digest of the request that it answers."""
 
     @property
     def text(self) -> str:
@@ -49,10 +55,21 @@ class Meter:
     saved_by_cache_usd: float = 0.0
     saved_by_batch_usd: float = 0.0
     calls: int = 0
+    replayed: int = 0
+    """How many of the calls were answered from `stored`."""
+    stored: Mapping[tuple[int, str], tuple[Reply, float]] = field(default_factory=dict)
+    """Earlier replies with their seconds, by the call's number and the request's digest."""
     was_batched: bool = False
     """If so, the model's share of `working_s` is not known."""
     is_grade: bool = False
     """Grades queue ahead of new trials, so that a tight budget buys finished results."""
+
+    def add(self, reply: Reply) -> None:
+        self.calls += 1
+        self.usage += reply.usage
+        self.model = reply.model
+        self.cost_usd = total_cost([self.cost_usd, reply.cost_usd])
+        self.known_cost_usd += reply.cost_usd or 0.0
 
     @property
     def savings(self) -> dict[str, float]:
@@ -79,6 +96,13 @@ def split_model(model: str) -> tuple[str, str]:
     """The provider ("anthropic", "openai" or "local") and its own name for the model."""
     provider, _, name = model.partition(":")
     return (provider, name) if provider in ("openai", "local") else ("anthropic", model)
+
+
+def endpoint_of(model: str, base_url: str | None = None) -> str:
+    """A digest of where a model's calls would go now. It needs no key, and loads no SDK."""
+    provider = split_model(model)[0]
+    url = base_url or os.environ.get(f"{provider.upper()}_BASE_URL", "")
+    return digest([provider, endpoint_identity(url.rstrip("/"), {})])
 
 
 def blocks_of(content: str | list[Json]) -> list[Json]:

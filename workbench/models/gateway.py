@@ -4,19 +4,29 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self, cast
 
 from workbench.models.batch_api import BatchApi
 from workbench.models.batches import NOT_BILLED, Batcher
 from workbench.models.budget import Budget
 from workbench.models.caching import PromptCache
-from workbench.models.calls import Journal, Json, Meter, Reply, Request, read_usage, split_model
+from workbench.models.calls import (
+    Journal,
+    Json,
+    Meter,
+    Reply,
+    Request,
+    endpoint_of,
+    read_usage,
+    split_model,
+)
 from workbench.models.endpoints import Endpoint
 from workbench.models.lane import Call, Cashier, Lane
 from workbench.models.pacing import Pacer
 from workbench.models.prices import Prices
 from workbench.models.tokens import count_input
-from workbench.records.errors import CallError, FatalError, import_extra, refuse
+from workbench.records.errors import CallError, FatalError, InputError, import_extra, refuse
 from workbench.records.hashing import digest
 from workbench.records.trial import Usage
 
@@ -84,13 +94,28 @@ class Gateway:
         Raises `CallError` where this call failed, `FatalError` where every call would, and
         `BudgetReached`.
         """
-        key = f"{meter.key}/{meter.calls}/{digest(request)}"
+        asked = digest(request)
+        if stored := meter.stored.get((meter.calls, asked)):
+            return self._replay(request["model"], *stored, meter)
+        key = f"{meter.key}/{meter.calls}/{asked}"
         entry = self._journal.get(key) if self._journal else None
-        if entry:
+        if entry and entry.get("endpoint") in (None, _destination(request)):
             meter.working_s += entry.get("working_s", 0.0)
         else:
             entry = await self._buy(request, meter, key)
-        return self._account(request["model"], entry, meter)
+        return self._account(request["model"], entry, meter, asked)
+
+    def forget_fault(self) -> None:
+        """Let other work go on after a `FatalError`, which need not apply to its models."""
+        self._cashier.fatal_fault = None
+
+    def _replay(self, model: str, reply: Reply, seconds: float, meter: Meter) -> Reply:
+        """It counts at its original cost and latency, and nothing against the budget."""
+        cost = self.prices.cost(model, reply.usage) if reply.cost_usd is None else reply.cost_usd
+        meter.replayed += 1
+        meter.working_s += seconds
+        meter.add(reply := replace(reply, cost_usd=cost))
+        return reply
 
     async def _buy(self, request: Request, meter: Meter, key: str) -> Json:
         if self._cashier.fatal_fault:
@@ -100,7 +125,10 @@ class Gateway:
             raise CallError(f"timed out after {meter.timeout_s:g} s")
         sent = {name: value for name, value in request.items() if name != "base_url"}
         call = Call(sent, meter, count_input(sent))
-        await self._endpoint(request).prepare(request)
+        try:
+            await self._endpoint(request).prepare(request)
+        except InputError as error:  # a replay is begun with no key, and has come to need one
+            raise FatalError(str(error)) from None
         try:
             if split_model(request["model"])[0] == "anthropic":
                 batcher = self._batcher(request)
@@ -117,7 +145,7 @@ class Gateway:
         entry = {"message": message, "working_s": meter.working_s - before}
         self._cache.note(call, went_on=message["stop_reason"] in UNFINISHED)
         if self._journal and message["stop_reason"] in UNFINISHED:
-            self._journal.put(key, entry)
+            self._journal.put(key, entry | {"endpoint": _destination(request)})
         return entry
 
     async def _submit(self, batcher: Batcher, call: Call, key: str) -> Json:
@@ -130,23 +158,21 @@ class Gateway:
                 hold.settle(0.0)
         return result
 
-    def _account(self, model: str, entry: Json, meter: Meter) -> Reply:
+    def _account(self, model: str, entry: Json, meter: Meter, asked: str) -> Reply:
         message, batch = entry["message"], entry.get("batch", False)
         usage = read_usage(message["usage"]) if message.get("usage") else Usage()
         cost = self.prices.cost(model, usage, batch=batch) if message.get("usage") else None
-        meter.calls += 1
         meter.was_batched |= batch
-        meter.usage += usage
-        meter.model = message.get("model") or model
-        meter.cost_usd = None if cost is None or meter.cost_usd is None else meter.cost_usd + cost
         if cost:
             live = self.prices.cost(model, usage) or 0.0
             plain = self.prices.cost(model, Usage(usage.prompt_tokens, usage.output_tokens)) or 0.0
-            meter.known_cost_usd += cost
             meter.saved_by_batch_usd += live - cost
             meter.saved_by_cache_usd += plain - live
         content, details = message["content"], message.get("stop_details")
-        return Reply(content, message["stop_reason"], meter.model, usage, cost, details)
+        answered_by = message.get("model") or model
+        reply = Reply(content, message["stop_reason"], answered_by, usage, cost, details, asked)
+        meter.add(reply)
+        return reply
 
     def _lane(self, request: Request) -> Lane:
         place = (request["model"], request.get("base_url"))
@@ -171,6 +197,10 @@ class Gateway:
         if place not in self._endpoints:
             self._endpoints[place] = _connect(model, base_url)
         return self._endpoints[place]
+
+
+def _destination(request: Request) -> str:
+    return endpoint_of(request["model"], request.get("base_url"))
 
 
 def _connect(model: str, base_url: str | None) -> Endpoint:

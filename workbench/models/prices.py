@@ -80,6 +80,10 @@ class Prices:
                 return millionths / 1e6 * (BATCH_SHARE if batch else 1)
         return None
 
+    def charge(self, model: str, usage: Usage) -> float:
+        """What counts against the budget."""
+        return self.cost(model, usage) or 0.0
+
     def input_tokens(self, request: Request) -> int:
         """An estimate of the request's input tokens."""
         return count_input(request).likely

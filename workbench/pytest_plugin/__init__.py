@@ -35,6 +35,6 @@ def pytest_pycollect_makeitem(
     module = sys.modules.get("workbench.studies.experiment_file")
     if not (module and type(obj) is module.Experiment and collector.funcnamefilter(name)):
         return None
-    from workbench.pytest_plugin.collection import Suite
+    from workbench.pytest_plugin.collection import SuiteCollector
 
-    return Suite.from_parent(collector, name=name, experiment=obj)
+    return SuiteCollector.from_parent(collector, name=name, experiment=obj)

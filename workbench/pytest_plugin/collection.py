@@ -25,7 +25,7 @@ MOST_EXPLAINED = 5
 PYTESTS_OWN_MARKS = {"skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"}
 
 
-class Suite(pytest.Collector):
+class SuiteCollector(pytest.Collector):
     def __init__(self, *, experiment: Experiment, **node: Any) -> None:
         super().__init__(**node)
         self._experiment = experiment

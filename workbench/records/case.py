@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -23,6 +24,7 @@ from workbench.records.hashing import as_text, digest
 from workbench.records.limits import size_problem
 from workbench.records.near_miss import EXPECTED_NAMES, near_miss
 
+UNNAMED_SUITE = "default"
 ROLES = ("system", "user", "assistant")
 WORDS_IN_ID = 4
 
@@ -78,6 +80,8 @@ class Case(BaseModel):
     selected_by: Selection | None = None
 
     _where: str = PrivateAttr("")
+    _suite: tuple[str, int] | None = PrivateAttr(None)
+    """The name and size of the suite that it was loaded with."""
 
     def __init__(self, /, **fields: Any) -> None:
         try:
@@ -176,7 +180,7 @@ class Case(BaseModel):
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
         case = type(self)(**{**self.to_dict(), **changes})
-        case._where = self._where
+        case._where, case._suite = self._where, self._suite
         return case
 
     def __eq__(self, other: object) -> bool:
@@ -202,6 +206,34 @@ def _field_meant(name: str, given: Mapping[str, Any]) -> str | None:
     if plain in EXPECTED_NAMES and "expected" not in given:
         return "expected"
     return near_miss(name, FIELDS)
+
+
+@dataclass(frozen=True, slots=True)
+class Suite:
+    """Which cases a run was on. Baselines and trends go by it."""
+
+    name: str = UNNAMED_SUITE
+    part: str = ""
+    """Where it was only some of them: what they were selected by, or else "part"."""
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.part})" if self.part else self.name
+
+
+def name_suite(cases: Sequence[Case], name: str) -> None:
+    """Say that cases which have just been read are the whole of a suite."""
+    for case in cases:
+        case._suite = name, len(cases)
+
+
+def suite_of(cases: Sequence[Case], selected_by: str = "") -> Suite:
+    """The suite of the first case that was loaded with one."""
+    loaded = [case._suite for case in cases if case._suite]
+    if not loaded:
+        return Suite(part=selected_by)
+    name, size = loaded[0]
+    is_whole = loaded.count(loaded[0]) >= size
+    return Suite(name, "" if is_whole else selected_by or "part")
 
 
 def spelt_ids(case_ids: Iterable[str]) -> list[str]:

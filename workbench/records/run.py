@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from workbench.records.case import Case
 from workbench.records.gate import Rule
@@ -18,6 +18,22 @@ Claim = Literal["regressed", "suspect", "cleared", "fixed"]
 
 Study = Literal["run", "compare", "regressions", "recorded"]
 Stop = Literal["budget", "interrupted", "fault"]
+Role = Literal["study", "night", "retests", "regraded", "lab", "mutation", "traffic"]
+"""What a run is for. A `study` is one that the user asked for by `run` or `compare`."""
+
+NoteKind = Literal["remark", "changes", "tally"]
+"""`changes`: what differs between two runs. `tally`: how many revisions a lab has tried."""
+
+
+class Note(str):
+    """A sentence for the card."""
+
+    kind: NoteKind
+
+    def __new__(cls, text: str, kind: NoteKind = "remark") -> Self:
+        note = super().__new__(cls, text)
+        note.kind = kind
+        return note
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,8 +108,7 @@ class RunRecord:
     spent_usd: float | None = None
     """What this call paid; replayed trials cost nothing."""
     budget_usd: float | None = None
-    notes: Sequence[str] = ()
-    """Sentences for the card, such as how many revisions were tried."""
+    notes: Sequence[Note] = ()
 
     @property
     def selections(self) -> list[str]:

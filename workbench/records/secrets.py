@@ -8,7 +8,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar, cast
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from workbench.records.trial import Trial
 
@@ -55,7 +55,7 @@ class Redactor:
         elif isinstance(value, dict):
             masked = {self(key): self(item) for key, item in value.items()}
         elif isinstance(value, (list, tuple)):
-            masked = type(value)(map(self, value))
+            masked = (list if isinstance(value, list) else tuple)(map(self, value))
         return cast(T, masked)
 
     def trial(self, trial: Trial) -> Trial:
@@ -94,6 +94,14 @@ def endpoint_secrets(url: str, headers: Mapping[str, str]) -> list[str]:
         login = unquote(f"{parts.username or ''}:{parts.password or ''}")
         found += [parts.password or parts.username or "", b64encode(login.encode()).decode()]
     return [*found, *map(unquote, found)]
+
+
+def endpoint_identity(url: str, headers: Mapping[str, str]) -> list[str]:
+    """The URL and headers without those named like keys, so that a new key can resume a run."""
+    address, _, query = url.partition("?")
+    pairs = [*parse_qsl(query, keep_blank_values=True), *sorted(headers.items())]
+    kept = [f"{name}={value}" for name, value in pairs if not SECRET_PARAMETER.search(name)]
+    return [address.rpartition("@")[2], *kept]
 
 
 def public_url(url: str) -> str:

@@ -77,6 +77,10 @@ class Timing:
     """Unix time."""
     seconds: float
     usage: Usage | None = None
+    cost_usd: float | None = None
+    request: str | None = None
+    """A digest of the request. The same one is answered with this reply again."""
+    stop_reason: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,6 +162,12 @@ class Trial:
     def state(self) -> Any:
         """For a variant with a `setup`: the state that the trial left, as JSON data."""
         return self.metadata.get("state")
+
+    @property
+    def tool_call_count(self) -> int:
+        """Recorded results may give only the number."""
+        stated = self.metadata.get("tool_call_count")
+        return len(self.tool_calls) or (stated if isinstance(stated, int) else 0)
 
     @property
     def outcome(self) -> Outcome:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any, Literal, Self
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import (
     BaseModel,
@@ -20,7 +20,7 @@ from pydantic import (
 
 from workbench.records.case import Text, Texts
 from workbench.records.errors import InputError, explain
-from workbench.records.secrets import SECRET_PARAMETER, endpoint_secrets, public_url
+from workbench.records.secrets import endpoint_secrets, public_url
 
 KINDS = ("model", "task", "url")
 PROMPTED = {"model", "system", "prompt", "steps", "tools", "max_turns", "effort"}
@@ -135,13 +135,6 @@ class Variant(BaseModel):
         """What in the agent's URL and headers may be a key."""
         of_servers = [key for tool in self.tools for key in getattr(tool, "secrets", ())]
         return [*endpoint_secrets(self.url or self.base_url or "", self.headers), *of_servers]
-
-    def endpoint_identity(self) -> list[str]:
-        """The URL and headers without those named like keys, so that a new key can resume a run."""
-        address, _, query = (self.url or self.base_url or "").partition("?")
-        pairs = [*parse_qsl(query, keep_blank_values=True), *sorted(self.headers.items())]
-        kept = [f"{name}={value}" for name, value in pairs if not SECRET_PARAMETER.search(name)]
-        return [address.rpartition("@")[2], *kept]
 
     def shown(self) -> dict[str, Any]:
         """The chosen settings, with nothing that may be a key."""

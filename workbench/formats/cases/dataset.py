@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, overload
 from workbench.formats.cases.writer import write_cases
 from workbench.formats.results.exports import exact_frame
 from workbench.project import StrPath
-from workbench.records.case import FIELDS, Case
+from workbench.records.case import FIELDS, Case, Suite, suite_of
 from workbench.records.errors import InputError, refuse, suggest
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ class Dataset(Sequence[Case]):
     def __init__(self, cases: Iterable[Case] = (), passing: Iterable[Case] = ()) -> None:
         self._cases = tuple(cases)
         self.passing = tuple(passing)
+        self._selected_by = ""
         for case in (*self._cases, *self.passing):
             if not isinstance(case, Case):
                 raise InputError(f"{case!r:.80} is not a case. Make it with Case(id=, input=).")
@@ -51,7 +52,18 @@ class Dataset(Sequence[Case]):
             asked = {"tags": any_tag, "split": splits, "ids": any_id}
             terms = " and ".join(f"{key} {sorted(names)}" for key, names in asked.items() if names)
             raise InputError(f"No case has {terms}. Select more widely.")
-        return Dataset(chosen, self.passing)
+        selected = Dataset(chosen, self.passing)
+        if len(chosen) < len(self):
+            terms = ", ".join(filter(None, [self._selected_by, *sorted(splits), *sorted(any_tag)]))
+            selected._selected_by = "part" if any_id else terms
+        else:
+            selected._selected_by = self._selected_by
+        return selected
+
+    @property
+    def suite(self) -> Suite:
+        """The suite that these cases are, or are part of. It is named after their file."""
+        return suite_of(self, self._selected_by)
 
     def save(self, path: StrPath) -> Path:
         """Write the cases, `passing` too, as JSONL, JSON, YAML or CSV, by the path's suffix."""

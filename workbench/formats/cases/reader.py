@@ -19,8 +19,8 @@ from workbench.formats.cases.columns import (
 from workbench.formats.cases.dataset import Dataset, Names
 from workbench.formats.cases.fields import case_fields
 from workbench.formats.tables import Table, read_table
-from workbench.project import StrPath
-from workbench.records.case import Case, derived_id, refuse_duplicates
+from workbench.project import StrPath, name_in_project
+from workbench.records.case import Case, derived_id, name_suite, refuse_duplicates
 from workbench.records.errors import MOST_PROBLEMS_LISTED, InputError, refuse
 
 Fields = dict[str, Any]
@@ -104,6 +104,7 @@ def describe_reading(
 ) -> Reading:
     """Read a case file, and say how: its format, header, columns and counts."""
     table, cases, filled = read_cases(path, columns, sheet)
+    name_suite(cases, name_in_project(path))
     was_passing = [c for c in cases if c.selected_by and c.selected_by.was == "passing"]
     passing_ids = {case.id for case in was_passing}
     dataset = Dataset([case for case in cases if case.id not in passing_ids], was_passing)

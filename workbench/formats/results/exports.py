@@ -25,10 +25,6 @@ GRADE_DEFAULTS = jsonable(Grade("error")) | {"label": ""}
 FRACTIONS = ("cost_usd", "latency_s")
 
 
-def _tool_call_count(trial: Trial) -> int | None:
-    return len(trial.tool_calls) or trial.metadata.get("tool_call_count", 0)
-
-
 COLUMNS: dict[str, Callable[[Trial], Any]] = {
     "variant": attrgetter("variant"),
     "case_id": attrgetter("case_id"),
@@ -36,7 +32,7 @@ COLUMNS: dict[str, Callable[[Trial], Any]] = {
     "passed": lambda trial: trial.outcome == "passed",
     **{name: attrgetter(name) for name in ("outcome", "purpose", "output", "reason", "error")},
     "graded_by": lambda trial: (grade := trial.deciding_grade) and grade.graded_by,
-    "tool_calls": _tool_call_count,
+    "tool_calls": attrgetter("tool_call_count"),
     "input_tokens": lambda trial: trial.usage and trial.usage.input_tokens,
     "output_tokens": lambda trial: trial.usage and trial.usage.output_tokens,
     "cache_read_tokens": lambda trial: trial.usage and trial.usage.cache_read_tokens,
@@ -67,7 +63,7 @@ def write_trials(
     columns = _columns(trials, cases or {})
     if suffix in (".jsonl", ".json"):
         # JSON has room for the whole of each tool call and grade.
-        columns["tool_calls"] = [t.tool_calls or _tool_call_count(t) for t in trials]
+        columns["tool_calls"] = [t.tool_calls or t.tool_call_count for t in trials]
         columns["grades"] = [_grade_fields(trial.grades) for trial in trials]
         columns["transcript"] = [trial.transcript for trial in trials]
         rows = zip(*columns.values(), strict=True)

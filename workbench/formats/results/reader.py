@@ -20,7 +20,7 @@ from workbench.records.case import Case
 from workbench.records.errors import InputError, refuse
 from workbench.records.hashing import digest
 from workbench.records.limits import without_collection
-from workbench.records.run import RunRecord, VariantInfo
+from workbench.records.run import Note, RunRecord, VariantInfo
 from workbench.records.trial import Trial
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def read_trials(
         trials=trials,
         cases=cases,
         missing=sum(part.missing for part in parts),
-        notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
+        notes=list(dict.fromkeys(Note(note) for part in parts for note in part.notes)),
     )
 
 
