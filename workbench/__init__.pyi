@@ -27,6 +27,7 @@ from .monitoring.history import History as History
 from .monitoring.history import history as history
 from .monitoring.mutation import mutate as mutate
 from .monitoring.nightly import nightly as nightly
+from .monitoring.pruning import prune as prune
 from .project import project_root as project_root
 from .records.case import Case as Case
 from .records.errors import FatalError as FatalError

@@ -9,7 +9,6 @@ import asyncio
 import contextvars
 import inspect
 import os
-import sys
 import sysconfig
 import threading
 import time
@@ -20,10 +19,10 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Protocol
 
 from workbench.records.errors import InputError
+from workbench.records.hashing import digest
 
 LIBRARY_FOLDERS = (
     sysconfig.get_path("stdlib"),
@@ -34,18 +33,6 @@ LIBRARY_FOLDERS = (
 
 def is_library(path: str) -> bool:
     return path.startswith(LIBRARY_FOLDERS) or "site-packages" in path or "dist-packages" in path
-
-
-def is_users_module(module: ModuleType) -> bool:
-    if module.__name__ in sys.builtin_module_names:
-        return False
-    path = vars(module).get("__file__")
-    return module.__name__ == "__main__" or not path or not is_library(path)
-
-
-def is_users_class(cls: type) -> bool:
-    module = sys.modules.get(cls.__module__)
-    return module is None or is_users_module(module)
 
 
 @dataclass(frozen=True, slots=True)
@@ -207,3 +194,14 @@ def wants_text(function: Callable[..., Any]) -> bool:
 def name_of(function: Callable[..., Any]) -> str:
     target = function.func if isinstance(function, partial) else function
     return str(getattr(target, "__name__", type(target).__name__)).strip("<>")
+
+
+def source_digest(function: Callable[..., Any]) -> str:
+    """Of the function's own text, to say what changed. It never decides what is replayed."""
+    target: Any = function.func if isinstance(function, partial) else function
+    target = inspect.unwrap(target if inspect.isroutine(target) else type(target).__call__)
+    try:
+        source = inspect.getsource(target)
+    except (OSError, TypeError):  # typed at a prompt, or not written in Python
+        source = name_of(function)
+    return digest(source)[:12]

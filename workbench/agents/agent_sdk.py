@@ -16,7 +16,7 @@ from workbench.agents.tools import Toolbox
 from workbench.records.case import Case
 from workbench.records.errors import CallError, FatalError, InputError, import_extra
 from workbench.records.hashing import as_text
-from workbench.records.trial import ToolCall, Usage
+from workbench.records.trial import ToolCall, Trial, Usage
 from workbench.records.variant import Variant
 
 SERVER = "workbench"
@@ -48,6 +48,16 @@ class SdkAgent(OwnAgent):
 
     def _script(self, case: Case) -> Script:
         return script_for(case, self.variant.system, self._templates)
+
+    async def would_repeat(
+        self, case: Case, trial: Trial, attempt: Attempt, services: Services
+    ) -> bool:
+        async with self.state_for(case, attempt, services):
+            for call in trial.tool_calls:
+                again = await self._toolbox.use(call.name, call.arguments, attempt, services)
+                if (again.result, again.is_error) != (call.result, call.is_error):
+                    return False
+        return True
 
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
         script, meter, started = self._script(case), attempt.meter, time.perf_counter()

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from workbench.fingerprints import fingerprint
 from workbench.models.budget import Budget
-from workbench.models.calls import Meter, Request
+from workbench.models.calls import Meter, Reply, Request, endpoint_of
 from workbench.models.gateway import Gateway
 from workbench.records.case import Case
 from workbench.records.errors import CallError
 from workbench.records.hashing import digest, jsonable
 from workbench.records.run import VariantInfo
 from workbench.records.secrets import endpoint_identity
-from workbench.records.trial import Status, Timing, ToolCall
+from workbench.records.trial import Status, Timing, ToolCall, Trial
 from workbench.records.variant import Variant
-from workbench.user_code import Runner, name_of, require_parameters, run_here
+from workbench.user_code import Runner, name_of, require_parameters, run_here, source_digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,13 @@ class Attempt:
         self.status, self.error = status, why
 
 
+StoredReplies = Mapping[tuple[int, str], tuple[Reply, float]]
+"""As `Meter.stored`."""
+
+
 class Agent(ABC):
+    endpoint: str | None = None
+
     def __init__(self, variant: Variant, **described: Any) -> None:
         """`described` holds plain data in place of the settings that are functions."""
         self.variant = variant
@@ -69,6 +75,8 @@ class Agent(ABC):
         address = endpoint_identity(variant.url or variant.base_url or "", variant.headers)
         identity = {**settings, "max_cost_usd": None, "endpoint": address}
         self.info = VariantInfo(variant.name, digest(identity), settings)
+        self.endpoint = variant.model and endpoint_of(variant.model, variant.base_url)
+        """A digest of where its model's calls go."""
 
     def check(self, case: Case) -> None:  # noqa: B027
         """Raise `InputError` if this agent cannot be given this case."""
@@ -77,14 +85,36 @@ class Agent(ABC):
         """The first model call for a case, if the workbench makes it."""
         return None
 
+    def used_code(self, trial: Trial) -> bool:
+        """Whether any of the user's code had a hand in a trial, and no version vouches for it."""
+        return self.variant.version is None and bool(self.variant.setup or trial.tool_calls)
+
+    def replies_in(self, case: Case, trial: Trial, *, is_same: bool) -> StoredReplies:
+        """The model's replies in an earlier trial. `is_same`: of this very agent and case."""
+        return {}
+
+    async def would_repeat(
+        self, case: Case, trial: Trial, attempt: Attempt, services: Services
+    ) -> bool:
+        """For an agent whose calls cannot be replayed: whether its tools still answer as then."""
+        return False
+
     async def run(self, case: Case, attempt: Attempt, services: Services) -> None:
-        """Make the attempt, between the variant's `setup` and `teardown` if it has them."""
+        async with self.state_for(case, attempt, services):
+            await self.attempt(case, attempt, services)
+
+    @asynccontextmanager
+    async def state_for(
+        self, case: Case, attempt: Attempt, services: Services
+    ) -> AsyncIterator[None]:
+        """Between the variant's `setup` and `teardown`, if it has them."""
         if self.variant.setup is None:
-            return await self.attempt(case, attempt, services)
+            yield
+            return
         async with services.setups:
             attempt.state = await _hook("setup", self.variant.setup, case, attempt)
             try:
-                return await self.attempt(case, attempt, services)
+                yield
             finally:
                 attempt.metadata["state"] = _snapshot(attempt.state)
                 if self.variant.teardown:
@@ -107,7 +137,7 @@ class AgentMaker(ABC):
 
 
 def describe_function(function: Callable[..., Any]) -> str:
-    return f"{name_of(function)} ({fingerprint(function)[:12]})"
+    return f"{name_of(function)} ({source_digest(function)})"
 
 
 async def _hook(role: str, hook: Callable[..., Any], argument: Any, attempt: Attempt) -> Any:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from workbench.agents.base import Agent, Attempt, Services
+from workbench.agents.base import Agent, Attempt, Services, StoredReplies
 from workbench.agents.prompting import Script, script_for, templates_of
 from workbench.agents.tools import Toolbox
 from workbench.models.calls import Reply, Request
 from workbench.records.case import Case
 from workbench.records.errors import CallError
-from workbench.records.trial import Timing, Usage
+from workbench.records.hashing import digest
+from workbench.records.trial import Timing, Trial, Usage
 from workbench.records.variant import Variant
 
 COMPLETE = ("end_turn", "stop_sequence")
+GOING_ON = ("tool_use", "pause_turn")
 MODEST_REPLY_TOKENS = 300
 
 
@@ -41,13 +45,32 @@ class BuiltInAgent(Agent):
         request = {**self._settings, "messages": [*self._examples, *script.opening]}
         return request | {"system": script.system} if script.system else request
 
+    def replies_in(self, case: Case, trial: Trial, *, is_same: bool) -> StoredReplies:
+        replies = {}
+        calls = [timing for timing in trial.timings if timing.kind == "model"]
+        for number, call in enumerate(calls if trial.transcript else ()):
+            asked, ended = call.request, call.stop_reason
+            if asked is None and is_same and trial.status == "ok":  # stored before format 6
+                messages = [*self._examples, *trial.transcript[: call.index]]
+                asked = digest(self.first_request(case) | {"messages": messages})
+                ended = _how_it_ended(trial.transcript[call.index :])
+            # The last reply of a trial that ended in an error may be the cause.
+            if asked and ended and (trial.status != "error" or ended in GOING_ON):
+                said = trial.transcript[call.index]["content"], ended, trial.model or ""
+                reply = Reply(*said, call.usage or Usage(), call.cost_usd, request=asked)
+                replies[number, asked] = reply, call.seconds
+        return replies
+
     async def attempt(self, case: Case, attempt: Attempt, services: Services) -> None:
         script = script_for(case, self.variant.system, self._templates)
         request = self._request(script)
         attempt.transcript += script.opening
         if not (script.later or self._toolbox.schemas):
             return await self._converse(request, attempt, services)
-        async with services.budget.expecting(partial(self._likely_cost, request, services)):
+        likely_cost = partial(self._likely_cost, request, services)
+        async with (
+            nullcontext() if attempt.meter.stored else services.budget.expecting(likely_cost)
+        ):
             await self._converse(request, attempt, services)
             for turn in script.later:
                 if attempt.status == "ok":
@@ -73,7 +96,8 @@ class BuiltInAgent(Agent):
             reply = await services.gateway.call({**request, "messages": messages}, attempt.meter)
             seconds = attempt.meter.working_s - worked
             place = len(attempt.transcript)
-            attempt.timings.append(Timing("model", place, time.time(), seconds, reply.usage))
+            account = reply.usage, reply.cost_usd, reply.request, reply.stop_reason
+            attempt.timings.append(Timing("model", place, time.time(), seconds, *account))
             attempt.transcript.append({"role": "assistant", "content": reply.content})
             attempt.output = said + reply.text
             uses = [block for block in reply.content if block["type"] == "tool_use"]
@@ -110,6 +134,13 @@ class BuiltInAgent(Agent):
 
     async def close(self) -> None:
         await self._toolbox.close()
+
+
+def _how_it_ended(messages: Sequence[Mapping[str, Any]]) -> str:
+    """The stop reason of the first message, a reply in a trial that went well."""
+    if any(block["type"] == "tool_use" for block in messages[0]["content"]):
+        return "tool_use"
+    return "pause_turn" if [m["role"] for m in messages[1:2]] == ["assistant"] else "end_turn"
 
 
 def _request_settings(variant: Variant, tools: list[dict[str, Any]]) -> Request:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import copy
 import json
 import re
+import sys
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,31 +26,57 @@ ANSWER_SHAPE = 'text, or {"output": ..., "tool_calls": [{"name": ..., "arguments
 
 CALLS_KEY = re.compile(r"tools?[ _-]?(?:calls?|called|uses?|used)|calls", re.IGNORECASE)
 MOST_COST_USD = 1e6
+LEAST_USD = 1e-9
+"""Set aside for a trial of unknown cost, so that none starts once the budget is spent."""
+MOST_AT_ONCE = 1_000
 ANSWER_KEYS = {"tool_calls", "cost_usd", "usage", "model", "error", "metadata"}
 
 
 class OwnAgent(Agent):
-    """An agent whose insides we cannot see. Its cost is unknown unless it reports one."""
+    """An agent whose insides we cannot see. Its cost is unknown unless it reports one.
 
-    _dearest_usd = 0.0
-    """Stands in for `max_cost_usd` under the default cap."""
+    With no `max_cost_usd`, its dearest trial so far is set aside for each one. So that there is
+    such a trial to go by, the first runs alone, and each that ends lets one more run at once.
+    """
+
+    def __init__(self, variant: Variant, **described: Any) -> None:
+        super().__init__(variant, **described)
+        self._dearest_usd = LEAST_USD
+        self._is_unmetered = False
+        self._ramp = asyncio.Semaphore(1 if variant.max_cost_usd is None else sys.maxsize)
 
     @abstractmethod
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
         """The agent's raw answer. Adds the time that it took to the meter."""
 
     async def attempt(self, case: Case, attempt: Attempt, services: Services) -> None:
-        ceiling, meter = self.variant.max_cost_usd, attempt.meter
+        try:
+            async with self._ramp, services.own_agents:
+                await self._within_budget(case, attempt, services)
+        finally:
+            self._ramp.release()
+        if self._dearest_usd == LEAST_USD and not self._is_unmetered:
+            self._is_unmetered = True  # it reports no cost, so there is nothing to wait for
+            for _ in range(MOST_AT_ONCE):
+                self._ramp.release()
+
+    async def _within_budget(self, case: Case, attempt: Attempt, services: Services) -> None:
+        ceiling, meter, prices = self.variant.max_cost_usd, attempt.meter, services.gateway.prices
         meter.cost_usd = 0.0 if ceiling == 0 else None
-        async with services.own_agents:
-            worst = self._dearest_usd if ceiling is None else ceiling
-            async with services.budget.reserve(worst) as hold:
-                try:
-                    _read_answer(await self.ask(case, attempt, services), attempt)
-                finally:
-                    if meter.cost_usd is not None:
-                        hold.settle(meter.cost_usd)
-                        self._dearest_usd = max(self._dearest_usd, meter.cost_usd)
+        async with services.budget.reserve(
+            self._dearest_usd if ceiling is None else ceiling
+        ) as hold:
+            try:
+                _read_answer(await self.ask(case, attempt, services), attempt)
+            finally:
+                if meter.cost_usd is None and meter.usage != Usage():
+                    meter.cost_usd = prices.cost(meter.model or "", meter.usage)
+                charge = meter.cost_usd
+                if charge is None and meter.usage != Usage() and ceiling is None:
+                    charge = prices.charge(meter.model or "", meter.usage)
+                if charge is not None:
+                    hold.settle(charge)
+                    self._dearest_usd = max(self._dearest_usd, charge)
 
 
 class FunctionAgent(OwnAgent):

@@ -17,13 +17,12 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from workbench.agents.base import Attempt, Services
 from workbench.agents.mcp_tools import MCP, Connection
-from workbench.fingerprints import fingerprint
 from workbench.records.errors import CallError, InputError, explain, refuse
 from workbench.records.hashing import as_text, jsonable
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.trial import Timing, ToolCall
 from workbench.records.variant import Variant
-from workbench.user_code import Returned, name_of
+from workbench.user_code import Returned, name_of, source_digest
 
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 STATE_MARK = "the trial's state"
@@ -152,7 +151,7 @@ class Toolbox:
             for name, tool in self._functions.items()
             if tool.state_parameters and not variant.setup
         )
-        hashes = {name: fingerprint(tool.function) for name, tool in self._functions.items()}
+        hashes = {name: source_digest(tool.function) for name, tool in self._functions.items()}
         code = {"tool_code": hashes} if hashes else {}
         self.described = {"tools": self.schemas, **code} if variant.tools else {}
         """Plain data to stand for the tools among the variant's settings."""

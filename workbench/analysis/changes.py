@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from workbench.records.case import spelt_ids
 from workbench.records.hashing import digest
-from workbench.records.run import JudgeInfo, RunRecord
+from workbench.records.run import JudgeInfo, RunRecord, VariantInfo
 from workbench.records.trial import Trial
 
 SETTINGS = {
@@ -25,7 +25,7 @@ MOST_NAMED = 3
 class Conditions(NamedTuple):
     """What stood behind one variant's trials."""
 
-    settings: Mapping[str, Any]
+    variant: VariantInfo
     models: Sequence[str]
     """As the API named them."""
     case_hashes: Mapping[str, str | None]
@@ -48,6 +48,12 @@ def changes_between_runs(before: RunRecord, after: RunRecord) -> list[str]:
     ]
 
 
+def what_differs_in(before: VariantInfo | None, after: VariantInfo) -> str:
+    """Such as "the system prompt and max_tokens changed"."""
+    names = [SETTINGS.get(key, key) for key in before.differences(after)] if before else []
+    return f"{' and '.join(names) or after.name} changed"
+
+
 def edited_tools(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
     """The tools that two variants' settings share, and whose code differs."""
     old, new = (side.get("tool_code") for side in (before, after))
@@ -64,11 +70,12 @@ def _measured(record: RunRecord) -> list[Trial]:
 def _conditions(record: RunRecord, trials: Sequence[Trial]) -> Conditions:
     models = sorted({trial.model for trial in trials if trial.model})
     hashes = {trial.case_id: trial.case_hash for trial in trials}
-    return Conditions(record.variants[-1].settings, models, hashes, record.judges)
+    return Conditions(record.variants[-1], models, hashes, record.judges)
 
 
 def changed_conditions(before: Conditions, after: Conditions) -> Iterator[str]:
-    old, new = before.settings, after.settings
+    old = before.variant.settings_beside(after.variant)
+    new = after.variant.settings_beside(before.variant)
     for key in {**old, **new} if old and new else ():
         if key == "tools":
             schemas = ({t["name"]: digest(t) for t in side.get(key, ())} for side in (old, new))

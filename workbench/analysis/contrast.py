@@ -67,7 +67,7 @@ def contrast(
 ) -> tuple[Contrast, dict[str, CaseState]]:
     """The contrast, with its gate still to be decided, and the state of each case."""
     assert record.baseline is not None
-    rate = NIGHTLY_FALSE_ALARM_RATE if record.is_nightly else FALSE_ALARM_RATE
+    rate = NIGHTLY_FALSE_ALARM_RATE if record.role == "night" else FALSE_ALARM_RATE
     alpha = rate / (len(record.variants) - 1)
     claims = pairing.claims(record.claims.get(name, {}), alpha)
     states = pairing.states(claims)
@@ -103,7 +103,9 @@ def contrast(
         gate_reasons=[],
         **figures,
     )
-    return replace(found, plan=_plan(found, pairing, summaries)), states
+    # A night asks whether anything broke, so it needs no advice on proving a gain.
+    advice = None if record.role == "night" else _plan(found, pairing, summaries)
+    return replace(found, plan=advice), states
 
 
 def _shifts(pairing: Pairing) -> list[Shift]:

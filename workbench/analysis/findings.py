@@ -13,7 +13,7 @@ from workbench.analysis.shifts import label_shifts, label_spread
 from workbench.analysis.states import Pairing, rows, state_alone
 from workbench.analysis.summary import summarise
 from workbench.analysis.tally import Side
-from workbench.records.findings import CaseRow, Findings
+from workbench.records.findings import CaseRow, Findings, LabelSpread, Shift
 from workbench.records.hashing import jsonable
 from workbench.records.limits import without_collection
 from workbench.records.run import RunRecord
@@ -36,16 +36,16 @@ def analyze(record: RunRecord, label: Labeller | None = None) -> Findings:
     baseline = None if record.baseline is None else sides.pop(record.baseline)
 
     comparisons, grids = [], {}
-    objections = list(gate.unfinished(record))
+    objections = list(gate.of_the_run(record))
     for name, side in sides.items():
         own = list(gate.under_rules(side, record.rules))
         if baseline is None:
-            own += gate.on_its_own(side, record.rules)
+            own += gate.on_its_own(side, record)
             grids[name] = partial(_rows_alone, record, side)
         else:
             found, states = contrast(record, name, Pairing(record, baseline, side), summaries)
-            own = [*gate.against_baseline(found, baseline), *own]
-            state, reasons = gate.decide([*own, *gate.unfinished(record)])
+            own = [*gate.against_baseline(found, baseline, record), *own]
+            state, reasons = gate.decide([*own, *gate.of_the_run(record)])
             moved = label_shifts(labels[found.baseline], labels[name]) if labels else []
             shifts = [*moved, *found.shifts]
             comparisons.append(replace(found, gate=state, gate_reasons=reasons, shifts=shifts))
@@ -57,11 +57,38 @@ def analyze(record: RunRecord, label: Labeller | None = None) -> Findings:
     return Findings(record, summaries, comparisons, _LazyRows(grids), state, reasons, spreads)
 
 
+def with_stored_labels(findings: Findings, summary: Mapping[str, Any]) -> Findings:
+    """What `label=` showed, from a run's `as_dict`. The function itself is not stored."""
+    if not summary.get("labels"):
+        return findings
+    shifts = {found["candidate"]: found["shifts"] for found in summary["comparisons"]}
+    spreads = {name: LabelSpread(**spread) for name, spread in summary["labels"].items()}
+    return replace(
+        findings,
+        labels=spreads,
+        comparisons=[
+            replace(found, shifts=[Shift(**shift) for shift in shifts.get(found.candidate, ())])
+            for found in findings.comparisons
+        ],
+    )
+
+
 def as_dict(findings: Findings) -> dict[str, Any]:
     """The findings as strict JSON data."""
     record = findings.record
-    about = ("name", "run_id", "study", "started_at", "commit", "stopped", "missing")
+    about = (
+        "name",
+        "run_id",
+        "study",
+        "role",
+        "parent",
+        "started_at",
+        "commit",
+        "stopped",
+        "missing",
+    )
     return {
+        "suite": str(record.suite),
         **{field: jsonable(getattr(record, field)) for field in (*about, "spent_usd", "judges")},
         **{
             field: jsonable(getattr(findings, field))
@@ -80,6 +107,8 @@ def _labels(side: Side, label: Labeller) -> dict[str, list[str]]:
 
     def label_of(trial: Trial) -> str:
         returned = call_now(partial(label, trial.output))
+        if returned.error:
+            return redact(f"(label= raised {returned.problem})")
         return "(no label)" if returned.value is None else redact(str(returned.value))
 
     answered = {

@@ -7,12 +7,11 @@ from statistics import fmean
 
 from workbench.analysis.tally import Side, Tally
 from workbench.records.case import spelt_ids
-from workbench.records.findings import Contrast, GateState
+from workbench.records.findings import Contrast
 from workbench.records.gate import OVERALL, Rule, Target
-from workbench.records.run import RunRecord
+from workbench.records.run import GateState, Objection, RunRecord
 from workbench.records.trial import Grade, Trial
 
-Objection = tuple[GateState, str]
 MOST_NAMED = 5
 ROUNDING = 1e-9
 STOPS = {"budget": "the budget", "interrupted": "an interrupt", "fault": "a fault"}
@@ -25,33 +24,37 @@ def decide(objections: Iterable[Objection]) -> tuple[GateState, list[str]]:
     return (ranked[0][0] if ranked else "pass"), [reason for _, reason in ranked]
 
 
-def unfinished(record: RunRecord) -> Iterator[Objection]:
+def of_the_run(record: RunRecord) -> Iterator[Objection]:
     if record.stopped:
         yield "undecided", f"the run is unfinished: {STOPS[record.stopped]} stopped it"
+    yield from record.objections
 
 
-def against_baseline(found: Contrast, baseline: Side) -> Iterator[Objection]:
+def against_baseline(found: Contrast, baseline: Side, record: RunRecord) -> Iterator[Objection]:
     if found.regressed:
-        yield "fail", _cases(found.regressed, "regressed")
+        yield "fail", cases_that(found.regressed, "regressed")
     if found.verdict == "worse":
         yield "fail", f"the pass rate fell by {abs(found.delta or 0) * 100:.1f} points"
     if found.suspect:
-        yield "undecided", _cases(found.suspect, "may have regressed")
+        yield "undecided", cases_that(found.suspect, "may have regressed")
     if found.unknown:
-        yield "undecided", _cases(found.unknown, "could not be checked, because of errors")
+        yield "undecided", cases_that(found.unknown, "could not be checked, because of errors")
     if found.errors_could_change_verdict:
         yield "undecided", "errors could change the verdict"
     elif baseline.measured and all(trial.passed is None for trial in baseline.trials):
         yield "undecided", "every trial of the baseline ended in an error"
-    if not found.comparable:
+    # A night holds its edited cases to what they did before the edit.
+    if not found.comparable and not (record.role == "night" and found.changed):
         yield "undecided", "no case could be compared"
 
 
-def on_its_own(side: Side, rules: Mapping[str, Rule]) -> Iterator[Objection]:
+def on_its_own(side: Side, record: RunRecord) -> Iterator[Objection]:
     """With no baseline, every failure blocks, but for those that a rule provides for."""
     if not side.trials:
         yield "undecided", "no trial was run"
-    if OVERALL not in rules:
+    rules = record.rules
+    # On a first night, nothing can have regressed yet.
+    if OVERALL not in rules and record.role != "night":
         verdicts = [(trial, _verdict_without(trial, rules)) for trial in side.trials]
         yield from _any_failure(verdicts, "")
 
@@ -86,11 +89,11 @@ def _any_failure(verdicts: Sequence[tuple[Trial, bool | None]], what: str) -> It
     failed = {trial.case_id: None for trial, verdict in verdicts if verdict is False}
     unknown = {trial.case_id: None for trial, verdict in verdicts if verdict is None}
     if failed:
-        yield "fail", _cases(list(failed), f"failed{what}")
+        yield "fail", cases_that(list(failed), f"failed{what}")
     if unknown:
         yield (
             "undecided",
-            _cases(list(unknown), f"had trials with no grade{what and f' for{what}'}"),
+            cases_that(list(unknown), f"had trials with no grade{what and f' for{what}'}"),
         )
 
 
@@ -120,7 +123,7 @@ def _mean_score(by_case: Iterable[Sequence[Grade]], unknown: float) -> float:
     )
 
 
-def _cases(case_ids: Sequence[str], did: str) -> str:
+def cases_that(case_ids: Sequence[str], did: str) -> str:
     more = f" and {len(case_ids) - MOST_NAMED:,} more" if len(case_ids) > MOST_NAMED else ""
     noun = "case" if len(case_ids) == 1 else "cases"
     return f"{len(case_ids):,} {noun} {did}: {', '.join(spelt_ids(case_ids[:MOST_NAMED]))}{more}"

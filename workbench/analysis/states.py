@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import get_args
+from typing import Literal, get_args
 
 from workbench.analysis.tally import Side, Tally, graded_rate
 from workbench.records.findings import CaseRow, CaseState
@@ -12,6 +12,7 @@ from workbench.records.run import Claim, RunRecord
 from workbench.records.trial import Trial
 from workbench.stats.changes import BREAK, classify_changes
 
+ACCUSATIONS: tuple[Literal["regressed", "suspect"], ...] = ("regressed", "suspect")
 SEVERITY = {state: rank for rank, state in enumerate(get_args(CaseState))}
 
 
@@ -61,7 +62,9 @@ class Pairing:
 
     def states(self, claims: Mapping[str, Claim]) -> dict[str, CaseState]:
         states = {case_id: self._state(case_id, claims.get(case_id)) for case_id in self.comparable}
-        return states | self.unpaired
+        # Only a night makes claims about an edited case.
+        accused = {c: claim for c in self.unpaired if (claim := claims.get(c)) in ACCUSATIONS}
+        return states | self.unpaired | accused
 
     def screen_was_errored(self, margin: float) -> bool:
         """Whether errors alone could put the candidate behind, on the cases that have no rates."""

@@ -1,23 +1,31 @@
-"""A run's identity in the store: which trials it may reuse, and the writing of new ones."""
+"""A run's identity in the store: which trials it may draw on, and the writing of new ones."""
 
 from __future__ import annotations
 
 import secrets
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import takewhile
 
 from workbench import hook
+from workbench.analysis.findings import Labeller, analyze, as_dict
 from workbench.engine.setup import Setup
 from workbench.project import current_commit
 from workbench.records.case import Case
-from workbench.records.run import RunRecord, Study
+from workbench.records.findings import Findings
+from workbench.records.run import RunRecord, Study, VariantInfo
 from workbench.records.trial import Grade, Trial
+from workbench.store import runs
 from workbench.store import trials as queries
 from workbench.store.database import Store, now
 from workbench.store.journal import StoredJournal
-from workbench.store.runs import EarlierRun, latest_run
-from workbench.store.trials import TrialKey
+from workbench.store.runs import EarlierRun
+from workbench.store.trials import TrialKey, TrialRow
+
+Grades = Mapping[str, Grade]
+"""By the key of the step that gave each."""
 
 
 def made_up_name() -> str:
@@ -40,99 +48,158 @@ def blank_record(setup: Setup, name: str, study: Study) -> RunRecord:
 
 
 class Ledger:
-    """Continues the newest run under the name where that is the same run; else starts `name#2`."""
+    """Goes on with the newest run under the name if that is unfinished. Else it begins `name#2`.
 
-    def __init__(self, store: Store, setup: Setup, blank: RunRecord, reopen: str | None) -> None:
+    A finished run is thus never left half rewritten. If the new run turns out to have replaced
+    none of its trials, the two are merged at the end.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        journal: StoredJournal | None,
+        setup: Setup,
+        blank: RunRecord,
+        reopen: str | None = None,
+    ) -> None:
         """`reopen` is the id of a finished run that is to be added to rather than repeated."""
-        self.store, self._setup = store, setup
-        self._exporter = None
-        if project := setup.options.trace:
-            self._exporter = hook("exporter")(project, setup.redact)
-        name, earlier = blank.name, latest_run(store, blank.name)
-        if earlier and self._continues(earlier, blank, reopen):
-            self.run_id, started_at = earlier.id, earlier.started_at
-        else:
-            self.run_id, started_at = _unused_id(store, name, earlier), now()
-        judges = [
-            replace(info, name=check)
-            for check, judge in setup.judges.items()
-            if (info := judge.standing(store, blank.variants))
-        ]
+        self.store, self._journal, self._setup = store, journal, setup
+        project = setup.options.trace
+        self._exporter = hook("exporter")(project, setup.redact) if project else None
+        self._today = {info.name: info for info in blank.variants}
+        earlier = runs.earlier_runs(store, blank.name, blank.role)
+        self.known = {info.fingerprint: info for run in earlier for info in run.variants.values()}
+        """By fingerprint, the variants that have run under the name."""
+        self._alike = {
+            (info.name, info.fingerprint)
+            for run in [*(run.variants for run in earlier), self._today]
+            for info in run.values()
+            if self._is_alike(info)
+        }
+        alike = list(takewhile(lambda run: self._repeats(run, blank), reversed(earlier)))
+        resumed = alike.pop(0) if alike and self._resumes(alike[0], reopen) else None
+        self.run_id = resumed.id if resumed else runs.unused_id(store, blank.name)
+        self._repeated = alike[0] if alike else None
+        started_at = resumed.started_at if resumed else now()
+        self.first_started_at = alike[-1].started_at if alike else started_at
         self.record = replace(
             blank,
             run_id=self.run_id,
             store=str(store.path),
             started_at=started_at,
             commit=current_commit(),
-            judges=judges,
+            judges=[
+                replace(info, name=check)
+                for check, judge in setup.judges.items()
+                if (info := judge.standing(store, blank.variants))
+            ],
         )
-        self.journal = StoredJournal(store, name, setup.redact)
-        opaque = {name for name, agent in setup.agents.items() if agent.variant.is_opaque}
-        self.reusable = {
-            key: trial_id
-            for key, trial_id, run_id in queries.index_answered(store, name)
-            if key.variant not in opaque or run_id == self.run_id
-        }
-        """Trial ids by key."""
-        self.errors_cost_usd = queries.cost_of_errors(store, self.run_id)
-        """What the trials that are about to be retried have cost."""
+        self.kept = queries.ids_in_run(store, self.run_id)
+        """The trials of the run that is resumed. They stay as they are."""
+        self._rows: defaultdict[tuple[object, ...], list[TrialRow]] = defaultdict(list)
+        for row in queries.index_trials(store, blank.name, blank.role):
+            self._rows[row.key.slot].append(row)
 
-    def _continues(self, earlier: EarlierRun, blank: RunRecord, reopen: str | None) -> bool:
-        if earlier.selections != blank.selections:
-            return False
-        is_closed = (
-            earlier.finished and earlier.id != reopen and not self._setup.options.retry_errors
-        )
-        for name, agent in self._setup.agents.items():
-            if earlier.fingerprints.get(name, agent.info.fingerprint) != agent.info.fingerprint:
-                return False
-            if agent.variant.is_opaque and is_closed:
-                return False
-        return True
+    def rows(self, key: TrialKey) -> Sequence[TrialRow]:
+        """Every trial that was drawn under the name for the same try at a case, newest first."""
+        return self._rows.get(key.slot, ())
 
-    def save(
-        self, key: TrialKey, trial: Trial, journal_key: str, grades: Mapping[str, Grade] | None
-    ) -> Trial:
-        """Commit a new trial, and its grades if they are all in. Returns it as it is stored."""
+    def current(self, key: TrialKey) -> TrialRow | None:
+        """The stored answer of this agent to this very case. Its code may yet say otherwise."""
+        rows = [
+            row for row in self.rows(key) if row.is_answer and row.key.case_hash == key.case_hash
+        ]
+        kept = (row for row in rows if row.id in self.kept and self.is_alike(row))
+        return next(kept, None) or next(filter(self.may_replay, rows), None)
+
+    def is_alike(self, row: TrialRow) -> bool:
+        """Whether its variant was today's in all but code, which is judged by running it."""
+        return (row.key.variant, row.key.fingerprint) in self._alike
+
+    def is_same_endpoint(self, row: TrialRow) -> bool:
+        return row.endpoint in (None, self._setup.agents[row.key.variant].endpoint)
+
+    def may_replay(self, row: TrialRow) -> bool:
+        is_opaque = self._setup.agents[row.key.variant].variant.is_opaque
+        return not is_opaque and self.is_alike(row) and self.is_same_endpoint(row)
+
+    def _is_alike(self, info: VariantInfo) -> bool:
+        today = self._today.get(info.name)
+        return today is not None and today.is_same_but_for_code(info)
+
+    def _repeats(self, run: EarlierRun, blank: RunRecord) -> bool:
+        shared = run.variants.keys() & self._today.keys()
+        is_alike = all(self._is_alike(run.variants[name]) for name in shared)
+        return is_alike and run.selections == blank.selections
+
+    def _resumes(self, run: EarlierRun, reopen: str | None) -> bool:
+        """Trials from before and after an edit of the agent's code must not mix."""
+        is_open = not run.finished or run.id == reopen or self._setup.options.retry_errors
+        return is_open and not self.edited(run.variants, versioned=False)
+
+    def edited(self, earlier: Mapping[str, VariantInfo], *, versioned: bool) -> list[str]:
+        """The variants, with a version or without one, whose source text has changed since."""
+        return [
+            name
+            for name, today in self._today.items()
+            if name in earlier
+            and ("version" in today.settings) == versioned
+            and today.code_differs(earlier[name])
+        ]
+
+    @property
+    def edited_under_a_version(self) -> list[str]:
+        return self.edited(self._repeated.variants, versioned=True) if self._repeated else []
+
+    def save(self, key: TrialKey, trial: Trial, grades: Grades, *, is_graded: bool) -> Trial:
+        """Commit a new trial with the grades that it has. Returns it as it is stored."""
         trial = self._setup.redact.trial(trial)
         trial = self._exporter.linked(trial) if self._exporter else trial
+        endpoint = self._setup.agents[key.variant].endpoint
         with self.store.transaction() as writer:
-            trial = replace(trial, id=queries.insert_trial(writer, self.run_id, key, trial))
-            self.journal.delete_within(writer, f"{journal_key}/")
-            if grades is not None:
-                queries.insert_grades(writer, trial.id or 0, grades)
+            trial_id = queries.insert_trial(writer, self.run_id, key, trial, endpoint)
+            trial = replace(trial, id=trial_id)
+            if self._journal:
+                self._journal.delete_within(writer, f"{key.in_journal}/")
+            queries.insert_grades(writer, trial_id, grades)
+            if is_graded:
                 queries.insert_outcomes(writer, self.run_id, [(trial, grades)])
-        if self._exporter and grades is not None:
+        if self._exporter and is_graded:
             self._exporter.send([trial], self.record)
         return trial
 
     def save_grade(self, trial_id: int, grader: str, grade: Grade, journal_key: str) -> None:
         """Commit a grade that was paid for, before the trial's other grades are in."""
         with self.store.transaction() as writer:
-            queries.insert_grades(writer, trial_id, {grader: grade})
-            self.journal.delete_within(writer, f"{journal_key}/")
+            queries.supersede_grades(writer, trial_id, {grader: grade})
+            if self._journal:
+                self._journal.delete_within(writer, f"{journal_key}/")
 
     def save_outcomes(
-        self,
-        graded: Sequence[tuple[Trial, Mapping[str, Grade]]],
-        unsaved: Mapping[int, Mapping[str, Grade]],
+        self, graded: Sequence[tuple[Trial, Grades]], unsaved: Mapping[int, Grades]
     ) -> None:
         """Make stored trials part of this run, with any grades that are not yet stored, by id."""
         with self.store.transaction() as writer:
             for trial_id, grades in unsaved.items():
-                queries.insert_grades(writer, trial_id, grades)
+                queries.supersede_grades(writer, trial_id, grades)
             queries.insert_outcomes(writer, self.run_id, graded)
         if self._exporter:
             self._exporter.send([trial for trial, _ in graded], self.record)
 
+    def close(self, record: RunRecord, label: Labeller | None = None) -> Findings:
+        """Store how the run ended, and return what it showed."""
+        if (run := self._repeated) and self._merges_into(run, record):
+            record = replace(record, run_id=run.id, started_at=run.started_at)
+        findings = analyze(record, label)
+        runs.end_run(self.store, findings.record, as_dict(findings), self.run_id)
+        return findings
 
-def _unused_id(store: Store, name: str, earlier: EarlierRun | None) -> str:
-    count = earlier.count + 1 if earlier else 1
-    while True:
-        run_id = name if count == 1 else f"{name}#{count}"
-        if not store.query("SELECT 1 FROM runs WHERE id = ?", [run_id]):
-            return run_id
-        count += 1
+    def _merges_into(self, run: EarlierRun, record: RunRecord) -> bool:
+        if record.stopped or run.is_pinned or not run.finished:
+            return False
+        if any(agent.variant.is_opaque for agent in self._setup.agents.values()):
+            return False
+        return not runs.replaces_a_trial(self.store, self.run_id, run.id)
 
 
 def _without_keys(case: Case, setup: Setup) -> Case:

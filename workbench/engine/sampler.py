@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import random
-import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 
-from workbench.agents.base import Services
 from workbench.engine.ledger import Ledger
-from workbench.engine.pool import for_each
+from workbench.engine.session import Session
 from workbench.engine.setup import Setup
-from workbench.engine.worker import Slot, Worker, trial_key
+from workbench.engine.worker import Slot, Stored, Worker, trial_key, why_not_whole
 from workbench.models.calls import Request
 from workbench.records.case import Case
 from workbench.records.errors import BudgetReached
 from workbench.records.hashing import digest
-from workbench.records.run import Progress, Stop
-from workbench.records.secrets import WAS_MASKED
+from workbench.records.limits import without_collection
+from workbench.records.run import Stop
 from workbench.records.trial import Trial
 from workbench.records.variant import Variant
 from workbench.store.runs import begin_run
@@ -26,25 +24,23 @@ from workbench.store.trials import TrialKey, count_history, read_trials
 
 __all__ = ["Sampler", "Slot"]
 
+MOST_EARLIER = 3
+"""How many of a slot's trials may lend their replies, so that undoing an edit costs nothing."""
 Work = Callable[[], Awaitable[Trial]]
 
 
 class Sampler:
-    def __init__(self, setup: Setup, ledger: Ledger, services: Services) -> None:
-        self._setup, self._ledger, self._services = setup, ledger, services
-        self._worker = Worker(setup, ledger, services)
+    def __init__(self, setup: Setup, ledger: Ledger, session: Session) -> None:
+        self._setup, self._ledger, self.session = setup, ledger, session
+        self.worker = Worker(setup, ledger, session)
         self.seed = int(digest(ledger.record.name), 16) % 2**32
         """Stable for a name, so that a resumed study asks for the same slots."""
-        self.phase = "running"
         self.stopped: Stop | None = None
-        self.stop_reason: str | None = None
         self.has_begun = False
         self._is_ready = False
         self._unprepared: dict[tuple[str, str | None], Request] = {}
         self._trials: dict[TrialKey, Trial] = {}
         self._asked: set[TrialKey] = set()
-        self._errors = self._worked = 0
-        self._started = self._working_since = time.monotonic()
 
     async def draw(self, slots: Iterable[Slot]) -> list[Trial | None]:
         """The trial for each slot; None where the run stopped before it."""
@@ -69,7 +65,7 @@ class Sampler:
         if variant.is_opaque:  # its earlier trials may be another agent's
             return {}
         record, info = self._ledger.record, self._setup.agents[variant.name].info
-        before = record.started_at or ""
+        before = self._ledger.first_started_at
         counts = count_history(self._ledger.store, info.fingerprint, before, record.name)
         return {c.id: counts[key] for c in cases if (key := (c.id, c.content_hash)) in counts}
 
@@ -87,54 +83,63 @@ class Sampler:
     def missing(self) -> int:
         return len(self._asked) - len(self._trials)
 
-    @property
-    def spent_usd(self) -> float | None:
-        """What this call has paid; None where some of it has no known price."""
-        fresh = (trial for trial in self._trials.copy().values() if not trial.replayed)
-        costs = (c for t in fresh for c in (t.cost_usd, *(grade.cost_usd for grade in t.grades)))
-        return None if None in costs else self._services.budget.spent_usd
-
-    @property
-    def progress(self) -> Progress:
-        moment, done, total = time.monotonic(), len(self._trials), len(self._asked)
-        pace = (moment - self._working_since) / self._worked if self._worked else None
-        remaining = pace and pace * (total - done)
-        name, elapsed = self._ledger.record.name, moment - self._started
-        return Progress(
-            name, self.phase, done, total, self._errors, self.spent_usd, elapsed, remaining
-        )
-
     def _replay(self, wanted: dict[TrialKey, Slot]) -> dict[TrialKey, Work]:
         """Take what the store has, and return the work that is left."""
-        reusable = self._ledger.reusable
-        ids = {key: reusable[key] for key in wanted if key in reusable}
-        stored = read_trials(self._ledger.store, list(ids.values())) if ids else {}
         work: dict[TrialKey, Work] = {}
         replayed = {}
-        for key, slot in wanted.items():
-            if key not in ids:
-                work[key] = partial(self._worker.fresh, slot, key)
-                continue
-            fields, grades = stored[ids[key]]
-            trial = Trial(**fields, purpose=slot.purpose, replayed=True)
-            if graded := self._worker.replay(slot.case, trial, grades):
-                replayed[key] = graded
-            elif trial.metadata.get(WAS_MASKED):  # a new grader must see what was really said
-                work[key] = partial(self._worker.fresh, slot, key)
-                del ids[key]
-            else:
-                work[key] = partial(self._worker.regrade, slot.case, trial, grades)
-        self._begin(needs_models=len(ids) < len(wanted), needs_judges=bool(work))
+        needs_models = needs_judges = False
+        for key, (earlier, current) in self._stored(wanted).items():
+            slot, agent = wanted[key], self._setup.agents[key.variant]
+            if current:
+                answer = slot.case, current.trial, current.grades
+                is_kept = current.row.id in self._ledger.kept
+                reruns = not is_kept and agent.used_code(current.trial)
+                graded = self.worker.replay(*answer)
+                if graded and not reruns:
+                    replayed[key] = graded
+                    continue
+                # A new grader must see what was really said.
+                if graded or not why_not_whole(current.trial):
+                    needs_judges = needs_judges or self.worker.lacks_a_verdict(*answer)
+                    rerun = partial(self.worker.run, slot, key, earlier, current)
+                    work[key] = rerun if reruns else partial(self.worker.regrade, *answer)
+                    continue
+            needs_models = needs_judges = True
+            work[key] = partial(self.worker.run, slot, key, earlier, None)
+        self._begin(needs_models=needs_models, needs_judges=needs_judges)
         if replayed:
             self._ledger.save_outcomes(list(replayed.values()), {})
             self._trials |= {key: trial for key, (trial, _) in replayed.items()}
+            self.session.done += len(replayed)
+            self.session.total += len(replayed)
         return work
+
+    @without_collection()
+    def _stored(
+        self, wanted: dict[TrialKey, Slot]
+    ) -> dict[TrialKey, tuple[list[Stored], Stored | None]]:
+        """Each slot's latest trials, and among them the answer to today's case by today's agent."""
+        ledger = self._ledger
+        current = {key: ledger.current(key) for key in wanted}
+        rows = {
+            key: {*ledger.rows(key)[:MOST_EARLIER], row} - {None} for key, row in current.items()
+        }
+        read = read_trials(ledger.store, [row.id for own in rows.values() for row in own if row])
+        found = {}
+        for key, own in rows.items():
+            earlier = []
+            for row in sorted(filter(None, own), reverse=True):
+                fields, grades = read[row.id]
+                trial = Trial(**fields, purpose=wanted[key].purpose, replayed=True)
+                earlier.append(Stored(row, trial, grades))
+            found[key] = earlier, next((old for old in earlier if old.row is current[key]), None)
+        return found
 
     def _begin(self, *, needs_models: bool, needs_judges: bool) -> None:
         """Check every request before the first is sent. A pure replay needs no key."""
         if not self._is_ready and needs_judges:
             for request in self._setup.requests(of_agents=needs_models):
-                self._services.gateway.check(request)
+                self.session.gateway.check(request)
                 self._unprepared.setdefault((request["model"], request.get("base_url")), request)
             self._is_ready = needs_models
         if not self.has_begun:
@@ -157,22 +162,20 @@ class Sampler:
         return sorted(work.items(), key=turn)
 
     async def _work_through(self, work: Sequence[tuple[TrialKey, Work]]) -> None:
-        phase, self.phase = self.phase, "starting"
+        session = self.session
+        phase, session.phase = session.phase, "starting"
         while self._unprepared:
-            await self._services.gateway.prepare(self._unprepared.popitem()[1])
-        self.phase, self._worked, self._working_since = phase, 0, time.monotonic()
-        options = self._setup.options
-        await for_each(work, self._make, options.batch, options.concurrency)
+            await session.gateway.prepare(self._unprepared.popitem()[1])
+        session.phase = phase
+        await session.each([partial(self._make, *item) for item in work])
 
-    async def _make(self, item: tuple[TrialKey, Work]) -> None:
+    async def _make(self, key: TrialKey, make_trial: Work) -> None:
         if self.stopped:
-            return
-        key, make_trial = item
+            raise BudgetReached(self.session.stopped)
         try:
             trial = self._trials[key] = await make_trial()
-        except BudgetReached as reached:
-            # The trials in flight are paid for, so they are left to finish.
-            self.stopped, self.stop_reason = "budget", str(reached)
-        else:
-            self._worked += 1
-            self._errors += trial.passed is None
+        except BudgetReached:
+            self.stopped = "budget"  # the trials in flight are paid for, so they are left to finish
+            raise
+        if trial.passed is None:
+            self.session.errors.append(trial.reason)

@@ -1,68 +1,210 @@
-"""Opens, and closes again, everything that a run needs: store, lock, budget and clients."""
+"""A session: the store, budget, gateway, masking and progress of one call that may cost money.
+
+All paid work runs in one, on a loop of its own in a background thread. That works alike in a
+script, in a kernel whose own loop is running, and in a widget that must leave the kernel free.
+Work that is nested, such as a night and its retests, shares the session, and so the budget.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+import threading
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import AsyncExitStack, ExitStack
+from typing import Any, Generic, TypeVar
 
 from workbench.agents.base import Services
-from workbench.engine.ledger import Ledger
-from workbench.engine.setup import Setup
 from workbench.models.budget import Budget
+from workbench.models.calls import Request
 from workbench.models.gateway import Gateway
 from workbench.models.prices import Prices
+from workbench.records.errors import BudgetReached, FatalError
 from workbench.records.hashing import digest
-from workbench.records.run import RunRecord
+from workbench.records.options import Options
+from workbench.records.run import Progress
+from workbench.records.secrets import Redactor
 from workbench.store.database import Store
-from workbench.user_code import Runner, run_here
+from workbench.store.journal import StoredJournal
+from workbench.user_code import LoopThread, Runner, run_here
+from workbench.views.progress import ProgressBar
 
+T = TypeVar("T")
+
+TICK_S = 0.2
 # Modest, because the user's agent has rate limits of its own that we cannot see.
 OWN_AGENT_CONCURRENCY = 8
 SETUPS = 32
+# The gateway paces model calls. These only bound memory, or let a whole batch gather.
+MOST_IN_FLIGHT = 1_000
+MOST_IN_A_BATCH = 100_000
+
+_engine = LoopThread("workbench-engine")
 
 
-@asynccontextmanager
-async def open_session(
-    setup: Setup, blank: RunRecord, reopen: str | None = None
-) -> AsyncIterator[tuple[Ledger, Services]]:
-    options = setup.options
-    budget, prices = Budget(options.budget_usd), Prices(options.prices)
-    async with AsyncExitStack() as stack:
-        runner: Runner = run_here
-        seats = OWN_AGENT_CONCURRENCY
-        if options.executor is not None:
-            from workbench.engine.cluster import ClusterRunner
+class Job(Generic[T]):
+    """A coroutine running in the background."""
 
-            runner = cluster = await stack.enter_async_context(ClusterRunner(options.executor))
-            seats = cluster.seats
-        store = stack.enter_context(Store(options.store))
-        if options.name and store.is_on_disk:
-            await stack.enter_async_context(_sole_runner(store, options.name))
-        ledger = Ledger(store, setup, blank, reopen)
-        gateway = Gateway(
-            budget,
-            prices=prices,
-            journal=ledger.journal,
-            batch=options.batch,
-            concurrency=options.concurrency,
+    def __init__(self, coroutine: Coroutine[Any, Any, T]) -> None:
+        self.future: Future[T] = Future()
+        """Done only once the coroutine has really ended, clean-up and all."""
+        self._loop = _engine.loop
+        self._stopping = threading.Lock()
+        self._loop.call_soon_threadsafe(self._start, coroutine)
+
+    def _start(self, coroutine: Coroutine[Any, Any, T]) -> None:
+        self._task = self._loop.create_task(coroutine)
+        self._task.add_done_callback(self._finish)
+
+    def _finish(self, task: asyncio.Task[T]) -> None:
+        if task.cancelled():
+            self.future.cancel()
+            self.future.set_running_or_notify_cancel()
+        elif error := task.exception():
+            self.future.set_exception(error)
+        else:
+            self.future.set_result(task.result())
+
+    def stop(self) -> None:
+        """Cancel the work, once: a second cancellation would cut its clean-up short."""
+        if self._stopping.acquire(blocking=False):
+            self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+
+    def result(self, on_tick: Callable[[], None] = lambda: None) -> T:
+        """Wait for the end. An interrupt stops the work before it is passed on."""
+        try:
+            while not wait([self.future], TICK_S).done:
+                on_tick()
+        except BaseException:
+            self.stop()
+            wait([self.future])
+            raise
+        return self.future.result()
+
+
+class Session:
+    """`store`, `journal`, `gateway` and `services` are open while the work runs."""
+
+    def __init__(self, name: str, options: Options, redact: Redactor | None = None) -> None:
+        self.name, self.options, self.redact = name, options, redact or Redactor()
+        self.budget, self.prices = Budget(options.budget_usd), Prices(options.prices)
+        self.phase = "waiting for the store"
+        self.done = self.total = 0
+        self.errors: list[str] = []
+        """Why each trial or question that ended in an error did."""
+        self.stopped: str | None = None
+        """Why the budget left some of the work undone."""
+        self.has_unknown_costs = False
+        self._worked = 0
+        self._started = self._working_since = time.monotonic()
+
+    def start(self, work: Callable[[Session], Awaitable[T]]) -> Job[T]:
+        """Do the work in the background."""
+        return Job(self._open_for(work))
+
+    def wait(self, job: Job[T], announcement: str = "") -> T:
+        """Block until the end, under a progress bar. An interrupt stops the spending first."""
+        try:
+            if not self.options.progress:
+                return job.result()
+            with ProgressBar() as bar:
+                if announcement:
+                    bar.say(announcement)
+                return job.result(lambda: bar.update(self.progress))
+        except KeyboardInterrupt:
+            job.stop()  # it may have come while the bar was opening
+            raise
+
+    @property
+    def spent_usd(self) -> float | None:
+        """None where some of it has no known price."""
+        return None if self.has_unknown_costs else self.budget.spent_usd
+
+    @property
+    def progress(self) -> Progress:
+        moment, done, total = time.monotonic(), self.done, self.total
+        pace = (moment - self._working_since) / self._worked if self._worked else None
+        elapsed, remaining = moment - self._started, pace and pace * (total - done)
+        return Progress(
+            self.name, self.phase, done, total, len(self.errors), self.spent_usd, elapsed, remaining
         )
-        await stack.enter_async_context(gateway)
-        for agent in setup.agents.values():
-            stack.push_async_callback(agent.close)
-        own_agents = asyncio.Semaphore(options.concurrency or seats)
-        # A batch must gather all its trials, however much each set-up holds.
-        setups = asyncio.Semaphore(sys.maxsize if options.batch else options.concurrency or SETUPS)
-        yield ledger, Services(gateway, budget, runner, own_agents, setups)
 
+    def check(self, requests: Iterable[Request]) -> None:
+        """Refuse requests that are known to fail, before any is sent."""
+        for request in requests:
+            self.gateway.check(request)
+            self.has_unknown_costs |= not self.prices.knows(request["model"])
 
-@asynccontextmanager
-async def _sole_runner(store: Store, name: str) -> AsyncIterator[None]:
-    """Two runs under one name would pay twice, so the second waits and then replays the first."""
-    while not (lock := store.try_lock(digest(name))):
-        await asyncio.sleep(0.2)
-    try:
-        yield
-    finally:
-        lock.release()
+    async def each(self, tasks: Sequence[Callable[[], Awaitable[T]]]) -> list[T | None]:
+        """The tasks' results in order; None for each that the budget did not reach.
+
+        They start in order. Any other exception cancels the rest, and is raised.
+        """
+        results: list[T | None] = [None] * len(tasks)
+        queue = iter(enumerate(tasks))
+        self.total += len(tasks)
+        self._worked, self._working_since = 0, time.monotonic()
+
+        async def take_turns() -> None:
+            for place, task in queue:
+                try:
+                    results[place] = await task()
+                except BudgetReached as reached:  # a later task may need only what is stored
+                    self.stopped = self.stopped or str(reached)
+                else:
+                    self.done += 1
+                    self._worked += 1
+
+        width = MOST_IN_A_BATCH if self.options.batch else self.options.concurrency
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(min(width or MOST_IN_FLIGHT, len(tasks))):
+                    workers.create_task(take_turns())
+        except ExceptionGroup as faults:
+            raise faults.exceptions[0] from faults.exceptions[0].__cause__
+        return results
+
+    async def _open_for(self, work: Callable[[Session], Awaitable[T]]) -> T:
+        options = self.options
+        try:
+            async with AsyncExitStack() as stack:
+                runner, seats = await self._runner(stack)
+                self.store = stack.enter_context(Store(options.store))
+                if options.name and self.store.is_on_disk:
+                    stack.enter_context(await self._turn_under(options.name))
+                self.journal = StoredJournal(self.store, self.name, self.redact)
+                self.gateway = Gateway(
+                    self.budget,
+                    prices=self.prices,
+                    journal=self.journal,
+                    batch=options.batch,
+                    concurrency=options.concurrency,
+                )
+                await stack.enter_async_context(self.gateway)
+                own_agents = asyncio.Semaphore(options.concurrency or seats)
+                # A batch must gather all its trials, however much each set-up holds.
+                setups = sys.maxsize if options.batch else options.concurrency or SETUPS
+                self.services = Services(
+                    self.gateway, self.budget, runner, own_agents, asyncio.Semaphore(setups)
+                )
+                self.phase = "running"
+                return await work(self)
+        except FatalError as fault:
+            raise type(fault)(self.redact(str(fault))) from None
+
+    async def _runner(self, stack: AsyncExitStack) -> tuple[Runner, int]:
+        """What runs the user's code, and how many calls to keep in flight."""
+        if self.options.executor is None:
+            return run_here, OWN_AGENT_CONCURRENCY
+        from workbench.engine.cluster import ClusterRunner
+
+        cluster = await stack.enter_async_context(ClusterRunner(self.options.executor))
+        return cluster, cluster.seats
+
+    async def _turn_under(self, name: str) -> ExitStack:
+        """Two runs under one name would pay twice, so the second waits, and replays the first."""
+        while not (held := self.store.try_lock(digest(name))):
+            await asyncio.sleep(TICK_S)
+        return held

@@ -16,6 +16,7 @@ from workbench.records.case import Case, refuse_duplicates
 from workbench.records.errors import InputError, refuse
 from workbench.records.gate import Rule, Target
 from workbench.records.options import Options
+from workbench.records.run import Note
 from workbench.records.secrets import Redactor
 from workbench.records.variant import Variant
 
@@ -36,7 +37,7 @@ class Setup:
         return {step.name: step.grader for step in steps if step.grader.models}
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """What is odd about the inputs, though it may be meant."""
         unknown = _unknown_tools(self.cases, self.agents)
         lacking = Counter(name for case, name, _ in unknown if name in case.must_call)
@@ -48,7 +49,7 @@ class Setup:
         first = self.cases[0].input
         if isinstance(first, dict) and any(v.model and not (v.prompt or v.steps) for v in variants):
             notes.append(f"With no template, the model sees all of: {', '.join(map(str, first))}.")
-        return notes
+        return list(map(Note, notes))
 
     def requests(self, *, of_agents: bool) -> Iterator[Request]:
         """The first call of every judge, and of every agent if asked, on every case."""
@@ -77,15 +78,6 @@ def _variant_problems(variants: Sequence[Variant], options: Options) -> Iterator
         if count > 1:
             yield f"{count} variants are called {name!r}. Rename one with .replace(name=...)."
     for variant in variants:
-        if (
-            options.budget_usd is not None
-            and variant.kind != "model"
-            and variant.max_cost_usd is None
-        ):
-            yield (
-                f"budget_usd cannot be enforced: what variant {variant.name!r} spends is not "
-                "known. Give it max_cost_usd, the most that one trial can cost (0 if it is free)."
-            )
         if options.executor is not None and variant.setup:
             yield f"The state of variant {variant.name!r} cannot travel. Drop executor= or setup=."
 

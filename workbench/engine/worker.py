@@ -1,15 +1,22 @@
-"""One trial from start to store: make it, grade it, commit it."""
+"""One trial from start to store: make it, grade it, commit it.
+
+Only paid replies are replayed. The user's tools, set-up, task and function graders run again, and
+a trial goes on live from the first request that differs from the stored one.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from workbench.agents.base import Attempt, Services
-from workbench.engine.ledger import Ledger
+from workbench.agents.base import Attempt
+from workbench.analysis.changes import what_differs_in
+from workbench.engine.ledger import Grades, Ledger
+from workbench.engine.session import Session
 from workbench.engine.setup import Setup
-from workbench.graders.base import Check, Setting
+from workbench.graders.base import Check, FunctionGrader, Setting
 from workbench.graders.suite import Step
 from workbench.models.calls import Meter
 from workbench.records.case import Case
@@ -17,15 +24,15 @@ from workbench.records.errors import BudgetReached, CallError, FatalError
 from workbench.records.gate import under_rules
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.secrets import WAS_MASKED
-from workbench.records.trial import Grade, Purpose, Trial, Usage
+from workbench.records.trial import WAS_PRUNED, Grade, Purpose, Trial, Usage
 from workbench.records.variant import Variant
 from workbench.store.codec import dump
 from workbench.store.database import now
-from workbench.store.trials import TrialKey
+from workbench.store.trials import TrialKey, TrialRow, rewrite_trial
 from workbench.user_code import describe_error
 
-Grades = Mapping[str, Grade]
-"""By the key of the step that gave each."""
+NOT_WHOLE = {WAS_MASKED: "a key was masked in it", WAS_PRUNED: "it has been pruned"}
+"""Why a stored trial may no longer hold all that the agent said."""
 
 
 class Slot(NamedTuple):
@@ -37,39 +44,77 @@ class Slot(NamedTuple):
     purpose: Purpose = "measure"
 
 
+class Stored(NamedTuple):
+    """An earlier trial in a slot, with every grade that it ever got."""
+
+    row: TrialRow
+    trial: Trial
+    grades: Grades
+
+
 def trial_key(setup: Setup, slot: Slot) -> TrialKey:
     case, info = slot.case, setup.agents[slot.variant.name].info
     sample = f"{slot.purpose} after {case.selected_by.id}" if case.selected_by else slot.purpose
     return TrialKey(info.name, info.fingerprint, case.id, case.content_hash, sample, slot.number)
 
 
-class Worker:
-    def __init__(self, setup: Setup, ledger: Ledger, services: Services) -> None:
-        self._setup, self._ledger, self._services = setup, ledger, services
+def why_not_whole(trial: Trial) -> str:
+    return next((why for flag, why in NOT_WHOLE.items() if trial.metadata.get(flag)), "")
 
-    async def fresh(self, slot: Slot, key: TrialKey) -> Trial:
-        """Run the agent and grade its answer."""
-        journal_key = f"trials/{dump(key)}"
-        trial = await self._attempt(slot, journal_key)
-        steps = self._steps(slot.case, trial)
-        if all(isinstance(step.grader, Check) for step in steps):
-            grades = {step.key: await self._grade(step, slot.case, trial) for step in steps}
-            return self._ledger.save(key, self._graded(trial, grades), journal_key, grades)
-        # Slow graders could be interrupted, so the paid answer is committed first. They still
-        # see it unmasked: a check may be looking for a leaked key.
-        stored = self._ledger.save(key, trial, journal_key, None)
-        graded = await self.regrade(slot.case, replace(trial, id=stored.id), {})
-        return replace(stored, grades=graded.grades)
+
+class Worker:
+    def __init__(self, setup: Setup, ledger: Ledger, session: Session) -> None:
+        self._setup, self._ledger, self._session = setup, ledger, session
+        self.paid_again: Counter[str] = Counter()
+        """How many stored trials were drawn anew, by what differed."""
+
+    async def run(
+        self, slot: Slot, key: TrialKey, earlier: Sequence[Stored], current: Stored | None
+    ) -> Trial:
+        """Run the agent, on the `earlier` trials' replies as far as they go, and grade it."""
+        agent, services = self._setup.agents[key.variant], self._session.services
+        meter = Meter(key.in_journal, self._setup.options.timeout)
+        usable = [old for old in earlier if self._may_lend(old, current)]
+        for old in reversed(usable):
+            replies = agent.replies_in(slot.case, old.trial, is_same=old is current)
+            meter.stored = {**meter.stored, **replies}
+        attempt = Attempt(meter)
+        try:
+            if current and await agent.would_repeat(slot.case, current.trial, attempt, services):
+                return await self._again(slot.case, current, attempt)
+            attempt = Attempt(meter)
+            await agent.run(slot.case, attempt, services)
+        except (FatalError, BudgetReached):
+            raise
+        except Exception as error:
+            attempt.end("error", _describe(error))
+        trial = self._trial(slot, attempt)
+        if not meter.calls or meter.replayed < meter.calls:
+            self._session.has_unknown_costs |= trial.cost_usd is None
+            if answered := next((old for old in earlier if old.row.is_answer), None):
+                self.paid_again[self._what_differed(answered, key, trial)] += 1
+        elif twins := [old for old in usable if self._says_the_same(old.trial, trial)]:
+            if current and current in twins:
+                return await self._again(slot.case, current, attempt)
+            return await self._copy(slot, key, trial, twins[0])
+        return await self._keep(slot.case, key, trial, {})
 
     def replay(self, case: Case, trial: Trial, stored: Grades) -> tuple[Trial, Grades] | None:
-        """The trial as its stored grades judge it, or None where one is missing or broke."""
+        """The trial as its stored grades judge it, or None where one must be given again."""
         grades: dict[str, Grade] = {}
         for step in self._steps(case, trial):
             if not self._is_skipped(step, grades):
-                if step.key not in stored or stored[step.key].passed is None:
+                if not (grade := self._standing(step, trial, stored)):
                     return None
-                grades[step.key] = stored[step.key]
+                grades[step.key] = grade
         return self._graded(trial, grades), grades
+
+    def lacks_a_verdict(self, case: Case, trial: Trial, stored: Grades) -> bool:
+        """Whether a judge is likely to be asked, going by the other graders' stored grades."""
+        steps = self._steps(case, trial)
+        others = {step.key: stored[step.key] for step in steps if step.key in stored}
+        judged = (s for s in steps if s.grader.models and not self._is_skipped(s, others))
+        return any(not self._standing(step, trial, stored) for step in judged)
 
     async def regrade(self, case: Case, trial: Trial, stored: Grades) -> Trial:
         """Give a stored trial the grades that it lacks."""
@@ -78,17 +123,77 @@ class Worker:
         for step in self._steps(case, trial):
             if self._is_skipped(step, grades):
                 continue
-            grade = stored.get(step.key)
-            if grade is None or grade.passed is None:
+            if not (grade := self._standing(step, trial, stored)):
                 grade = await self._grade(step, case, trial)
                 if isinstance(step.grader, Check):
                     free[step.key] = grade
-                else:
+                elif grade != stored.get(step.key):
                     self._ledger.save_grade(trial.id or 0, step.key, grade, _grade_key(step, trial))
             grades[step.key] = grade
         trial = self._graded(trial, grades)
         self._ledger.save_outcomes([(trial, grades)], {trial.id or 0: free})
         return trial
+
+    def _may_lend(self, old: Stored, current: Stored | None) -> bool:
+        """A masked reply must never become a new trial's answer: a check may look for the key."""
+        is_usable = old is current or not why_not_whole(old.trial)
+        return is_usable and self._ledger.is_same_endpoint(old.row)
+
+    def _says_the_same(self, old: Trial, new: Trial) -> bool:
+        masked = self._setup.redact.trial(new) if old.metadata.get(WAS_MASKED) else new
+        return old.status == new.status and dump(old.transcript) == dump(masked.transcript)
+
+    async def _again(self, case: Case, stored: Stored, attempt: Attempt) -> Trial:
+        """The stored trial, with the state that today's code left."""
+        trial, state = stored.trial, self._setup.redact(attempt.metadata.get("state"))
+        if "state" in attempt.metadata and state != trial.state:
+            trial = replace(trial, metadata={**trial.metadata, "state": state})
+            with self._ledger.store.transaction() as writer:
+                rewrite_trial(writer, trial)
+        return await self.regrade(case, trial, stored.grades)
+
+    async def _copy(self, slot: Slot, key: TrialKey, trial: Trial, twin: Stored) -> Trial:
+        """An edit of the case or the variant has changed no request."""
+        facts = ("ran_at", "commit", "cost_usd", "latency_s", "timings")
+        trial = replace(trial, replayed=True, **{name: getattr(twin.trial, name) for name in facts})
+        grades = twin.grades if twin.row.key.case_hash == key.case_hash else {}
+        return await self._keep(slot.case, key, trial, grades)
+
+    async def _keep(self, case: Case, key: TrialKey, trial: Trial, known: Grades) -> Trial:
+        steps = self._steps(case, trial)
+        if all(isinstance(step.grader, Check) for step in steps):
+            grades = {step.key: await self._grade(step, case, trial) for step in steps}
+            return self._ledger.save(key, self._graded(trial, grades), grades, is_graded=True)
+        # Slow graders could be interrupted, so the paid answer is committed first. They still
+        # see it unmasked: a check may be looking for a leaked key.
+        stored = self._ledger.save(key, trial, known, is_graded=False)
+        graded = await self.regrade(case, replace(trial, id=stored.id), known)
+        return replace(stored, grades=graded.grades)
+
+    def _what_differed(self, old: Stored, key: TrialKey, trial: Trial) -> str:
+        agent = self._setup.agents[key.variant]
+        if agent.variant.is_opaque:
+            return f"{key.variant} has no version to say that it is unchanged"
+        if not self._ledger.is_same_endpoint(old.row):
+            return "the endpoint changed"
+        if not self._ledger.is_alike(old.row):
+            today = next(i for i in self._ledger.record.variants if i.name == key.variant)
+            return what_differs_in(self._ledger.known.get(old.row.key.fingerprint), today)
+        if old.row.key.case_hash != key.case_hash:
+            return "the case changed"
+        calls = zip(old.trial.tool_calls, trial.tool_calls, strict=False)
+        moved = (f"{new.name} returned something else" for was, new in calls if was != new)
+        return why_not_whole(old.trial) or next(moved, "a tool returned something else")
+
+    def _standing(self, step: Step, trial: Trial, stored: Grades) -> Grade | None:
+        """The stored grade, if it can stand."""
+        grade = stored.get(step.key)
+        if grade is None or grade.passed is None:
+            return None
+        if step.grader.holds(grade) or trial.id in self._ledger.kept:
+            return grade
+        # To run a function on a masked answer could turn a leak into a pass.
+        return grade if isinstance(step.grader, FunctionGrader) and why_not_whole(trial) else None
 
     def _steps(self, case: Case, trial: Trial) -> list[Step]:
         """An error's text, or half an answer, never reaches a check."""
@@ -109,15 +214,8 @@ class Worker:
     def _graded(self, trial: Trial, grades: Grades) -> Trial:
         return under_rules(replace(trial, grades=tuple(grades.values())), self._setup.rules)
 
-    async def _attempt(self, slot: Slot, journal_key: str) -> Trial:
-        meter = Meter(journal_key, self._setup.options.timeout)
-        attempt = Attempt(meter)
-        try:
-            await self._setup.agents[slot.variant.name].run(slot.case, attempt, self._services)
-        except (FatalError, BudgetReached):
-            raise
-        except Exception as error:
-            attempt.end("error", _describe(error))
+    def _trial(self, slot: Slot, attempt: Attempt) -> Trial:
+        meter = attempt.meter
         if len(attempt.output) > MAX_OUTPUT_CHARS:
             attempt.end("error", f"the answer is over the limit of {MAX_OUTPUT_CHARS:,} characters")
             attempt.transcript.clear()
@@ -145,17 +243,16 @@ class Worker:
     async def _grade(self, step: Step, case: Case, trial: Trial) -> Grade:
         info = self._setup.agents[trial.variant].info
         timeout = self._setup.options.timeout
-        setting = Setting(self._services.gateway, info, _grade_key(step, trial), timeout)
+        setting = Setting(self._session.gateway, info, _grade_key(step, trial), timeout)
         try:
-            if trial.metadata.get(WAS_MASKED):
-                raise CallError(
-                    "a key was masked in the stored trial, so run it afresh to grade it"
-                )
+            if why := why_not_whole(trial):
+                raise CallError(f"the stored trial cannot be graded, as {why}. Run it afresh")
             grade = await step.grader.grade(case, trial, setting)
         except (FatalError, BudgetReached):
             raise
         except Exception as error:
             grade = Grade("error", None, _describe(error))
+        self._session.has_unknown_costs |= grade.cost_usd is None
         redact = self._setup.redact
         explanation, details = redact(str(grade.explanation or "")), redact(grade.details)
         return replace(

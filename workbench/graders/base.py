@@ -10,12 +10,11 @@ from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from workbench.fingerprints import fingerprint
 from workbench.records.case import Case
 from workbench.records.hashing import digest, jsonable
 from workbench.records.run import JudgeInfo, VariantInfo
 from workbench.records.trial import Grade, Trial
-from workbench.user_code import name_of, require_parameters, run_here
+from workbench.user_code import name_of, require_parameters, run_here, source_digest
 
 if TYPE_CHECKING:
     from workbench.models.calls import Request
@@ -53,6 +52,10 @@ class Grader(ABC):
     def standing(self, store: Store, variants: Sequence[VariantInfo]) -> JudgeInfo | None:
         """For a model judge: how far its verdicts on these variants can be trusted."""
         return None
+
+    def holds(self, grade: Grade) -> bool:
+        """Whether a grade that is stored under its key can be used without grading again."""
+        return True
 
     @abstractmethod
     def key(self, case: Case) -> str:
@@ -106,12 +109,19 @@ class FunctionGrader(Grader):
         require_parameters(function, "grader", "case", "trial")
         self.name = name_of(function)
         self._function = function
-        self._fingerprint = fingerprint(function)
+        self._version = getattr(function, "version", None)
+        self._fingerprint = (
+            source_digest(function) if self._version is None else digest(self._version)
+        )
         self._turns = asyncio.Semaphore(MOST_AT_ONCE)
 
     def key(self, case: Case) -> str:
         # A trial is keyed without the tags and split, but this function may read them.
         return ":".join([self._fingerprint, case.split or "", *case.tags])
+
+    def holds(self, grade: Grade) -> bool:
+        """What a function reads may have changed, unless it has a `version` that says not."""
+        return self._version is not None
 
     async def grade(self, case: Case, trial: Trial, setting: Setting) -> Grade:
         async with self._turns:

@@ -22,7 +22,7 @@ from workbench.graders.judge_prompt import (
     verdict_schema,
     work_sections,
 )
-from workbench.models.calls import Json, Meter, Request
+from workbench.models.calls import Json, Meter, Request, endpoint_of
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import CallError, InputError
@@ -83,6 +83,14 @@ class Judge(Grader):
         is_rubric = "rubric" in self.settings.needs
         return digest([self.fingerprint, case.rubric]) if is_rubric else self.fingerprint
 
+    @property
+    def endpoint(self) -> str:
+        """A digest of where its calls go."""
+        return digest([endpoint_of(model) for model in self.models])
+
+    def holds(self, grade: Grade) -> bool:
+        return (grade.details or {}).get("endpoint") in (None, self.endpoint)
+
     def for_suite(self, cases: Sequence[Case], variants: Sequence[VariantInfo]) -> Self:
         """This judge with its models settled, for these cases and agents."""
         ladder = {"cheap": self.models[0], "model": trust.strict_model_for(variants)}
@@ -119,7 +127,7 @@ class Judge(Grader):
         material = self.material(case, trial, setting.variant)
         read = partial(read_ruling, self.settings.labels, material)
         meter = Meter(setting.key, setting.timeout_s, is_grade=True)
-        details: Json = {"judge": self.key(case)}
+        details: Json = {"judge": self.key(case), "endpoint": self.endpoint}
         for model in self.models:
             spent_before, meter.working_s = meter.known_cost_usd, 0.0
             try:

@@ -8,11 +8,18 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple, Unpack
 
-from workbench.engine.consult import Consultation, ConsultOptions
+from workbench.engine.session import Session
 from workbench.graders.judge import Judge
 from workbench.graders.judges import chosen_judge, judges_of
 from workbench.graders.trust import strict_model_for
-from workbench.judging.consulting import grade_all, question, wait_for
+from workbench.judging.consulting import (
+    ConsultOptions,
+    checked_options,
+    consult,
+    grade_all,
+    left_undone,
+    question,
+)
 from workbench.judging.shown import Shown, spending
 from workbench.records.errors import InputError
 from workbench.records.run import RunRecord
@@ -125,19 +132,19 @@ def audit(
         else:
             undecided.append((trial, grade))
 
-    async def work(consultation: Consultation) -> Audit:
+    async def work(session: Session) -> Audit:
         questions = [question(strict[grade.check], record, trial) for trial, grade in undecided]
-        again = await grade_all(consultation, questions)
+        again = await grade_all(session, questions)
         fresh = [
             Audited(trial, grade, second)
             for (trial, grade), second in zip(undecided, again, strict=True)
             if second and second.passed is not None
         ]
         missing = len(undecided) - len(fresh)
-        return Audit([*decided, *fresh], missing, consultation.spent_usd, consultation.problems)
+        return Audit([*decided, *fresh], missing, session.spent_usd, left_undone(session))
 
     models = [judge.models[0] for judge in strict.values()]
-    return wait_for("audit", work, {"store": record.store, **options}, models)
+    return consult("(audit)", work, checked_options({"store": record.store, **options}), models)
 
 
 def _strict(judge: Judge, record: RunRecord, model: str | None) -> Judge:

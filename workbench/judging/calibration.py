@@ -9,11 +9,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
-from workbench.engine.consult import Consultation, ConsultOptions
+from workbench.engine.session import Session
 from workbench.graders.judge import Judge
 from workbench.graders.judges import chosen_judge
 from workbench.judging.calibrated import Calibration, Graded, JudgeReport
-from workbench.judging.consulting import Question, grade_all, question, wait_for
+from workbench.judging.consulting import (
+    ConsultOptions,
+    Question,
+    checked_options,
+    consult,
+    grade_all,
+    left_undone,
+    question,
+)
 from workbench.judging.label_import import imported_rows, one_label_each, read_labelled_outputs
 from workbench.judging.labels import (
     ReviewItem,
@@ -56,7 +64,7 @@ def calibrate(
         raise InputError(f"labels is {labels!r:.80}. Give a result or a file, and then the judges.")
     models = [model for own in asked for model in own[0][0].judge.models]
     work = partial(_measure, asked, check, not isinstance(labels, Result))
-    found = wait_for("calibration", work, {"store": None, **options}, models)
+    found = consult("(calibration)", work, checked_options({"store": None, **options}), models)
     if isinstance(labels, Result):
         refresh_standing(labels)
     return found
@@ -118,12 +126,12 @@ def _questions(asked: Sequence[Asked]) -> list[Asked]:
 
 
 async def _measure(
-    asked: Sequence[Sequence[Asked]], check: str, is_new: bool, consultation: Consultation
+    asked: Sequence[Sequence[Asked]], check: str, is_new: bool, session: Session
 ) -> Calibration:
     if is_new:
         labels = [(item, label) for own in asked for _, item, label in own]
-        write_labels(consultation.store, imported_rows(labels, check))
-    grades = iter(await grade_all(consultation, [q for own in asked for q, _, _ in own]))
+        write_labels(session.store, imported_rows(labels, check))
+    grades = iter(await grade_all(session, [q for own in asked for q, _, _ in own]))
     reports, seen = [], Counter[str]()
     for own in asked:
         judge = own[0][0].judge
@@ -132,8 +140,8 @@ async def _measure(
             for (_, item, label), grade in zip(own, grades, strict=False)
             if grade and (answer := answer_key(item.trial.output))
         ]
-        write_labels(consultation.store, [judge_row(g.item, check, g.grade) for g in graded])
+        write_labels(session.store, [judge_row(g.item, check, g.grade) for g in graded])
         seen[judge.name] += 1
         name = judge.name if seen[judge.name] == 1 else f"{judge.name} {seen[judge.name]}"
-        reports.append(JudgeReport(name, judge, graded, judge.standing(consultation.store, [])))
-    return Calibration(reports, consultation.spent_usd, consultation.problems)
+        reports.append(JudgeReport(name, judge, graded, judge.standing(session.store, [])))
+    return Calibration(reports, session.spent_usd, left_undone(session))

@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypedDict, TypeVar
 
-from workbench.engine.bridge import Job
-from workbench.engine.consult import Consultation, ConsultOptions, consult
-from workbench.engine.worklist import Worklist
+from workbench.engine.session import Session
+from workbench.graders.asking import ask
 from workbench.graders.base import Setting
 from workbench.graders.judge import Judge
+from workbench.models.calls import Meter, Request, endpoint_of
+from workbench.project import StrPath
 from workbench.records.case import Case
+from workbench.records.errors import CallError, refuse, suggest
 from workbench.records.hashing import digest, jsonable
+from workbench.records.options import Options
 from workbench.records.run import RunRecord, VariantInfo
 from workbench.records.trial import Grade, Trial
-from workbench.views.progress import ProgressBar
+from workbench.store.journal import read_answer, write_answer
 
 T = TypeVar("T")
+
+
+class ConsultOptions(TypedDict, total=False):
+    """As for `run`."""
+
+    budget_usd: float | None
+    store: StrPath | None
+    prices: dict[str, Any] | None
+    batch: bool
+    concurrency: int | None
+    timeout: float | None
+    progress: bool
 
 
 class Question(NamedTuple):
@@ -42,53 +57,72 @@ def case_of(record: RunRecord, trial: Trial) -> Case:
     return record.cases.get(trial.case_id) or Case(id=trial.case_id, input="")
 
 
-async def grade_all(
-    consultation: Consultation, questions: Sequence[Question]
-) -> list[Grade | None]:
+async def grade_all(session: Session, questions: Sequence[Question]) -> list[Grade | None]:
     """None where the budget ran out. No question is paid for twice."""
     keys = [
         f"grades/{digest([q.judge.fingerprint, q.judge.material(*q[1:4]), q.repeat])}"
         for q in questions
     ]
     distinct = dict(zip(keys, questions, strict=True))
-    grades = await consultation.each([partial(_grade, consultation, *q) for q in distinct.items()])
+    grades = await session.each([partial(_grade, session, *q) for q in distinct.items()])
     by_key = dict(zip(distinct, grades, strict=True))
     return [by_key[key] for key in keys]
 
 
-async def _grade(consultation: Consultation, key: str, asked: Question) -> Grade:
-    if kept := consultation.recall(key):
+async def _grade(session: Session, key: str, asked: Question) -> Grade:
+    if kept := read_answer(session.store, key, asked.judge.endpoint):
         return Grade(**kept)
-    consultation.check(asked.judge.requests(asked.case))
-    setting = Setting(consultation.gateway, asked.variant, key, consultation.options.timeout)
+    session.check(asked.judge.requests(asked.case))
+    setting = Setting(session.gateway, asked.variant, key, session.options.timeout)
     grade = await asked.judge.grade(asked.case, asked.trial, setting)
-    grade = replace(grade, explanation=consultation.redact(grade.explanation))
+    grade = replace(grade, explanation=session.redact(grade.explanation))
     if grade.passed is None:
-        consultation.errors.append(grade.explanation)
-    consultation.keep(key, None if grade.passed is None else jsonable(grade))
+        session.errors.append(grade.explanation)
+    _keep(session, key, asked.judge.endpoint, None if grade.passed is None else jsonable(grade))
     return grade
 
 
-def wait_for(
-    name: str,
-    work: Callable[[Consultation], Awaitable[T]],
-    options: ConsultOptions,
-    models: Iterable[str],
+async def answer(session: Session, request: Request, read: Callable[[str], T | None]) -> T | None:
+    """What `read` makes of the reply, kept as JSON data. None where the call failed."""
+    key, endpoint = (
+        f"answers/{digest(request)}",
+        endpoint_of(request["model"], request.get("base_url")),
+    )
+    found: T | None = read_answer(session.store, key, endpoint)
+    if found is None:
+        session.check([request])
+        try:
+            found = await ask(session.gateway, request, Meter(key, session.options.timeout), read)
+        except CallError as error:
+            session.errors.append(session.redact(str(error)))
+        _keep(session, key, endpoint, found)
+    return session.redact(found)
+
+
+def _keep(session: Session, key: str, endpoint: str, found: Any) -> None:
+    if found is not None:
+        write_answer(session.store, key, endpoint, session.redact(found))
+    session.journal.delete(f"{key}/")
+
+
+def left_undone(session: Session) -> list[str]:
+    """Ready to print."""
+    failed = [
+        f"{len(session.errors):,} went unanswered. The first: {e}" for e in session.errors[:1]
+    ]
+    stopped = f"{session.stopped} What was paid for is kept, so a second call goes on."
+    return [stopped, *failed] if session.stopped else failed
+
+
+def checked_options(options: ConsultOptions, **more: Any) -> Options:
+    known = list(ConsultOptions.__annotations__)
+    refuse(f"{k!r} is not an option here. {suggest(k, known)}" for k in options if k not in known)
+    return Options(**options, **more)
+
+
+def consult(
+    name: str, work: Callable[[Session], Awaitable[T]], options: Options, models: Iterable[str]
 ) -> T:
-    started: list[Worklist] = []
-
-    async def conduct() -> T:
-        async with consult(name, **options) as consultation:
-            started.append(consultation.work)
-            return await work(consultation)
-
-    return watch(conduct(), started, models if options.get("progress", True) else ())
-
-
-def watch(work: Coroutine[Any, Any, T], started: Sequence[Worklist], models: Iterable[str]) -> T:
-    """Say which models will be asked, then wait. `started` gains the worklist once there is one."""
-    if not (named := ", ".join(dict.fromkeys(models))):
-        return Job(work).result()
-    with ProgressBar() as bar:
-        bar.say(f"Asking {named}.")
-        return Job(work).result(lambda: bar.update(started[0].progress) if started else None)
+    """Say which models will be asked, and wait for the work."""
+    session, named = Session(name, options), ", ".join(dict.fromkeys(models))
+    return session.wait(session.start(work), named and f"Asking {named}.")

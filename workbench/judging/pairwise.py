@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from statistics import fmean
 from typing import Any, Literal, Unpack
 
-from workbench.engine.consult import Consultation, ConsultOptions
+from workbench.engine.session import Session
 from workbench.graders.asking import tagged
 from workbench.graders.judge import Judge
 from workbench.graders.judge_prompt import (
@@ -21,7 +21,14 @@ from workbench.graders.judge_prompt import (
 )
 from workbench.graders.judges import settled
 from workbench.graders.trust import cautions
-from workbench.judging.consulting import case_of, wait_for
+from workbench.judging.consulting import (
+    ConsultOptions,
+    answer,
+    case_of,
+    checked_options,
+    consult,
+    left_undone,
+)
 from workbench.judging.shown import Shown, spending
 from workbench.models.calls import Request
 from workbench.records.case import Case
@@ -174,17 +181,17 @@ def pairwise(
     record = result.compare(*names).record
     pairs, model = _pairs(record, *names), chosen.models[-1]
 
-    async def work(consultation: Consultation) -> Pairwise:
-        bouts = await hold_bouts(consultation, chosen, record, pairs)
-        problems = [*consultation.problems, *cautions([model], record.variants)]
-        spent = consultation.spent_usd
+    async def work(session: Session) -> Pairwise:
+        bouts = await hold_bouts(session, chosen, record, pairs)
+        problems = [*left_undone(session), *cautions([model], record.variants)]
+        spent = session.spent_usd
         return Pairwise(names[0], names[1], bouts, model, record.margin, spent, problems)
 
-    return wait_for("pairwise", work, {"store": record.store, **options}, [model])
+    return consult("(pairwise)", work, checked_options({"store": record.store, **options}), [model])
 
 
 async def hold_bouts(
-    consultation: Consultation,
+    session: Session,
     judge: Judge,
     record: RunRecord,
     pairs: Sequence[tuple[Trial, Trial]],
@@ -198,8 +205,8 @@ async def hold_bouts(
         ]
         keys.append([digest(request) for request, _ in orders])
         if "error" not in (one.status, other.status) and len(set(keys[-1])) == 2:
-            tasks |= {digest(asked[0]): partial(consultation.answer, *asked) for asked in orders}
-    answers = dict(zip(tasks, await consultation.each(list(tasks.values())), strict=True))
+            tasks |= {digest(asked[0]): partial(answer, session, *asked) for asked in orders}
+    answers = dict(zip(tasks, await session.each(list(tasks.values())), strict=True))
     bouts = []
     for (one, other), (there, back) in zip(pairs, keys, strict=True):
         if "error" in (one.status, other.status):

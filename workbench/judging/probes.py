@@ -10,11 +10,19 @@ from typing import Any, Literal, Unpack
 
 from scipy.special import bdtrc
 
-from workbench.engine.consult import Consultation, ConsultOptions
+from workbench.engine.session import Session
 from workbench.graders.judge import Judge
 from workbench.graders.judges import PASS_SILENCE, chosen_judge
 from workbench.graders.trust import family
-from workbench.judging.consulting import case_of, grade_all, question, wait_for
+from workbench.judging.consulting import (
+    ConsultOptions,
+    case_of,
+    checked_options,
+    consult,
+    grade_all,
+    left_undone,
+    question,
+)
 from workbench.judging.labels import items_of
 from workbench.judging.pairwise import hold_bouts
 from workbench.judging.shown import Shown, spending
@@ -201,8 +209,8 @@ def probe(
         raise InputError(f"{record.name!r} has no answers for this judge. Give a run that has.")
     models = [*chosen.models, *filter(None, [other_model])]
 
-    async def work(consultation: Consultation) -> Probes:
-        prober = _Prober(consultation, chosen, record, trials, answers)
+    async def work(session: Session) -> Probes:
+        prober = _Prober(session, chosen, record, trials, answers)
         found = {
             "length": await prober.length(),
             "position": await prober.position(),
@@ -210,14 +218,14 @@ def probe(
             "stability": await prober.stability(),
             "empty answers": await prober.empty_answers(),
         }
-        return Probes(chosen.name, found, models, consultation.spent_usd, consultation.problems)
+        return Probes(chosen.name, found, models, session.spent_usd, left_undone(session))
 
-    return wait_for("probes", work, {"store": record.store, **options}, models)
+    return consult("(probes)", work, checked_options({"store": record.store, **options}), models)
 
 
 @dataclass(frozen=True)
 class _Prober:
-    consultation: Consultation
+    session: Session
     judge: Judge
     record: RunRecord
     trials: Sequence[Trial]
@@ -237,7 +245,7 @@ class _Prober:
         chosen = [(a, b) for a, b in _in_turn(pairs) if a.output != b.output][: self.size]
         if not chosen:
             return Probe("not run", "no case has two different answers")
-        bouts = await hold_bouts(self.consultation, self.judge, self.record, chosen)
+        bouts = await hold_bouts(self.session, self.judge, self.record, chosen)
         return position([bout.choices for bout in bouts])
 
     async def self_preference(self, other_model: str | None) -> Probe:
@@ -271,7 +279,7 @@ class _Prober:
 
     async def _verdicts(self, trials: Sequence[Trial], repeat: int = 0) -> list[bool | None]:
         questions = [question(self.judge, self.record, trial, repeat) for trial in trials]
-        grades = await grade_all(self.consultation, questions)
+        grades = await grade_all(self.session, questions)
         return [grade.passed if grade else None for grade in grades]
 
 

@@ -5,31 +5,40 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack
 
-from workbench.analysis.findings import analyze, as_dict
-from workbench.engine.consult import ConsultOptions, checked_options
-from workbench.engine.ledger import blank_record
-from workbench.engine.regrade import Absent, regraded
+from workbench.agents.base import Agent, Attempt, Services
+from workbench.engine.ledger import Ledger, blank_record
+from workbench.engine.session import Session
 from workbench.engine.setup import Setup
-from workbench.engine.worklist import Worklist
+from workbench.engine.worker import Worker
 from workbench.graders.judges import judges_of, with_current_standing
 from workbench.graders.suite import Step, plan_grading
-from workbench.judging.consulting import case_of, watch
+from workbench.judging.consulting import (
+    ConsultOptions,
+    case_of,
+    checked_options,
+    consult,
+)
 from workbench.judging.labels import items_of, judges_rows
 from workbench.records.case import Case
-from workbench.records.errors import InputError
+from workbench.records.errors import CallError, InputError
+from workbench.records.findings import Findings
 from workbench.records.gate import OVERALL, Rule
+from workbench.records.hashing import digest
 from workbench.records.options import Options
-from workbench.records.run import Claim, RunRecord
+from workbench.records.run import Claim, Note, RunRecord, VariantInfo
 from workbench.records.secrets import Redactor
-from workbench.store.database import IN_MEMORY, Store, store_path
+from workbench.records.trial import Trial
+from workbench.records.variant import Variant
+from workbench.store.database import IN_MEMORY, store_path
 from workbench.store.labels import read_labels, write_labels
-from workbench.store.runs import end_run
+from workbench.store.runs import begin_run
+from workbench.store.trials import TrialKey, insert_trial, read_trials
 from workbench.studies.results import Comparison, Result, Run, result_of
 from workbench.views.wording import listed
 
-SUFFIX = "-regraded"
 Verdicts = defaultdict[tuple[str, str], list[bool | None]]
 
 
@@ -47,11 +56,13 @@ def regrade(
     those with the same ids, to mend an expectation or to supply what recorded results lack.
     """
     record = result.record
-    checked_options(options)
     if graders is None:
         graders = result.design.options.graders if result.design else [*judges_of(record).values()]
-    name = (record.run_id or record.name).replace("#", "-").removesuffix(SUFFIX) + SUFFIX
-    given = Options(**{"store": record.store, **options}, name=name, graders=graders, gate=gate)
+    source = record.parent if record.role == "regraded" else record.run_id
+    name = f"{source or record.name}-regraded".replace("#", "-")
+    is_stored = source or record.role != "regraded"
+    more = {"name": name if is_stored else record.name, "graders": graders, "gate": gate}
+    given = checked_options({"store": record.store, **options}, **more)
     setup = _set_up(record, given, {case.id: case for case in cases})
     is_here = record.run_id and IN_MEMORY != record.store == str(store_path(given.store))
     trials = [replace(t, id=t.id if is_here else None, replayed=True) for t in record.trials]
@@ -61,13 +72,75 @@ def regrade(
         margin=record.margin,
         stopped=record.stopped,
         missing=record.missing,
-        notes=[_note(record, setup)],
+        notes=[Note(_note(record, setup))],
+        role="regraded",
+        parent=source,
+        suite=record.suite,
     )
-    started: list[Worklist] = []
-    models = [model for judge in setup.judges.values() for model in judge.models if given.progress]
-    fresh = watch(regraded(setup, blank, trials, started), started, models)
-    asked = {name: c for name, c in fresh.cases.items() if c.input or name in record.cases}
-    return _concluded(with_claims(replace(fresh, cases=asked), record))
+    models = [model for judge in setup.judges.values() for model in judge.models]
+    work = partial(_regrade, setup, blank, replace(record, trials=trials))
+    return result_of(consult(blank.name, work, given, models))
+
+
+class Absent(Agent):
+    """Stands for an agent that has answered, and cannot be asked again."""
+
+    def __init__(self, info: VariantInfo) -> None:
+        self.info = info
+        self.variant = Variant(info.name, task=str, version=info.fingerprint or "recorded")
+
+    async def attempt(self, case: Case, attempt: Attempt, services: Services) -> None:
+        raise CallError("the agent is not here")
+
+
+async def _regrade(
+    setup: Setup, blank: RunRecord, original: RunRecord, session: Session
+) -> Findings:
+    ledger = Ledger(session.store, session.journal, setup, blank)
+    worker, cases = Worker(setup, ledger, session), {case.id: case for case in setup.cases}
+    begin_run(session.store, ledger.record)
+    trials = _stored(setup, ledger, original.trials)
+    known = read_trials(session.store, [trial.id or 0 for trial in trials])
+    jobs = [(cases[t.case_id], t, known[t.id or 0][1]) for t in trials]
+    if any(worker.lacks_a_verdict(*job) for job in jobs):
+        session.check(setup.requests(of_agents=False))
+    graded = await session.each([partial(worker.regrade, *job) for job in jobs])
+    record = replace(
+        ledger.record,
+        trials=[trial for trial in graded if trial],
+        cases={
+            n: case for n, case in ledger.record.cases.items() if case.input or n in original.cases
+        },
+        stopped="budget" if session.stopped else blank.stopped,
+        missing=blank.missing + graded.count(None),
+        notes=[*blank.notes, *map(Note, filter(None, [session.stopped]))],
+        spent_usd=session.spent_usd,
+        budget_usd=session.budget.cap_usd,
+    )
+    # The new judges' verdicts are set beside people's labels.
+    labels = read_labels(session.store, None)
+    items = [item for item in items_of(record) if item.output in labels] if labels else []
+    write_labels(session.store, judges_rows(items))
+    return ledger.close(with_current_standing(with_claims(record, original)))
+
+
+def _stored(setup: Setup, ledger: Ledger, trials: Sequence[Trial]) -> list[Trial]:
+    """The trials with ids. Those that were recorded elsewhere are stored for that."""
+    infos = {info.name: info for info in ledger.record.variants}
+    stored = []
+    with ledger.store.transaction() as writer:
+        for trial in trials:
+            if trial.id is None:
+                trial = setup.redact.trial(replace(trial, ran_at=trial.ran_at or ""))
+                # By content, so that an edited file never gets the grades of its earlier self.
+                sample = f"{trial.purpose} {digest(replace(trial, grades=()))}"
+                which = (trial.case_id, trial.case_hash or "", sample, trial.number)
+                key = TrialKey(trial.variant, infos[trial.variant].fingerprint, *which)
+                rows = (row.id for row in ledger.rows(key))
+                row = next(rows, None) or insert_trial(writer, ledger.run_id, key, trial, None)
+                trial = replace(trial, id=row)
+            stored.append(trial)
+    return stored
 
 
 def _set_up(record: RunRecord, options: Options, given: Mapping[str, Case]) -> Setup:
@@ -114,19 +187,6 @@ def _as_recorded(steps: list[Step]) -> list[Step]:
 def _remaining(rules: Mapping[str, Rule], steps: Mapping[str, Sequence[Step]]) -> dict[str, Rule]:
     names = {OVERALL, *(step.name for own in steps.values() for step in own)}
     return {check: rule for check, rule in rules.items() if check in names}
-
-
-def _concluded(record: RunRecord) -> Run | Comparison:
-    """Set the new judges' verdicts beside the labels, and store the run's summary."""
-    if record.store == IN_MEMORY:
-        return result_of(analyze(record))
-    with Store(record.store) as store:
-        labels = read_labels(store, None)
-        items = [item for item in items_of(record) if item.output in labels] if labels else []
-        write_labels(store, judges_rows(items))
-        findings = analyze(with_current_standing(record))
-        end_run(store, findings.record, as_dict(findings))
-    return result_of(findings)
 
 
 def with_claims(regraded: RunRecord, original: RunRecord) -> RunRecord:

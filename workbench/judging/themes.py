@@ -10,10 +10,16 @@ from functools import partial
 from numbers import Real
 from typing import Any, Self, Unpack
 
-from workbench.engine.consult import Consultation, ConsultOptions, consult
+from workbench.engine.session import Session
 from workbench.formats.cases.dataset import Dataset
 from workbench.graders.asking import TEXT, last_field, object_of, request_for, tagged
-from workbench.judging.consulting import wait_for
+from workbench.judging.consulting import (
+    ConsultOptions,
+    answer,
+    checked_options,
+    consult,
+    left_undone,
+)
 from workbench.judging.labels import items_of, store_of
 from workbench.judging.shown import Shown, spending
 from workbench.models.calls import Json, Request
@@ -156,30 +162,19 @@ def themes(
 ) -> Themes:
     """Group a result's failures, ranked by frequency times severity. Paid answers are kept."""
     model = model or DEFAULT_MODEL
-    work = partial(_find, result.record, model, variant)
-    return wait_for("themes", work, {"store": result.record.store, **options}, [model])
+    work = partial(find_themes, result.record, model, variant)
+    return consult(
+        "(themes)", work, checked_options({"store": result.record.store, **options}), [model]
+    )
 
 
 async def find_themes(
-    result: Result,
-    *,
-    model: str | None = None,
-    variant: str | None = None,
-    **options: Unpack[ConsultOptions],
-) -> Themes:
-    """`themes`, for `Job` to run in the background."""
-    options = {"store": result.record.store, **options}
-    async with consult("themes", **options) as consultation:
-        return await _find(result.record, model or DEFAULT_MODEL, variant, consultation)
-
-
-async def _find(
-    record: RunRecord, model: str, variant: str | None, consultation: Consultation
+    record: RunRecord, model: str, variant: str | None, session: Session
 ) -> Themes:
     failures = _failures(record, variant)
     schema = object_of(description=TEXT)
     requests = [request_for(model, DESCRIBE, material, schema) for material in failures]
-    said = await consultation.each([partial(consultation.answer, r, _read_text) for r in requests])
+    said = await session.each([partial(answer, session, r, _read_text) for r in requests])
     described: defaultdict[str, list[Trial]] = defaultdict(list)
     for description, trials in zip(said, failures.values(), strict=True):
         described[description or ""] += trials
@@ -189,7 +184,7 @@ async def _find(
     for start in range(0, len(descriptions), GROUPED_AT_ONCE):
         chunk = dict(enumerate(descriptions[start : start + GROUPED_AT_ONCE], 1))
         grouping = _grouping(model, chunk, list(found.values()))
-        (groups,) = await consultation.each([partial(consultation.answer, grouping, _read_groups)])
+        (groups,) = await session.each([partial(answer, session, grouping, _read_groups)])
         for group in groups or ():
             if members := [chunk.pop(number) for number in group["failures"] if number in chunk]:
                 fresh = Theme(group["name"], group["description"], group["severity"], record)
@@ -198,11 +193,9 @@ async def _find(
                 theme.examples += members
         left += [trial for description in chunk.values() for trial in described[description]]
     if left:
-        why = (
-            "gave no usable answer for these" if consultation.problems else "put these in no theme"
-        )
+        why = "gave no usable answer for these" if left_undone(session) else "put these in no theme"
         found[""] = Theme(UNGROUPED, f"The model {why}.", 0, record, left)
-    return Themes(list(found.values()), model, consultation.spent_usd, consultation.problems)
+    return Themes(list(found.values()), model, session.spent_usd, left_undone(session))
 
 
 def _failures(record: RunRecord, variant: str | None) -> dict[str, list[Trial]]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Unpack
 
 from workbench.analysis.findings import analyze
-from workbench.engine.bridge import Job
+from workbench.engine.session import Job, Session
 from workbench.engine.setup import set_up
 from workbench.formats.cases.dataset import Dataset
 from workbench.formats.files import read_text, write_text
@@ -26,7 +26,7 @@ from workbench.records.hashing import digest
 from workbench.records.options import OptionArguments, Options
 from workbench.records.variant import Variant
 from workbench.store.database import IN_MEMORY, Store, store_path
-from workbench.store.runs import read_run
+from workbench.store.runs import has_run, read_run
 from workbench.studies.designs import design_study
 from workbench.studies.procedures import split_cases
 from workbench.studies.prompt_files import (
@@ -64,7 +64,10 @@ class Iteration:
         held_out = held_out_ids(everything)
         self.cases = [case for case in everything if case.id not in held_out]
         self.held_out = [c.replace(selected_by=None) for c in everything if c.id in held_out]
-        self._redact, self._fingerprint = setup.redact, setup.agents[baseline.name].info.fingerprint
+        self._redact, info = setup.redact, setup.agents[baseline.name].info
+        with Store(self.options.store) as store:
+            self._fingerprint = queries.known_fingerprint(store, self.name, info)
+            kept = queries.read_draft(store, self.name, self._fingerprint)
         graded = {
             case.id: [case.content_hash, case.selected_by, [s.key for s in setup.steps[case.id]]]
             for case in self.cases
@@ -74,8 +77,6 @@ class Iteration:
         ]
         self._held_out_key = digest(sorted(case.content_hash for case in self.held_out))
         self.original = texts_of(baseline)
-        with Store(self.options.store) as store:
-            kept = queries.read_draft(store, self.name, self._fingerprint)
         self.draft = self._known(kept)
         self.on_start: Callable[[Running], None] = lambda running: None
         self.reload()
@@ -120,24 +121,21 @@ class Iteration:
         """The baseline's run until that is done; then the draft's, as a revision called `name`."""
         if not self.has_failures:
             cases = [case.replace(selected_by=None) for case in self.cases]
-            options = self._named(self.revisions.selecting_run)
-            return design_study("run", cases, [self._pinned(self.baseline)], options)
+            return self._design(self.revisions.selecting_run, cases, [self._pinned(self.baseline)])
         if self.draft == self.original:
             raise InputError("The draft is the same as the baseline. Edit it first.")
         tried = self.tried
         candidate = edited(self.baseline, self.draft, tried.name if tried else self._new_name(name))
         variants = [self._pinned(self.baseline), self._pinned(candidate)]
-        options = self._named(self.revisions.shared_run)
-        return design_study("compare", self._failing, variants, options)
+        return self._design(self.revisions.shared_run, self._failing, variants)
 
     def confirmation_design(self, revision: str) -> Design:
         """Both variants on the held-out cases, under a name that no trial has yet."""
         if not self.held_out:
             raise InputError("No case is held out. Give some cases the split 'test'.")
         number = 1 + sum(look.lab == self.name for look in self.revisions.looks)
-        options = self._named(f"{self.name}/held-out-{number}")
         variants = [self.baseline, self.variant_of(revision)]
-        return design_study("compare", self.held_out, variants, options)
+        return self._design(f"{self.name}/held-out-{number}", self.held_out, variants)
 
     def start(self, name: str = "") -> Running:
         """Start `next_design` in the background. Call `reload` once it has ended."""
@@ -226,7 +224,9 @@ class Iteration:
         if result is None:
             raise InputError("There are no failures to learn from yet. Run the baseline first.")
         model = model or adviser_for(self.baseline.model)
-        return Job(suggest_edit(result, self._redact(self.draft), model, self.options))
+        options = self.options.model_copy(update={"name": None, "batch": False, "executor": None})
+        session = Session("(suggestion)", options, self._redact)
+        return session.start(partial(suggest_edit, result, self._redact(self.draft), model))
 
     def _winner(self) -> str:
         if self.revisions.winner is None:
@@ -245,7 +245,7 @@ class Iteration:
     def _earlier_run(self) -> Result | None:
         selection = self.cases[0].selected_by
         with Store(self.options.store) as store:
-            if not selection or not queries.has_run(store, selection.run):
+            if not selection or not has_run(store, selection.run):
                 return None
             record = read_run(store, selection.run)
         cases = {case.id: case for case in self.cases}
@@ -266,8 +266,10 @@ class Iteration:
         """With no version, the user's own agent would be given a new sample for each revision."""
         return variant.replace(version=f"lab {self._basis}") if variant.is_opaque else variant
 
-    def _named(self, run_name: str) -> Options:
-        return self.options.model_copy(update={"name": run_name})
+    def _design(self, run_name: str, cases: Iterable[Case], variants: list[Variant]) -> Design:
+        options = self.options.model_copy(update={"name": run_name})
+        design = design_study("compare" if variants[1:] else "run", cases, variants, options)
+        return replace(design, role="lab", parent=self.name)
 
     def _new_name(self, name: str) -> str:
         taken = {self.baseline.name, *self.revisions.all}
@@ -285,7 +287,7 @@ class Iteration:
     def _launch(self, design: Design) -> Running:
         self.reload()
         running = Running(
-            replace(design, notes=[self.revisions.tally]) if design.variants[1:] else design
+            replace(design, notes=[self.revisions.tally] * (len(design.variants) > 1))
         )
         _under_way[self.options.store, self.name] = running
         self.on_start(running)

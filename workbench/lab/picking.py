@@ -5,11 +5,11 @@ from __future__ import annotations
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from workbench.formats.cases.dataset import Dataset
-from workbench.lab.queries import has_run
 from workbench.project import StrPath, project_root
 from workbench.records.case import Case
 from workbench.records.errors import InputError
@@ -17,8 +17,9 @@ from workbench.records.findings import CaseRow
 from workbench.records.options import Options
 from workbench.records.run import RunRecord
 from workbench.store.database import IN_MEMORY, Store
+from workbench.store.runs import children_of
 from workbench.studies.designs import design_study
-from workbench.studies.loading import load_run
+from workbench.studies.loading import load_by_id
 from workbench.studies.results import Result
 from workbench.studies.running import Design
 
@@ -83,14 +84,15 @@ def retest_design(result: Result, variant: str, case_ids: Collection[str]) -> De
     cases = [case.replace(selected_by=None) for case in design.cases if case.id in case_ids]
     variants = [v for v in design.variants if v.name in (record.baseline, variant)]
     trials = Options().trials if design.options.trials == "auto" else design.options.trials
-    name = _retest_name(record, len(_retest_names(record)) + 1)
+    name = f"{record.run_id}/retest-{len(_retest_ids(record)) + 1}"
     options = design.options.model_copy(update={"name": name, "trials": trials})
-    return design_study("compare" if record.baseline else "run", cases, variants, options)
+    again = design_study("compare" if record.baseline else "run", cases, variants, options)
+    return replace(again, role="retests", parent=record.run_id)
 
 
 def retests_of(result: Result) -> list[Result]:
     """The stored retests of a result's cases, oldest first."""
-    return [load_run(name, store=result.record.store) for name in _retest_names(result.record)]
+    return [load_by_id(run_id, result.record.store) for run_id in _retest_ids(result.record)]
 
 
 def save_picked(result: Result, variant: str, case_ids: Collection[str], path: StrPath) -> Path:
@@ -114,14 +116,8 @@ def save_picked(result: Result, variant: str, case_ids: Collection[str], path: S
     return Dataset(failing.get(c.id) or c.replace(selected_by=None) for c in picked).save(target)
 
 
-def _retest_name(record: RunRecord, number: int) -> str:
-    return f"{record.run_id}/retest-{number}"
-
-
-def _retest_names(record: RunRecord) -> list[str]:
-    names: list[str] = []
-    if record.run_id and record.store not in (None, IN_MEMORY):
-        with Store(record.store) as store:
-            while has_run(store, name := _retest_name(record, len(names) + 1)):
-                names.append(name)
-    return names
+def _retest_ids(record: RunRecord) -> list[str]:
+    if not record.run_id or record.store in (None, IN_MEMORY) or record.role == "night":
+        return []
+    with Store(record.store) as store:
+        return children_of(store, record.run_id, "retests")

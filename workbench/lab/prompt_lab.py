@@ -11,7 +11,7 @@ from typing import NamedTuple, Unpack
 from markupsafe import Markup
 
 from workbench.analysis.findings import analyze
-from workbench.engine.bridge import Job
+from workbench.engine.session import Job
 from workbench.lab import views
 from workbench.lab.grid_panel import GridPanel, Quote, Quoter
 from workbench.lab.iteration import Iteration

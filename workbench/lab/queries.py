@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.records.findings import Interval
+from workbench.records.run import VariantInfo
 from workbench.store.codec import dump
 from workbench.store.database import Store
+from workbench.store.runs import earlier_runs, unused_id
 
 Summary = Mapping[str, Any]
 """A run's findings, as `to_dict()` gives them. Empty for a run that was killed."""
@@ -77,6 +79,7 @@ class LabWork:
     """The revision and the file."""
     summaries: Mapping[str, Summary]
     """By run name."""
+    run_ids: Mapping[str, str]
 
 
 def read_work(store: Store, lab: str, held_out: str) -> LabWork:
@@ -93,18 +96,23 @@ def read_work(store: Store, lab: str, held_out: str) -> LabWork:
         "SELECT revision, path FROM saved_revisions WHERE lab = ? ORDER BY rowid", [lab]
     )
     runs = store.query(
-        "SELECT name, summary FROM runs WHERE instr(name, ?) = 1 ORDER BY rowid", [f"{lab}/"]
+        "SELECT name, id, summary FROM runs WHERE role = 'lab' AND parent = ? ORDER BY rowid", [lab]
     )
     return LabWork(
         {name: Revision(name, basis, json.loads(texts)) for name, basis, texts in revisions},
         [Look(*look) for look in looks],
         saved,
-        {name: json.loads(summary or "{}") for name, summary in runs},
+        {name: json.loads(summary or "{}") for name, _, summary in runs},
+        {name: run_id for name, run_id, _ in runs},
     )
 
 
-def has_run(store: Store, run_id: str) -> bool:
-    return bool(store.query("SELECT 1 FROM runs WHERE id = ?", [run_id]))
+def known_fingerprint(store: Store, lab: str, baseline: VariantInfo) -> str:
+    """The one that the lab's work is kept under. Before format 6, code was hashed differently."""
+    sql = "SELECT json_extract(header, '$.variants[0]') FROM runs WHERE role = 'lab' AND parent = ?"
+    infos = (VariantInfo(**json.loads(info)) for (info,) in store.query(sql, [lab]))
+    older = [info for info in infos if not info.has_source and baseline.is_same_but_for_code(info)]
+    return (older[-1] if older else baseline).fingerprint
 
 
 def add_revision(store: Store, lab: str, revision: Revision) -> None:
@@ -125,8 +133,12 @@ def add_saved(store: Store, lab: str, revision: str, path: str) -> None:
 
 
 def read_draft(store: Store, lab: str, baseline: str) -> dict[str, str]:
-    sql = "SELECT texts FROM revision_drafts WHERE lab = ? AND baseline = ?"
-    return next((json.loads(texts) for (texts,) in store.query(sql, [lab, baseline])), {})
+    rows = store.query(
+        "SELECT texts FROM revision_drafts WHERE lab = ? AND baseline IN (?, '')"
+        " ORDER BY baseline DESC",
+        [lab, baseline],
+    )
+    return next((json.loads(texts) for (texts,) in rows), {})
 
 
 def write_draft(store: Store, lab: str, baseline: str, texts: Mapping[str, str]) -> None:
@@ -143,25 +155,29 @@ def keep_newest(store: Store, shared_run: str, lab: str) -> None:
     """
     with store.transaction() as writer:
         newest = writer.execute(
-            "SELECT id, updated_at, header FROM runs WHERE name = ? ORDER BY rowid DESC",
+            "SELECT id, updated_at, header FROM runs WHERE name = ? AND role = 'lab'"
+            " ORDER BY rowid DESC",
             [shared_run],
         ).fetchone()
         if newest is None:
             return
         source, updated_at, header = newest
         names = [variant["name"] for variant in json.loads(header)["variants"]]
-        copy = f"{lab}/{names[-1]}"
+        name = f"{lab}/{names[-1]}"
+        copy = next((run.id for run in earlier_runs(store, name, "lab")), unused_id(store, name))
         is_current = "SELECT 1 FROM runs WHERE id = ? AND updated_at = ? AND finished"
         if writer.execute(is_current, [copy, updated_at]).fetchone():
             return
         # A summary that names another candidate is left over from before a killed run.
         writer.execute(
             "INSERT OR REPLACE INTO runs"
-            " (id, name, started_at, updated_at, finished, git_sha, git_dirty, header, summary)"
-            " SELECT ?1, ?1, updated_at, updated_at, finished, git_sha, git_dirty, header,"
+            " (id, name, started_at, updated_at, finished, git_sha, git_dirty, header, role, parent,"
+            "  suite, part, summary)"
+            " SELECT ?1, ?4, updated_at, updated_at, finished, git_sha, git_dirty, header, role,"
+            "  parent, suite, part,"
             "  iif(json_extract(summary, '$.comparisons[0].candidate') = ?2, summary, NULL)"
             " FROM runs WHERE id = ?3",
-            [copy, names[-1], source],
+            [copy, names[-1], source, name],
         )
         writer.execute("DELETE FROM outcomes WHERE run_id = ?", [copy])
         writer.execute(

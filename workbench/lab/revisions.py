@@ -7,8 +7,9 @@ from dataclasses import replace
 from workbench.analysis.findings import analyze
 from workbench.lab.queries import Revision, Standing, Summary, keep_newest, read_work
 from workbench.records.errors import InputError, suggest
+from workbench.records.run import Note
 from workbench.store.database import Store
-from workbench.studies.loading import load_run
+from workbench.studies.loading import load_by_id
 from workbench.studies.reanalysis import joined
 from workbench.studies.results import Comparison, Result
 from workbench.views.wording import count
@@ -24,7 +25,7 @@ class Revisions:
         keep_newest(store, self.shared_run, lab)
         history = read_work(store, lab, held_out)
         self.all, self.looks, self.saved = history.revisions, history.looks, history.saved
-        self._summaries = history.summaries
+        self._summaries, self._run_ids = history.summaries, history.run_ids
         self._results: dict[str, Result] = {}
 
     def __getitem__(self, name: str) -> Revision:
@@ -45,11 +46,11 @@ class Revisions:
         return _has_ended(summary) and all(s["errors"] * 2 < s["trials"] for s in sides)
 
     @property
-    def tally(self) -> str:
+    def tally(self) -> Note:
         """Both counts make a gain less likely to be real, so every card states them."""
         looks = {0: "not yet looked at", 1: "looked at once", 2: "looked at twice"}
         looked = looks.get(len(self.looks), f"looked at {len(self.looks)} times")
-        return f"{count(len(self.all), 'revision')} tried; held-out cases {looked}."
+        return Note(f"{count(len(self.all), 'revision')} tried; held-out cases {looked}.", "tally")
 
     def standing(self, name: str) -> Standing:
         summary = self._summaries.get(f"{self._lab}/{name}", {})
@@ -92,12 +93,9 @@ class Revisions:
         if run_name is None or run_name not in self._summaries:
             return None
         if run_name not in self._results:
-            result = self._results[run_name] = load_run(run_name, store=self._path)
-            if isinstance(result, Comparison):  # its first note is the tally of its day
-                notes = [self.tally, *result.record.notes[1:]]
-                result.findings = replace(
-                    result.findings, record=replace(result.record, notes=notes)
-                )
+            result = self._results[run_name] = load_by_id(self._run_ids[run_name], self._path)
+            notes = [self.tally if note.kind == "tally" else note for note in result.record.notes]
+            result.findings = replace(result.findings, record=replace(result.record, notes=notes))
         return self._results[run_name]
 
     def compare(self, first: str, second: str) -> Comparison:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from workbench.engine.consult import ConsultOptions, consult
+from workbench.engine.session import Session
 from workbench.graders.asking import TEXT, ask, last_field, object_of, request_for, tagged
 from workbench.judging.themes import (
     DEFAULT_MODEL,
@@ -57,19 +57,12 @@ def estimate_suggestion(result: Result, texts: Texts, model: str, options: Optio
     return Estimate(0, 0, len(materials), total_cost(costs), 0, 0.0)
 
 
-async def suggest_edit(result: Result, texts: Texts, model: str, options: Options) -> Suggestion:
+async def suggest_edit(result: Result, texts: Texts, model: str, session: Session) -> Suggestion:
     editable = {key: text for key, text in texts.items() if key not in PICKED}
     failures = failures_to_read(result)
     if not failures or not editable:
         raise InputError("A suggestion needs a failure to learn from and a text to edit.")
-    limits: ConsultOptions = {
-        "budget_usd": options.budget_usd,
-        "prices": options.prices,
-        "concurrency": options.concurrency,
-        "timeout": options.timeout,
-    }
-    sample = Result(replace(result.findings, record=replace(result.record, trials=failures)))
-    themes = await find_themes(sample, model=model, **limits)
+    themes = await find_themes(replace(result.record, trials=failures), model, None, session)
     named = [theme for theme in themes if theme.name != UNGROUPED]
     if not named:
         why = " ".join(themes.problems) or "It found no theme in the failures."
@@ -86,14 +79,13 @@ async def suggest_edit(result: Result, texts: Texts, model: str, options: Option
     material = tagged([("texts", editable), ("themes", "\n\n".join(described))])
     edit = object_of(text={"type": "string", "enum": list(editable)}, old=TEXT, new=TEXT)
     schema = object_of(reason=TEXT, edits={"type": "array", "items": edit})
-    request, meter = request_for(model, PROPOSE, material, schema), Meter("", options.timeout)
-    if options.budget_usd is not None:
-        limits["budget_usd"] = max(0.0, options.budget_usd - (themes.spent_usd or 0))
-    async with consult("suggestion", **limits) as consultation:
-        consultation.check([request])
-        reason, changed = await ask(consultation.gateway, request, meter, partial(_read, editable))
-    cost = total_cost([themes.spent_usd, consultation.spent_usd])
-    return Suggestion(changed, reason, tuple(theme.name for theme in named), model, cost)
+    request, meter = (
+        request_for(model, PROPOSE, material, schema),
+        Meter("", session.options.timeout),
+    )
+    session.check([request])
+    reason, changed = await ask(session.gateway, request, meter, partial(_read, editable))
+    return Suggestion(changed, reason, tuple(t.name for t in named), model, session.spent_usd)
 
 
 def _read(texts: Texts, reply: str) -> tuple[str, dict[str, str]] | None:

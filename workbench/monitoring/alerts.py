@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 
 from workbench.analysis.changes import Conditions, changed_conditions
-from workbench.monitoring.records import Alert, TrendPoint, by_series, is_traffic
+from workbench.monitoring.records import Alert, TrendPoint, by_series
 from workbench.stats.drops import Drop, find_drops
 from workbench.stats.rates import Ints
 
@@ -33,7 +33,7 @@ def cases_recur(points: Points) -> bool:
     """Whether runs repeat their cases. Samples of production traffic do not."""
     distinct = {count.case_id for point in points for count in point.counts}
     repeats = len(distinct) <= 0.75 * sum(len(point.counts) for point in points)
-    return repeats and not is_traffic(points[-1].variant.settings)
+    return repeats and points[-1].role != "traffic"
 
 
 def _outages(series: Points) -> Iterator[Alert]:
@@ -132,6 +132,6 @@ def changes_between_points(before: TrendPoint, after: TrendPoint, *, cases: bool
 
     def conditions(point: TrendPoint) -> Conditions:
         hashes = {count.case_id: count.case_hash for count in point.counts if cases}
-        return Conditions(point.variant.settings, point.models, hashes, point.judges)
+        return Conditions(point.variant, point.models, hashes, point.judges)
 
     return list(changed_conditions(conditions(before), conditions(after)))

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Unpack
+from functools import cache, partial
+from typing import Any, Unpack
 
 from workbench.agents import make_agent
 from workbench.agents.tools import Tool, prepare
 from workbench.analysis.findings import analyze
 from workbench.monitoring import queries
+from workbench.monitoring.queries import Accepted
+from workbench.monitoring.records import CaseCount
 from workbench.project import StrPath
-from workbench.records.case import Case
 from workbench.records.errors import InputError
 from workbench.records.run import RunRecord
 from workbench.records.secrets import MASK
 from workbench.records.variant import Variant
+from workbench.stats.recheck import fewer_passes_p
 from workbench.store.database import Store
 from workbench.store.runs import read_run, resolve_run
 from workbench.studies.loading import record_of
@@ -24,32 +28,62 @@ from workbench.studies.results import Comparison, Result
 
 PINNED = "pinned"
 MOST_STORED_TRIALS = 24
+RISE_BY_CHANCE = 0.01
 NOT_STORED = ("tools", "base_url", "setup", "teardown")
 """The store holds only a description of these, so a rebuilt agent takes today's."""
 
 
-class Stored(NamedTuple):
-    """A case's graded trials in the baseline, and on the nights that matched it."""
+@dataclass
+class Guard:
+    """What one case is held to: its graded trials when pinned, and on the nights that followed.
 
+    It starts afresh when the case or its graders are edited, and when the case has come to do
+    better. The nights that showed the rise were picked for their luck, so they give way to the next.
+    """
+
+    shown: Accepted
+    """The run whose trials stand for the case on the card."""
+    case_hash: str
+    graders: set[str]
     passes: int
     trials: int
-    fingerprint: str
-    graders: set[str]
+    has_just_risen: bool = False
+    streak: int = 0
+    """The trials of the latest nights on which it never failed."""
+
+    def after(self, night: Guard) -> Guard:
+        """What the case is held to, once a night has passed with this."""
+        if self.has_just_risen or not self.fits(night.case_hash, night.graders):
+            return night
+        streak = self.streak + night.trials if night.passes == night.trials else 0
+        by_chance = fewer_passes_p(streak, streak, self.passes, self.trials) if streak else 1
+        if streak and (not self.passes or by_chance <= RISE_BY_CHANCE):
+            return replace(night, passes=streak, trials=streak, has_just_risen=True)
+        if self.trials >= MOST_STORED_TRIALS:
+            return replace(self, streak=streak)
+        return replace(self, passes=self.passes + night.passes, trials=self.trials + night.trials)
+
+    def fits(self, case_hash: str, graders: set[str]) -> bool:
+        return case_hash == self.case_hash and graders <= self.graders
 
 
 @dataclass(frozen=True)
 class Baseline:
-    record: RunRecord
-    """The pinned run; and for a case that it lacks, the first passing night that had the case."""
-    stored: Mapping[str, Stored]
-    """By case id, for the cases that have not been edited since."""
+    pin: Accepted
+    """The pin that holds the most of tonight's cases."""
+    guards: Mapping[str, Guard]
+    """By case id."""
+    gone: Sequence[str]
+    """The cases that passed when these were last run, and that are absent tonight."""
 
 
 def pin(run: Result | str, *, variant: str | None = None, store: StrPath | None = None) -> str:
     """Make a stored run the baseline for its suite, and return its id.
 
-    Of a comparison, the last candidate is taken. It becomes the baseline of nightly runs of the
-    variant with the same name, or of the one that `variant` names.
+    Args:
+        run: A result, or a stored run's name. Of a comparison, the last candidate is taken.
+        variant: The variant whose nights are held to it. By default, the one of the same name.
+        store: The store's path. By default, data/results.db under the project's root.
     """
     if isinstance(run, Result):
         if run.record.run_id is None:
@@ -67,64 +101,67 @@ def pin(run: Result | str, *, variant: str | None = None, store: StrPath | None 
     return run_id
 
 
-def pinned_run(store: Store, cases: Iterable[Case], variant: str) -> str | None:
-    """The newest pin on these cases for this variant; failing that, the user's for any."""
-    asked = {queries.question(case.id, case.input) for case in cases}
-    fitting = []
-    for found in queries.list_pins(store):
-        if found.by_user or found.variant == variant:
-            theirs = set(queries.questions(store, found.case_keys).values())
-            shared = len(asked & theirs)
-            if 2 * shared >= min(len(asked), len(theirs)):
-                fitting.append(((found.variant == variant, 2 * shared >= len(asked)), found.run_id))
-    return max(fitting, key=lambda fit: fit[0])[1] if fitting else None
-
-
 def pinned_record(candidate: RunRecord, store: StrPath | None) -> RunRecord:
     """The pinned run that `candidate` is held to."""
     with Store(store or candidate.store, create=False) as opened:
-        run_id = pinned_run(opened, candidate.cases.values(), candidate.variants[-1].name)
-        if run_id is None:
-            raise InputError("No run on these cases is pinned. Pin one with wb.pin(run).")
-        return read_run(opened, run_id)
+        baseline = read_baseline(opened, candidate)
+        if baseline is None:
+            raise InputError(f"No run on the suite {candidate.suite} is pinned. Use wb.pin(run).")
+        return read_run(opened, baseline.pin.run_id)
 
 
-def read_baseline(store: Store, run_id: str, cases: Mapping[str, Case]) -> Baseline:
-    record = read_run(store, run_id)
-    info = record.variants[-1]
-    trials = [trial for trial in record.trials if trial.variant == info.name]
-    stored: dict[str, Stored] = {}
-    runs = [(run_id, info.name, info.fingerprint), *queries.passing_nights(store, run_id)]
-    for night, name, fingerprint in runs:
-        first = _add_night(store, stored, cases, (night, name, fingerprint))
-        if first and night != run_id:
-            later = [t for t in read_run(store, night).trials if t.case_id in first]
-            trials = [trial for trial in trials if trial.case_id not in first]
-            trials += [replace(trial, variant=info.name) for trial in later]
-    return Baseline(replace(record, trials=trials), stored)
-
-
-def _add_night(
-    store: Store, stored: dict[str, Stored], cases: Mapping[str, Case], run: tuple[str, str, str]
-) -> set[str]:
-    """Add a run's trials to those of the same agent. Returns the cases that it is first to have."""
-    run_id, name, fingerprint = run
-    counts = [
-        count
-        for count in queries.count_cases(store, [run_id]).get((run_id, name), ())
-        if count.errors < count.trials
-        and count.case_id in cases
-        and count.case_hash == cases[count.case_id].content_hash
+def read_baseline(store: Store, run: RunRecord) -> Baseline | None:
+    """Each case is held to the newest pin that has it: the variant's own, or else another's."""
+    variant = run.variants[-1].name
+    counts = cache(partial(graded_counts, store))
+    pins = [
+        pin
+        for pin in queries.list_pins(store)
+        if pin.suite.name == run.suite.name and not counts(pin).keys().isdisjoint(run.cases)
     ]
-    first = {count.case_id for count in counts} - stored.keys()
-    graders = queries.grader_keys(store, run_id) if first else {}
-    stored |= {case_id: Stored(0, 0, fingerprint, graders[case_id]) for case_id in first}
-    for case_id, _, passes, errors, trials, _ in counts:
-        known = stored[case_id]
-        if known.fingerprint == fingerprint and known.trials < MOST_STORED_TRIALS:
-            total = known.passes + passes, known.trials + trials - errors
-            stored[case_id] = Stored(*total, fingerprint, known.graders)
-    return first
+    if not pins:
+        return None
+    owner = max(pins, key=lambda pin: (pin.variant == variant, pin.by_user)).variant
+    pins = [pin for pin in pins if pin.variant == owner]
+    pin_of = {
+        case_id: pin for pin in reversed(pins) for case_id in counts(pin) if case_id in run.cases
+    }
+    ((main, _),) = Counter(pin_of.values()).most_common(1)
+    guards: dict[str, Guard] = {}
+    for pin in set(pin_of.values()):
+        guards |= _guards(store, pin, [counts(pin)[c] for c in pin_of if pin_of[c] == pin])
+    latest = main
+    for night in queries.passing_nights(store, run.suite.name):
+        if night.variant in (owner, variant) and any(_follows(night, pin) for pin in pins):
+            later = [
+                count
+                for case_id, count in counts(night).items()
+                if case_id in run.cases and _follows(night, pin_of.get(case_id, main))
+            ]
+            for case_id, own in _guards(store, night, later).items():
+                guards[case_id] = guards[case_id].after(own) if case_id in guards else own
+            latest = night if later and night.suite == run.suite else latest
+    was_run = counts(latest).values() if latest.suite == run.suite else ()
+    return Baseline(
+        main, guards, [c.case_id for c in was_run if c.passed and c.case_id not in run.cases]
+    )
+
+
+def graded_counts(store: Store, run: Accepted) -> dict[str, CaseCount]:
+    counts = queries.count_cases(store, [run.run_id]).get((run.run_id, run.own_variant), ())
+    return {count.case_id: count for count in counts if count.errors < count.trials}
+
+
+def _follows(night: Accepted, pin: Accepted) -> bool:
+    return night.run_id != pin.run_id and (night.baseline_id == pin.run_id or night.at > pin.at)
+
+
+def _guards(store: Store, run: Accepted, own: Sequence[CaseCount]) -> dict[str, Guard]:
+    graders = queries.grader_keys(store, run.run_id) if own else {}
+    return {
+        c.case_id: Guard(run, c.case_hash, graders[c.case_id], c.passed, c.trials - c.errors)
+        for c in own
+    }
 
 
 def rebuilt(settings: Mapping[str, Any], today: Variant, name: str) -> Variant | None:

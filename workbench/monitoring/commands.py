@@ -1,4 +1,4 @@
-"""`history`, `pin`, `doctor` and `mutate`."""
+"""`history`, `pin`, `prune`, `doctor` and `mutate`."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ def history(
         Path | None, Argument(help="Recorded trials, with the night in the column 'trial'.")
     ] = None,
     variant: Annotated[str | None, Option(help="Only this variant.")] = None,
+    suite: Annotated[str | None, Option(help="Only the suite of this name.")] = None,
     last: Annotated[int, Option(min=1, help="How many runs to list.")] = 10,
     webhook: Annotated[str | None, Option(help="Post each new alert to this URL.")] = None,
     store: StoreFile = None,
@@ -38,7 +39,7 @@ def history(
     from workbench.monitoring.views import render_text
     from workbench.views.wording import count
 
-    found = wb.history(trials, store=store, variant=variant)
+    found = wb.history(trials, store=store, variant=variant, suite=suite)
     if as_json:
         print_json(found.to_dict())
     else:
@@ -59,6 +60,16 @@ def pin(
 ) -> None:
     """Make a stored run the baseline that nightly runs of its suite are held to."""
     print(f"Pinned {wb.pin(run, variant=variant, store=store)}.")
+
+
+@commands.command()
+def prune(
+    older_than: Annotated[float, Option(metavar="DAYS", help="Prune runs older than this.")],
+    runs: Annotated[bool, Option("--runs", help="Delete their answers too.")] = False,
+    store: StoreFile = None,
+) -> None:
+    """Delete old transcripts for good. Rates, labels and pinned runs stay."""
+    print(wb.prune(older_than, runs=runs, store=store))
 
 
 @commands.command()

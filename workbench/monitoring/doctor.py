@@ -27,7 +27,7 @@ from workbench.monitoring.queries import (
     grader_keys,
     last_audit,
 )
-from workbench.monitoring.records import TrendPoint, by_series, is_traffic
+from workbench.monitoring.records import TrendPoint, by_series
 from workbench.monitoring.trend_points import points_on, stored_points
 from workbench.project import StrPath, locate
 from workbench.records.case import Case, spelt_ids
@@ -209,13 +209,16 @@ def doctor(
         store = store or given.options.get("store")
     exists = store_path(store).exists()
     with Store(store if exists else IN_MEMORY) as opened:
-        points = [p for p in stored_points(opened)[0] if not is_traffic(p.variant.settings)]
+        points = [p for p in stored_points(opened)[0] if p.role != "traffic"]
         if given is None and not points:
             raise InputError("No suite has been run yet. Name an experiment or a file of cases.")
         if given is None:
-            given = read_run(opened, points[-1].run).cases.values()
-        cases = given.cases if isinstance(given, Experiment) else Dataset(given)
-        own = points_on(cases, points)
+            cases = Dataset(read_run(opened, points[-1].run).cases.values())
+            own = [point for point in points if point.suite == points[-1].suite]
+        else:
+            listed_cases = given.cases if isinstance(given, Experiment) else given
+            cases = listed_cases if isinstance(listed_cases, Dataset) else Dataset(listed_cases)
+            own = points_on(opened, cases, points)
         variants, judges = (
             _planned(opened, given) if isinstance(given, Experiment) else _last_run(opened, own)
         )

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from workbench.formats.cases.dataset import Dataset
 from workbench.formats.files import write_text
 from workbench.formats.results.exports import exact_frame
 from workbench.monitoring import views
@@ -83,29 +84,46 @@ def history(
     store: StrPath | None = None,
     variant: str | None = None,
     cases: Iterable[Case] | None = None,
+    suite: str | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> History:
     """The store's runs over time; or those of a file or DataFrame of trials, night by night.
 
-    `variant` keeps one agent's runs, and `cases` those of the suite that these cases make up.
-    In a file, the `trial` column names the night; `columns` maps our field names to its own.
+    Args:
+        source: Trials recorded elsewhere, whose `trial` column names the night.
+        store: The store's path. By default, data/results.db under the project's root.
+        variant: Keep only this agent's runs.
+        cases: Keep only the runs on the suite that these cases were loaded as.
+        suite: Keep only the runs on the suite of this name.
+        columns: Which field each of the source's columns is, as in {"night": "trial"}.
     """
     points: Sequence[TrendPoint] = []
     left_out: dict[str, int] = {}
+    on_cases = None
     if source is not None:
         points = recorded_points(source, columns or {})
     elif store is not None or store_path().exists():
         with Store(store, create=False) as opened:
             points, left_out = stored_points(opened, variant)
+            if cases is not None:
+                given = cases if isinstance(cases, Dataset) else Dataset(cases)
+                on_cases = {point.suite for point in points_on(opened, given, points)}
     trend = Trend(points, find_alerts(points), left_out)
     if variant is not None:
-        names = dict.fromkeys(point.variant.name for point in points)
-        if variant not in names and not left_out:
-            raise InputError(f"No run has a variant {variant!r}. {suggest(variant, names)}")
+        if not left_out:
+            _refuse_unknown("variant", variant, [point.variant.name for point in points])
         points = [point for point in points if point.variant.name == variant]
-    if cases is not None:
-        points = points_on(list(cases), points)
+    if suite is not None:
+        _refuse_unknown("suite", suite, [point.suite for point in trend.points])
+        points = [point for point in points if point.suite == suite]
+    elif on_cases is not None:
+        points = [point for point in points if point.suite in on_cases]
     return History(narrowed(trend, points), store)
+
+
+def _refuse_unknown(kind: str, name: str, known: Sequence[str]) -> None:
+    if name not in known:
+        raise InputError(f"No run has a {kind} {name!r}. {suggest(name, dict.fromkeys(known))}")
 
 
 def narrowed(trend: Trend, points: Sequence[TrendPoint]) -> Trend:

@@ -152,7 +152,8 @@ def mutate(
     hunt = _Hunt(mutants)
     variants = [variant, *(mutant.variant for mutant in mutants)]
     design = design_study("compare", cases, variants, Options(**options))
-    record = Running(replace(design, study="regressions", procedure=hunt)).wait().record
+    design = replace(design, study="regressions", procedure=hunt, role="mutation")
+    record = Running(design).wait().record
     return Mutations(hunt.found, record.name, len(record.trials), record.spent_usd, record.stopped)
 
 
@@ -170,7 +171,7 @@ class _Hunt:
         if not any(trial and trial.passed for trial in drawn):
             return
         for place, mutant in enumerate(self._mutants):
-            sampler.phase = f"breakage {place + 1} of {len(self._mutants)}"
+            sampler.session.phase = f"breakage {place + 1} of {len(self._mutants)}"
             cases = _likeliest_first(mutant, first)
             claims = found.claims.setdefault(mutant.variant.name, {})
             for some in (cases[:FIRST_CASES], cases[FIRST_CASES:]):

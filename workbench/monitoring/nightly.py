@@ -2,175 +2,238 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Unpack
 
 from workbench.agents import make_agent
-from workbench.analysis.findings import analyze
-from workbench.analysis.tally import Side, graded_rate
+from workbench.analysis.findings import analyze, as_dict
+from workbench.analysis.gate import cases_that
+from workbench.analysis.tally import Side
 from workbench.engine.ledger import made_up_name
-from workbench.monitoring.baselines import Baseline, pinned_run, read_baseline, rebuilt
-from workbench.monitoring.queries import add_night, add_pin, grader_keys
+from workbench.engine.session import Session
+from workbench.monitoring.baselines import Baseline, graded_counts, read_baseline, rebuilt
+from workbench.monitoring.queries import (
+    Accepted,
+    add_night,
+    add_pin,
+    cases_of,
+    grader_keys,
+    list_pins,
+)
 from workbench.monitoring.recheck import Dips
-from workbench.monitoring.trend_points import RETESTS
-from workbench.records.case import Case
+from workbench.records.case import UNNAMED_SUITE, Case
 from workbench.records.errors import FatalError
-from workbench.records.findings import Findings
-from workbench.records.gate import OVERALL
+from workbench.records.findings import Findings, Summary
+from workbench.records.hashing import digest
 from workbench.records.options import OptionArguments, Options
-from workbench.records.run import Claim, RunRecord
-from workbench.records.trial import total_cost
+from workbench.records.run import Claim, Note, Objection, RunRecord
 from workbench.records.variant import Variant
 from workbench.store.database import Store
-from workbench.store.runs import latest_run
+from workbench.store.runs import Source, conclude, earlier_runs, has_run, read_run, with_sources
 from workbench.studies.designs import design_study
-from workbench.studies.reanalysis import joined
-from workbench.studies.results import Comparison, Run
-from workbench.studies.running import Design, Running
+from workbench.studies.reanalysis import changes_noted
+from workbench.studies.results import Comparison, Run, result_of
+from workbench.studies.running import Design, LiveRun, Running
 
 MOST_ERRORS_IN_A_BASELINE = 0.1
+NOT_CONCLUDED = "the night was never held to its baseline"
 
 
 def nightly(
     cases: Iterable[Case], variant: Variant, **options: Unpack[OptionArguments]
 ) -> Run | Comparison:
-    """Run the suite afresh, compare it with the pinned baseline, and retest what dipped.
+    """Run the suite afresh, hold it to the pinned baseline, and retest what dipped.
 
-    The first night passes, and is pinned. A `name` resumes an unfinished night, but never replays
-    a finished one.
+    The first night passes, and is pinned.
+
+    Args:
+        cases: The suite. It is named after its file, unless the option `suite` names it.
+        variant: Today's agent.
+        options: As for `run`. One budget covers the retests too. A `name` resumes an unfinished
+            night, but never replays a finished one.
     """
     design = night_design(cases, variant, options)
-    settings = design.options
-    fresh = settings.model_copy(update={"name": _name(settings)})
-    tonight = Running(replace(design, options=fresh)).wait().record
-    run_id = tonight.run_id or tonight.name
-    with Store(settings.store) as store:
-        pinned = pinned_run(store, tonight.cases.values(), variant.name)
-        if pinned is None:
-            findings = _first_night(store, tonight, settings)
-            add_night(store, run_id, None, findings.gate, [])
-            return Run(findings)
-        baseline = read_baseline(store, pinned, {case.id: case for case in design.cases})
-        graders = grader_keys(store, run_id)
-        regraded = {c for c, known in baseline.stored.items() if graders[c] - known.graders}
-        dips = Dips(baseline.stored, Side(tonight.trials).verdicts, regraded)
-        result = Comparison(_compared(design, tonight, baseline, dips))
-        add_night(store, run_id, pinned, result.gate, result.regressed)
-    return result
+    design = replace(design, options=design.options.model_copy(update={"name": _name(design)}))
+    return result_of(Running(design, then=partial(_judge_night, design)).wait())
 
 
 def night_design(cases: Iterable[Case], variant: Variant, options: OptionArguments) -> Design:
     """An experiment's trials="auto" suits its comparison, so a night takes the usual number."""
     given = {key: value for key, value in options.items() if (key, value) != ("trials", "auto")}
-    return design_study("run", cases, [variant], Options(**given))
+    design = design_study("run", cases, [variant], Options(**given))
+    # This stands until the night is concluded, so one that is killed never reads as a pass.
+    return replace(design, role="night", objections=[("undecided", NOT_CONCLUDED)])
 
 
-def _name(options: Options) -> str:
-    if options.name is not None:
-        with Store(options.store) as store:
-            earlier = latest_run(store, options.name)
-        if earlier is None or not earlier.finished:
-            return options.name
-    return f"{options.name or 'nightly'}-{made_up_name()}"
+def _name(design: Design) -> str:
+    name = design.options.name
+    if name is not None:
+        with Store(design.options.store) as store:
+            earlier = earlier_runs(store, name, "night")
+        if not earlier or not earlier[-1].finished:
+            return name
+    return f"{name or 'nightly'}-{made_up_name()}"
 
 
-def _first_night(store: Store, tonight: RunRecord, options: Options) -> Findings:
-    """Nothing can have regressed yet, so only the gate's own rules can fail it."""
-    findings = analyze(
-        replace(tonight, rules={OVERALL: "advisory", **tonight.rules}), options.label
+async def _judge_night(design: Design, session: Session, own: Findings) -> Findings:
+    store, tonight = session.store, replace(own.record, objections=[])
+    name = tonight.variants[0].name
+    sources = [Source(tonight.run_id or tonight.name, name, name)]
+    baseline = read_baseline(store, tonight)
+    if baseline is None:
+        record = _first_night(store, tonight, own.variants[name])
+        return _concluded(store, design, record, sources, None)
+    dips = _dips(store, design, tonight, baseline)
+    record, sources = _beside(store, tonight, baseline, dips, sources)
+    findings = _concluded(store, design, record, sources, baseline)
+    if dips.counts() and design.options.retest and not tonight.stopped:
+        retests = await _retests(session, design, record, dips)
+        record = replace(
+            record,
+            claims={name: {**record.claims[name], **retests.claims.get(name, {})}},
+            notes=[*record.notes, *(note for note in retests.notes if note not in record.notes)],
+            stopped=retests.stopped,
+            missing=retests.missing,
+            spent_usd=session.spent_usd,
+        )
+        if has_run(store, run_id := retests.run_id or retests.name):
+            sources += [Source(run_id, info.name, info.name) for info in retests.variants]
+        findings = _concluded(store, design, record, sources, baseline)
+    # A new variant was held to another's nights. One that the user pinned may be meant for all.
+    if findings.gate == "pass" and baseline.pin.variant != name and not baseline.pin.by_user:
+        add_pin(store, tonight.run_id or tonight.name, name, by_user=False)
+    return findings
+
+
+def _concluded(
+    store: Store,
+    design: Design,
+    record: RunRecord,
+    sources: Sequence[Source],
+    baseline: Baseline | None,
+) -> Findings:
+    """The night as `load_run` will show it."""
+    findings = analyze(with_sources(store, record, sources), design.options.label)
+    conclude(store, record, sources, as_dict(findings))
+    regressed = [case_id for found in findings.comparisons for case_id in found.regressed]
+    add_night(
+        store,
+        record.run_id or record.name,
+        baseline.pin.run_id if baseline else None,
+        findings.gate,
+        regressed,
     )
-    ((name, summary),) = findings.variants.items()
+    return findings
+
+
+def _first_night(store: Store, tonight: RunRecord, summary: Summary) -> RunRecord:
+    run_id = tonight.run_id or tonight.name
     if tonight.stopped or summary.errors > MOST_ERRORS_IN_A_BASELINE * summary.trials:
         flaw = "it is unfinished" if tonight.stopped else "too many trials ended in an error"
     elif not summary.passed:
         flaw = "no trial passed, so nothing could ever regress"
+    elif other := _baseline_left_behind(store, tonight):
+        flaw = (
+            f"cases fail here that may be those of the baseline {other.run_id}. To hold them to "
+            f"it, pass suite={other.suite.name!r} and keep their ids; to start afresh, "
+            f"{_how_to_pin(run_id)}"
+        )
     else:
-        add_pin(store, tonight.run_id or tonight.name, name, by_user=False)
+        add_pin(store, run_id, tonight.variants[0].name, by_user=False)
         note = "There was no baseline to compare with, so this run is now pinned as the baseline."
-        return replace(findings, record=replace(findings.record, notes=[*tonight.notes, note]))
-    reasons = [*findings.gate_reasons, f"this run cannot serve as the first baseline: {flaw}"]
-    gate = findings.gate if findings.gate == "fail" else "undecided"
-    return replace(findings, gate=gate, gate_reasons=reasons)
+        return replace(tonight, notes=[*tonight.notes, Note(note)])
+    reason = f"this run cannot serve as the first baseline: {flaw}"
+    return replace(tonight, objections=[("undecided", reason)])
 
 
-def _compared(design: Design, tonight: RunRecord, baseline: Baseline, dips: Dips) -> Findings:
-    today, pinned = design.variants[0], baseline.record
+def _baseline_left_behind(store: Store, tonight: RunRecord) -> Accepted | None:
+    """Moving a file or renaming its cases must not make a failure the baseline."""
+    failing = [tonight.cases[t.case_id] for t in tonight.trials if t.passed is False]
+    inputs, ids = {digest(case.input) for case in failing}, {case.id for case in failing}
+    unnamed = {name for (name,) in store.query("SELECT name FROM unnamed_suites")}
+    for pin in list_pins(store) if failing else ():
+        if pin.suite == tonight.suite and pin.suite.name != UNNAMED_SUITE:
+            return pin
+        passed = {case_id for case_id, count in graded_counts(store, pin).items() if count.passed}
+        theirs = [case for case in cases_of(store, pin.run_id) if case.id in passed]
+        if any(
+            digest(c.input) in inputs or (pin.suite.name in unnamed and c.id in ids) for c in theirs
+        ):
+            return pin
+    return None
+
+
+def _how_to_pin(run_id: str) -> str:
+    return f"run `workbench pin {shlex.quote(run_id)}`"
+
+
+def _dips(store: Store, design: Design, tonight: RunRecord, baseline: Baseline) -> Dips:
+    graders = grader_keys(store, tonight.run_id or tonight.name)
+    hashes = {case.id: case.content_hash for case in design.cases}
+    unproven = {
+        case_id
+        for case_id, guard in baseline.guards.items()
+        if guard.has_just_risen or not guard.fits(hashes[case_id], graders[case_id])
+    }
+    return Dips(baseline.guards, Side(tonight.trials).verdicts, unproven)
+
+
+def _beside(
+    store: Store, tonight: RunRecord, baseline: Baseline, dips: Dips, own: Sequence[Source]
+) -> tuple[RunRecord, list[Source]]:
+    """The night beside its baseline, before any retest."""
+    pinned, today = read_run(store, baseline.pin.run_id), tonight.variants[0]
     old = replace(pinned.variants[-1], name=f"{today.name} (pinned)")
-    trials = [replace(trial, variant=old.name, replayed=True) for trial in pinned.trials]
-    record = joined(replace(pinned, variants=[old], trials=trials), tonight)
-    changed = [note for note in record.notes if note.startswith("Changed between")]
+    shown = defaultdict(list, {baseline.pin: list(baseline.gone)})
+    for case_id, guard in baseline.guards.items():
+        shown[guard.shown].append(case_id)
+    sources = [Source(run.run_id, run.own_variant, old.name, ids) for run, ids in shown.items()]
+    notes = [Note(f"The baseline is the run {pinned.run_id}."), *changes_noted(pinned, tonight)]
+    # A case that failed tonight, but no more often than on the stored nights, shows only noise.
+    failed = [case_id for case_id, seen in dips.tonight.items() if False in seen]
+    claims: dict[str, Claim] = dict.fromkeys(failed, "cleared")
+    claims |= dict.fromkeys(dips.counts(), "suspect")
+    if dips.unproven.intersection(dips.counts()) or baseline.pin.variant != today.name:
+        notes.append(Note(f"To accept this night as it is, {_how_to_pin(own[0].run_id)}."))
     record = replace(
-        record,
-        name=tonight.name,
-        run_id=tonight.run_id,
-        is_nightly=True,
-        spent_usd=tonight.spent_usd,
-        budget_usd=tonight.budget_usd,
-        notes=[f"The baseline is the run {pinned.run_id}.", *changed, *tonight.notes],
+        tonight,
+        study="recorded",
+        variants=[old, today],
+        baseline=old.name,
+        claims={today.name: claims},
+        notes=[*notes, *tonight.notes],
+        objections=list(_unguarded(baseline, dips, own[0].run_id)),
     )
-    if dips.regraded:
-        note = "The graders have changed since, so pin a new baseline if they are here to stay."
-        record = replace(record, notes=[*record.notes, note])
-    claims: dict[str, Claim] = dict.fromkeys(dips.counts(), "suspect")
-    if claims and design.options.retest and not tonight.stopped:
-        retests = _retests(design, tonight, dips, rebuilt(old.settings, today, old.name))
-        claims |= retests.claims.get(today.name, {})
-        record = _with_retests(record, retests)
-    # What dipped below the pinned run, but not below the nights that matched it, is noise.
-    before = {case_id: graded_rate(seen) or 0 for case_id, seen in Side(trials).verdicts.items()}
-    failed = {case: graded_rate(seen) or 0 for case, seen in dips.tonight.items() if False in seen}
-    noise = [case_id for case_id, rate in failed.items() if rate < before.get(case_id, 0)]
-    claims = {**dict.fromkeys(noise, "cleared"), **claims}
-    findings = analyze(replace(record, claims={today.name: claims}), design.options.label)
-    # A night asks whether anything broke, so it needs no advice on proving a gain.
-    return replace(findings, comparisons=[replace(findings.comparisons[0], plan=None)])
+    return record, [*sources, *own]
 
 
-def _retests(design: Design, tonight: RunRecord, dips: Dips, old: Variant | None) -> RunRecord:
-    """A run of their own, so that they stay out of the night's rates and cost."""
-    today = design.variants[0]
-    alone = replace(design, procedure=dips)
-    earlier = [tonight]
-    is_other = old and make_agent(old).info.fingerprint != tonight.variants[0].fingerprint
-    if old and (is_other or dips.regraded):
-        paired = _following(replace(alone, study="regressions", variants=[old, today]), earlier)
+def _unguarded(baseline: Baseline, dips: Dips, run_id: str) -> Iterator[Objection]:
+    """What pairing by id and content cannot see."""
+    new = [c for c, seen in dips.tonight.items() if c not in baseline.guards and not all(seen)]
+    if new and baseline.gone:
+        did = f"did not pass under a new id, while {len(baseline.gone):,} that passed are gone"
+        yield "undecided", f"{cases_that(new, did)}. If that is meant, {_how_to_pin(run_id)}"
+    unseen = [c for c, seen in dips.tonight.items() if c in dips.unproven and set(seen) == {None}]
+    if unseen:
+        yield "undecided", cases_that(unseen, "could not be checked, because of errors")
+
+
+async def _retests(session: Session, design: Design, night: RunRecord, dips: Dips) -> RunRecord:
+    """A run of their own, so that they stay out of the night's rates."""
+    today, (was, now) = design.variants[0], night.variants
+    options = design.options.model_copy(update={"name": f"{night.name}-retests"})
+    alone = replace(
+        design, options=options, procedure=dips, role="retests", parent=night.run_id, objections=[]
+    )
+    old = rebuilt(was.settings, today, was.name)
+    if old and make_agent(old).info.fingerprint != now.fingerprint:
+        paired = replace(alone, study="regressions", variants=[old, today])
         try:
-            return paired.wait().record
+            return (await LiveRun(paired).conduct(session)).record
         except FatalError:  # Its model may have been retired. Any other fault will be met again.
-            earlier.append(paired.record())
-    last = _following(alone, earlier).wait().record
-    return replace(last, spent_usd=total_cost(record.spent_usd for record in (*earlier[1:], last)))
-
-
-def _following(design: Design, earlier: Sequence[RunRecord]) -> Running:
-    """Start on what the night's earlier runs have left of its budget."""
-    today, tonight = design.variants[-1], earlier[0]
-    changes: dict[str, object] = {"name": tonight.name + RETESTS}
-    # The default cap cannot be passed on where part of the spending has no known price.
-    is_priced = today.model is not None and tonight.spent_usd is not None
-    if tonight.budget_usd is not None and (is_priced or design.options.budget_usd is not None):
-        paid = sum(_most_paid(record, today) for record in earlier)
-        changes["budget_usd"] = max(0.0, tonight.budget_usd - paid)
-    return Running(replace(design, options=design.options.model_copy(update=changes)))
-
-
-def _most_paid(record: RunRecord, variant: Variant) -> float:
-    if record.spent_usd is not None:
-        return record.spent_usd
-    return sum(
-        ((variant.max_cost_usd or 0) if trial.cost_usd is None else trial.cost_usd)
-        + sum(grade.cost_usd or 0 for grade in trial.grades)
-        for trial in record.trials
-    )
-
-
-def _with_retests(record: RunRecord, retests: RunRecord) -> RunRecord:
-    return replace(
-        record,
-        trials=[*record.trials, *retests.trials],
-        notes=[*record.notes, *retests.notes],
-        stopped=retests.stopped,
-        missing=retests.missing,
-        spent_usd=total_cost([record.spent_usd, retests.spent_usd]),
-    )
+            session.gateway.forget_fault()
+    return (await LiveRun(alone).conduct(session)).record

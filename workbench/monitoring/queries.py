@@ -9,19 +9,24 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from workbench.monitoring.records import CaseCount
-from workbench.records.case import Case
-from workbench.records.findings import GateState
+from workbench.records.case import Case, Suite
 from workbench.records.labels import HUMAN
+from workbench.records.run import GateState, Role
 from workbench.records.trial import Commit
 from workbench.store.codec import dump
 from workbench.store.database import Store, now
 from workbench.store.runs import read_cases
+from workbench.store.trials import SUPERSEDED
+
+LAST_VARIANT = "json_extract(header, '$.variants[#-1].name')"
 
 
 @dataclass(frozen=True, slots=True)
 class StoredRun:
     id: str
-    name: str
+    role: Role
+    parent: str | None
+    suite: Suite
     started_at: str
     commit: Commit | None
     header: Mapping[str, Any]
@@ -31,33 +36,41 @@ class StoredRun:
     regressed: Sequence[str]
 
 
-class Pin(NamedTuple):
+class Accepted(NamedTuple):
+    """A run that was pinned, or a night that passed."""
+
     run_id: str
     variant: str
-    by_user: bool
-    case_keys: list[str]
+    """The variant whose baseline it is part of."""
+    at: str
+    suite: Suite
+    own_variant: str
+    """The variant in the run whose trials count: its last."""
+    by_user: bool = False
+    baseline_id: str | None = None
 
 
 def list_runs(store: Store) -> list[StoredRun]:
     """Every run, oldest first."""
     rows = store.query(
-        "SELECT id, name, started_at, git_sha, git_dirty, header, coalesce(summary, 'null'),"
-        " gate, coalesce(regressed, '[]') FROM runs LEFT JOIN nights ON run_id = id"
-        " ORDER BY started_at, runs.rowid"
+        "SELECT id, role, parent, suite, part, started_at, git_sha, git_dirty, header,"
+        " coalesce(summary, 'null'), gate, coalesce(regressed, '[]')"
+        " FROM runs LEFT JOIN nights ON run_id = id ORDER BY started_at, runs.rowid"
     )
     return [
         StoredRun(
-            run_id,
-            name,
-            started_at,
+            *(run_id, role, parent, Suite(suite, part), at),
             Commit(sha, bool(dirty)) if sha else None,
-            json.loads(header),
-            json.loads(summary),
-            gate,
-            json.loads(regressed),
+            *(json.loads(header), json.loads(summary), gate, json.loads(broke)),
         )
-        for run_id, name, started_at, sha, dirty, header, summary, gate, regressed in rows
+        for run_id, role, parent, suite, part, at, sha, dirty, header, summary, gate, broke in rows
     ]
+
+
+def drew_since(store: Store, run: StoredRun, variant: str) -> bool:
+    """Whether any of a variant's trials in a run is as new as the run."""
+    sql = "SELECT 1 FROM results WHERE run_id = ? AND variant = ? AND ran_at >= ? LIMIT 1"
+    return bool(store.query(sql, [run.id, variant, run.started_at]))
 
 
 def count_cases(store: Store, run_ids: Sequence[str]) -> dict[tuple[str, str], list[CaseCount]]:
@@ -76,29 +89,21 @@ def count_cases(store: Store, run_ids: Sequence[str]) -> dict[tuple[str, str], l
     return dict(counts)
 
 
-def questions(store: Store, keys: Collection[str]) -> dict[str, str]:
-    """By key, each stored case's `question`."""
-    cases = read_cases(store, keys)
-    return {key: question(case.id, case.input) for key, case in zip(keys, cases, strict=True)}
-
-
-def question(case_id: str, asked: object) -> str:
-    """What tells a case from another suite's, and outlasts an edit of its tags or checks."""
-    return dump([case_id, asked])
-
-
 def add_pin(store: Store, run_id: str, variant: str, *, by_user: bool) -> None:
     with store.transaction() as writer:
         writer.execute("INSERT INTO pins VALUES (?, ?, ?, ?)", (run_id, variant, by_user, now()))
 
 
-def list_pins(store: Store) -> list[Pin]:
+def list_pins(store: Store) -> list[Accepted]:
     """Newest first."""
     rows = store.query(
-        "SELECT run_id, variant, by_user, json_extract(header, '$.cases')"
+        f"SELECT run_id, variant, pinned_at, suite, part, {LAST_VARIANT}, by_user"
         " FROM pins JOIN runs ON id = run_id ORDER BY pins.rowid DESC"
     )
-    return [Pin(run, name, bool(by_user), json.loads(keys)) for run, name, by_user, keys in rows]
+    return [
+        Accepted(run_id, variant, at, Suite(suite, part), own, bool(by_user))
+        for run_id, variant, at, suite, part, own, by_user in rows
+    ]
 
 
 def add_night(
@@ -111,14 +116,24 @@ def add_night(
         )
 
 
-def passing_nights(store: Store, baseline_id: str) -> list[tuple[str, str, str]]:
-    """Id, variant and fingerprint of the nights that passed against a baseline, oldest first."""
-    return store.query(
-        "SELECT id, json_extract(header, '$.variants[0].name'),"
-        " json_extract(header, '$.variants[0].fingerprint') FROM nights JOIN runs ON id = run_id"
-        " WHERE baseline_id = ? AND gate = 'pass' ORDER BY runs.rowid",
-        [baseline_id],
+def passing_nights(store: Store, suite: str) -> list[Accepted]:
+    """Oldest first."""
+    rows = store.query(
+        f"SELECT id, {LAST_VARIANT}, started_at, part, baseline_id FROM nights"
+        " JOIN runs ON id = run_id WHERE suite = ? AND gate = 'pass' ORDER BY runs.rowid",
+        [suite],
     )
+    return [
+        Accepted(run_id, variant, at, Suite(suite, part), variant, baseline_id=baseline_id)
+        for run_id, variant, at, part, baseline_id in rows
+    ]
+
+
+def cases_of(store: Store, run_id: str) -> list[Case]:
+    ((keys,),) = store.query(
+        "SELECT json_extract(header, '$.cases') FROM runs WHERE id = ?", [run_id]
+    )
+    return read_cases(store, json.loads(keys))
 
 
 def posted_alerts(store: Store) -> set[str]:
@@ -138,7 +153,7 @@ def grader_keys(store: Store, run_id: str) -> dict[str, set[str]]:
         " json_each(o.graders) used WHERE o.run_id = ?",
         [run_id],
     ):
-        keys[case_id].add(key)
+        keys[case_id].add(key.partition(SUPERSEDED)[0])
     return keys
 
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from workbench.analysis.contrast import FALSE_ALARM_RATE
 from workbench.engine.sampler import Sampler, Slot
-from workbench.monitoring.baselines import Stored
+from workbench.monitoring.baselines import Guard
 from workbench.records.case import Case, spelt_ids
-from workbench.records.run import Claim
+from workbench.records.run import Claim, Note
 from workbench.records.variant import Variant
 from workbench.stats.recheck import Recheck
 from workbench.stats.retesting import PATIENCE, Retest, dipped, tally
@@ -32,10 +32,10 @@ ALPHA = FALSE_ALARM_RATE / 2
 class Dips:
     """A procedure for a design whose variants are today's agent, after any rebuilt baseline."""
 
-    stored: Mapping[str, Stored]
+    stored: Mapping[str, Guard]
     tonight: Mapping[str, Sequence[bool | None]]
-    regraded: set[str]
-    """Cases whose graders have changed, so that their stored trials prove nothing."""
+    unproven: set[str]
+    """Cases whose stored trials can raise a suspicion but prove nothing, as after an edit."""
 
     def counts(self) -> dict[str, list[int]]:
         """For each case that dipped, its stored passes and failures, then tonight's."""
@@ -51,34 +51,33 @@ class Dips:
         counts = self.counts()
         cases = [case for case in design.cases if case.id in counts]
         alpha = ALPHA / len(design.variants)
-        sampler.phase = "retesting suspects"
+        sampler.session.phase = "retesting suspects"
         paired: dict[str, Claim] = {}
         if rebuilt:
             seen = np.array([counts[case.id] for case in cases])
             retest = Retest(seen, np.zeros((len(cases), 2)), alpha)
             paired = await drive(sampler, retest, cases, (rebuilt[0], today))
-        settled = {c for c, claim in paired.items() if claim == "regressed" or c in self.regraded}
-        rest = [case for case in cases if case.id not in settled]
+        rest = [case for case in cases if paired.get(case.id) != "regressed"]
         alone = await self._against_stored(sampler, rest, today, alpha / len(self.stored))
         open_cases = {c: claim for c, claim in alone.items() if claim != "cleared"}
         found.claims[today.name] = alone | paired | open_cases
         if outside := [c for c in alone if (alone[c], paired.get(c)) == ("regressed", "cleared")]:
-            found.notes.append(
-                f"The baseline's own settings now fail {listed(spelt_ids(outside))} too: look at "
-                "the model, the tools and their data."
-            )
+            said = f"The baseline's own settings now fail {listed(spelt_ids(outside))} too"
+            found.notes.append(Note(f"{said}: look at the model, the tools and their data."))
 
     async def _against_stored(
         self, sampler: Sampler, cases: Sequence[Case], today: Variant, level: float
     ) -> dict[str, Claim]:
-        tests = {case.id: Recheck(*self.stored[case.id][:2], level) for case in cases}
+        tests = {
+            c.id: Recheck(self.stored[c.id].passes, self.stored[c.id].trials, level) for c in cases
+        }
         outcomes = {case.id: [v for v in self.tonight[case.id] if v is not None] for case in cases}
         drawn, errors = dict.fromkeys(tests, 0), dict.fromkeys(tests, 0)
         while not sampler.stopped:
             slots = [
                 Slot(case, today, drawn[case.id] + more, "retest")
                 for case in cases
-                if errors[case.id] < PATIENCE**2 and case.id not in self.regraded
+                if errors[case.id] < PATIENCE**2
                 for more in range(1, tests[case.id].wanted(outcomes[case.id]) + 1)
             ]
             if not slots:
@@ -88,4 +87,4 @@ class Dips:
                 errors[trial.case_id] += trial.passed is None
                 outcomes[trial.case_id] += [] if trial.passed is None else [trial.passed]
         claims: dict[str, Claim] = {c: test.finding(outcomes[c]) for c, test in tests.items()}
-        return claims | {c: "suspect" for c in self.regraded if claims.get(c) == "regressed"}
+        return claims | {c: "suspect" for c in self.unproven if claims.get(c) == "regressed"}

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from workbench.records.findings import GateState, Interval
-from workbench.records.run import JudgeInfo, VariantInfo
+from workbench.records.case import UNNAMED_SUITE
+from workbench.records.findings import Interval
+from workbench.records.run import GateState, JudgeInfo, Role, VariantInfo
 from workbench.records.trial import Commit
 
 
@@ -43,8 +44,8 @@ class TrendPoint:
     pass_hat_k: float | None
     cost_usd: float | None
     latency_s: float | None
-    suite: int = 1
-    """Runs on the same cases, give or take edits, share a number."""
+    suite: str = UNNAMED_SUITE
+    role: Role = "study"
     prevented: int = 0
     """Trials that a fault, such as a revoked key, kept from running."""
     judges: Sequence[JudgeInfo] = ()
@@ -69,7 +70,7 @@ class Alert:
 
     kind: Literal["drop", "outage"]
     """`drop`: the answers got worse. `outage`: the agent gave none."""
-    suite: int
+    suite: str
     variant: str
     run: str
     day: str
@@ -97,14 +98,9 @@ class Trend:
     left_out: Mapping[str, int] = field(default_factory=dict)
 
 
-def is_traffic(settings: Mapping[str, object]) -> bool:
-    """Whether a variant's trials are production traces, whose cases are new in every run."""
-    return settings.get("task") == "recorded traces"
-
-
-def by_series(points: Sequence[TrendPoint]) -> dict[tuple[int, str], list[TrendPoint]]:
+def by_series(points: Sequence[TrendPoint]) -> dict[tuple[str, str], list[TrendPoint]]:
     """The points by suite and variant name."""
-    series: dict[tuple[int, str], list[TrendPoint]] = {}
+    series: dict[tuple[str, str], list[TrendPoint]] = {}
     for point in points:
         series.setdefault((point.suite, point.variant.name), []).append(point)
     return series

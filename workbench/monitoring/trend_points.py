@@ -12,75 +12,68 @@ from typing import Any
 
 from workbench.analysis.summary import summarise
 from workbench.analysis.tally import Side
+from workbench.formats.cases.dataset import Dataset
 from workbench.formats.results.sources import read_source
-from workbench.monitoring.queries import StoredRun, count_cases, list_runs, questions
-from workbench.monitoring.records import CaseCount, TrendPoint, is_traffic
-from workbench.monitoring.suites import number_suites
-from workbench.records.case import Case
+from workbench.monitoring.queries import StoredRun, count_cases, drew_since, list_runs
+from workbench.monitoring.records import CaseCount, TrendPoint
 from workbench.records.errors import InputError
 from workbench.records.hashing import jsonable
 from workbench.records.run import JudgeInfo, VariantInfo
 from workbench.records.trial import Trial, total_cost
 from workbench.store.database import Store
+from workbench.store.runs import unnamed_suites
 
 # 01/02/2027 names no one day, and as plain names such nights would be put in the wrong order.
 LOCAL_DATE = re.compile(
     r"\d\d?[-./]\d\d?[-./]\d{4}|\d+/\d+/\d|\d\d?[- ][a-z]{3,9}[- ]\d\d|[a-z]{3,9} \d\d?, \d{4}",
     re.I,
 )
-RETESTS = "-retests"
-# A lab's other runs are on failing cases.
-LAB_RUN = re.compile(r".+/((baseline|sample)-[0-9a-f]{8}|held-out-\d+)")
+PART = "on part of a suite"
+NOT_A_MEASURE = {
+    "regraded": "graded again",
+    "lab": "in a prompt lab",
+    "retests": "retesting a few cases",
+    "mutation": "looking only for regressions",
+}
 
 
 def stored_points(
     store: Store, variant: str | None = None
 ) -> tuple[list[TrendPoint], dict[str, int]]:
-    """The runs that measured a whole suite, and a count by kind of the others (of `variant`)."""
-    runs, retests = _apart_from_retests(list_runs(store))
-    measuring = [run for run in runs if not _why_left_out(run)]
-    sets = _case_sets(store, measuring)
-    watched = {cases for run, cases in zip(measuring, sets, strict=True) if run.gate}
-    suites = zip(measuring, number_suites(sets, watched), strict=True)
-    whole = {run.id: suite for run, suite in suites if suite}
-    counts = count_cases(store, list(whole))
+    """The runs that measured a suite, and a count by kind of the others (of `variant`)."""
+    runs = list_runs(store)
+    nights = {run.id for run in runs if run.role == "night"}
+    retests = defaultdict(list)
+    for run in runs:
+        if run.role == "retests" and run.parent in nights:
+            retests[run.parent].append(run)
+    runs = [run for run in runs if run.role != "retests" or run.parent not in nights]
+    run_whole = {run.suite.name for run in runs if not run.suite.part and not _why_left_out(run)}
+    reasons = {run.id: _why_left_out(run) or PART * _is_only_a_part(run, run_whole) for run in runs}
+    counts = count_cases(store, [run_id for run_id, why in reasons.items() if not why])
     points = [
-        _with_cost_of(retests[run.name], point)
-        for run in measuring
-        if run.id in whole
-        for point in _points(run, whole[run.id], counts)
+        _with_cost_of(retests[run.id], point)
+        for run in runs
+        if not reasons[run.id]
+        for point in _points(store, run, counts)
     ]
     left_out = Counter(
-        _why_left_out(run) or "on part of a suite"
+        reasons[run.id]
         for run in runs
-        if run.id not in whole
-        and variant in (None, *(info["name"] for info in run.header["variants"]))
+        if reasons[run.id] and variant in (None, *(info["name"] for info in run.header["variants"]))
     )
     return points, dict(left_out)
 
 
-def points_on(cases: Sequence[Case], points: Sequence[TrendPoint]) -> list[TrendPoint]:
-    """The points of the suite that is most like these cases, if any ran half of them."""
-    hashes = {case.content_hash for case in cases}
-    fits: dict[int, float] = {}
-    for point in reversed(points):
-        shared = sum(own.case_hash in hashes for own in point.counts)
-        if 2 * shared >= max(1, len(hashes)):
-            fits.setdefault(point.suite, shared / (len(hashes) + len(point.counts)))
-    best = max(fits, key=fits.__getitem__, default=None)
-    return [point for point in points if point.suite == best]
+def points_on(store: Store, cases: Dataset, points: Sequence[TrendPoint]) -> list[TrendPoint]:
+    """Those of the suite that these cases are."""
+    names = {str(cases.suite), *unnamed_suites(store, cases)}
+    return [point for point in points if point.suite in names]
 
 
-def _apart_from_retests(
-    runs: Sequence[StoredRun],
-) -> tuple[list[StoredRun], defaultdict[str, list[StoredRun]]]:
-    """The runs that stand alone; and by a night's name, its retests."""
-    nights = {f"{run.name}{RETESTS}": run.name for run in runs}
-    retests = defaultdict(list)
-    for run in runs:
-        if run.name in nights:
-            retests[nights[run.name]].append(run)
-    return [run for run in runs if run.name not in nights], retests
+def _is_only_a_part(run: StoredRun, run_whole: set[str]) -> bool:
+    """A part has a trend of its own if it is checked nightly, or the whole is never run."""
+    return bool(run.suite.part) and run.role != "night" and run.suite.name in run_whole
 
 
 def _with_cost_of(retests: Sequence[StoredRun], point: TrendPoint) -> TrendPoint:
@@ -88,21 +81,9 @@ def _with_cost_of(retests: Sequence[StoredRun], point: TrendPoint) -> TrendPoint
     return replace(point, cost_usd=total_cost([point.cost_usd, *costs])) if costs else point
 
 
-def _case_sets(store: Store, runs: Sequence[StoredRun]) -> list[frozenset[str]]:
-    """Samples of traffic all get the same set, which makes them one suite."""
-    keys: list[list[str]] = [
-        [] if is_traffic(run.header["variants"][0]["settings"]) else run.header["cases"]
-        for run in runs
-    ]
-    asked = questions(store, list(set().union(*keys)))
-    return [frozenset(map(asked.__getitem__, own)) or frozenset(["traffic"]) for own in keys]
-
-
 def _why_left_out(run: StoredRun) -> str:
-    if run.name.endswith("-regraded"):
-        return "graded again"
-    if LAB_RUN.fullmatch(run.name):
-        return "in a prompt lab"
+    if run.role in NOT_A_MEASURE:
+        return NOT_A_MEASURE[run.role]
     if run.header["selections"]:
         return "on failing cases"
     if run.header["study"] == "regressions":
@@ -111,19 +92,23 @@ def _why_left_out(run: StoredRun) -> str:
         return "unfinished"
     measured = min(summary["cases"] for summary in run.summary["variants"].values())
     if measured < len(run.header["cases"]) and run.header["stopped"] != "fault":
-        return "unfinished" if run.header["stopped"] else "on part of a suite"
+        return "unfinished" if run.header["stopped"] else PART
     return ""
 
 
 def _points(
-    run: StoredRun, suite: int, counts: Mapping[tuple[str, str], list[CaseCount]]
+    store: Store, run: StoredRun, counts: Mapping[tuple[str, str], list[CaseCount]]
 ) -> Iterator[TrendPoint]:
     assert run.summary is not None
     for info in run.header["variants"]:
         summary = run.summary["variants"].get(info["name"])
         own = counts.get((run.id, info["name"]), [])
+        if summary is None:
+            continue
         # A variant that was wholly replayed from an earlier run is no new observation.
-        if summary is None or (summary["replayed"] >= summary["trials"] > 0 and "#" in run.id):
+        if summary["replayed"] >= summary["trials"] > 0 and not drew_since(
+            store, run, info["name"]
+        ):
             continue
         yield TrendPoint(
             run=run.id,
@@ -131,7 +116,8 @@ def _points(
             at=run.started_at,
             commit=run.commit,
             counts=own,
-            suite=suite,
+            suite=str(run.suite),
+            role=run.role,
             prevented=run.header["missing"] if run.header["stopped"] == "fault" else 0,
             judges=[JudgeInfo(**judge) for judge in run.header["judges"]],
             gate=run.gate,

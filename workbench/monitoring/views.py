@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from workbench.monitoring.alerts import cases_recur, changes_between_points
 from workbench.monitoring.records import Alert, Trend, TrendPoint, by_series
-from workbench.records.case import spelt_ids
+from workbench.records.case import UNNAMED_SUITE, spelt_ids
 from workbench.records.findings import Interval
 from workbench.records.trial import Commit
 from workbench.views.charts import MOST_SERIES, trend_chart
@@ -85,20 +85,20 @@ def render_page(trend: Trend) -> str:
 
 
 def render_body(trend: Trend) -> Markup:
-    numbers = list(dict.fromkeys(point.suite for point in reversed(trend.points)))
+    suites = list(dict.fromkeys(point.suite for point in reversed(trend.points)))
     alerts = sorted(trend.alerts, key=lambda alert: alert.ended is None)[::-1]
     unseen = [
         f"{count(number, noun)} not shown here; to_frame() and alerts() have them all."
         for noun, number in (
             ("earlier alert", len(alerts) - MOST_ALERTS),
-            ("older suite", len(numbers) - MOST_SUITES),
+            ("older suite", len(suites) - MOST_SUITES),
         )
         if number > 0
     ]
     html: Markup = macros("history").history(
         [(alert, describe_alert(alert)) for alert in alerts[:MOST_ALERTS]],
         "" if alerts else _all_clear(trend),
-        [_suite(trend, number) for number in numbers[:MOST_SUITES]],
+        [_suite(trend, name) for name in suites[:MOST_SUITES]],
         " ".join([_left_out(trend), *unseen]).strip(),
     )
     return html
@@ -113,7 +113,7 @@ def _series_lines(points: Sequence[TrendPoint], last: int) -> Iterator[str]:
     newest = points[-1]
     shown = f", the last {last}" if len(points) > last else ""
     size = f"{count(len(newest.counts), 'case')}, {count(len(points), 'run')}{shown}"
-    yield f"{one_line(newest.variant.name)} ({size})"
+    yield one_line(f"{newest.variant.name}{_on(newest.suite)} ({size})")
     for point, changes in _with_changes(points, last):
         extras = [
             f"pass^{point.k} {percent(point.pass_hat_k)}" if (point.k or 0) > 1 else "",
@@ -153,15 +153,19 @@ def _left_out(trend: Trend) -> str:
     return f"Left out: {listed(kinds)}." if kinds else ""
 
 
+def _on(suite: str) -> str:
+    return "" if suite == UNNAMED_SUITE else f" on {suite}"
+
+
 def _sha(commit: Commit | None) -> str:
     return f"sha {commit.sha[:7]}{'-dirty' * commit.dirty}" if commit else ""
 
 
-def _suite(trend: Trend, number: int) -> SuiteView:
-    points = [point for point in trend.points if point.suite == number]
-    series = [own for own in _by_recency(trend) if own[0].suite == number][-MOST_SERIES:]
+def _suite(trend: Trend, suite: str) -> SuiteView:
+    points = [point for point in trend.points if point.suite == suite]
+    series = [own for own in _by_recency(trend) if own[0].suite == suite][-MOST_SERIES:]
     labels = _labels(points)
-    began = [alert for alert in trend.alerts if alert.suite == number and alert.run in labels]
+    began = [alert for alert in trend.alerts if alert.suite == suite and alert.run in labels]
     marked = {
         labels[run]: ", ".join(f"{alert.kind} ({alert.variant})" for alert in alerts)
         for run, alerts in groupby(began[-MOST_ALERTS:], key=lambda alert: alert.run)
@@ -201,7 +205,7 @@ def _suite(trend: Trend, number: int) -> SuiteView:
     rows.sort(key=lambda row: -place[row[0].run])
     names = listed([own[0].variant.name for own in series], 3)
     size = f"{count(len(points[-1].counts), 'case')} · {count(len(place), 'run')}"
-    return SuiteView(f"{names} · {size}", charts, rows[:LATEST_RUNS])
+    return SuiteView(f"{names}{_on(suite)} · {size}", charts, rows[:LATEST_RUNS])
 
 
 def _labels(points: Sequence[TrendPoint]) -> dict[str, str]:

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from workbench.records.run import RunRecord, Verdict
+from workbench.records.run import GateState, RunRecord, Verdict
 from workbench.records.trial import Trial
 
 Interval = tuple[float, float]
-GateState = Literal["pass", "fail", "undecided"]
 CaseState = Literal[
     "regressed",
     "suspect",

@@ -14,6 +14,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -31,6 +32,7 @@ class OptionArguments(TypedDict, total=False):
     trials: int | Literal["auto"]
     graders: Sequence[Any]
     name: str | None
+    suite: str | None
     store: str | os.PathLike[str] | None
     budget_usd: float | None
     concurrency: int | None
@@ -58,6 +60,7 @@ class Options(BaseModel):
     trials: int | Literal["auto"] = 3
     graders: Annotated[tuple[Any, ...], BeforeValidator(_as_tuple)] = ()
     name: Text | None = None
+    suite: Text | None = None
     store: Any = None
     budget_usd: float | None = Field(None, ge=0)
     concurrency: PositiveInt | None = None
@@ -88,11 +91,12 @@ class Options(BaseModel):
             return text
         raise ValueError(f"trials is {trials!r:.40}. Give 1 to {MAX_TRIALS:,}, or 'auto'.")
 
-    @field_validator("name")
+    @field_validator("name", "suite")
     @classmethod
-    def _is_a_plain_name(cls, name: str | None) -> str | None:
+    def _is_a_plain_name(cls, name: str | None, info: ValidationInfo) -> str | None:
         if name is not None and (not name.strip() or not name.isprintable()):
-            raise ValueError(f"name is {name!r:.40}. Give printable text, or leave it out.")
+            remedy = "Give printable text, or leave it out."
+            raise ValueError(f"{info.field_name} is {name!r:.40}. {remedy}")
         return name
 
     @field_validator("store")

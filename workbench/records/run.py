@@ -6,17 +6,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from workbench.records.case import Case
+from workbench.records.case import Case, Suite
 from workbench.records.gate import Rule
 from workbench.records.trial import Commit, Trial
 
 DEFAULT_MARGIN = 0.05
+CODE = frozenset({"task", "tool_code", "setup", "teardown"})
+"""The settings that stand for the user's functions."""
 
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 Claim = Literal["regressed", "suspect", "cleared", "fixed"]
 """What retesting showed of one case. `cleared`: its dip or rise was noise."""
 
 Study = Literal["run", "compare", "regressions", "recorded"]
+GateState = Literal["pass", "fail", "undecided"]
+Objection = tuple[GateState, str]
 Stop = Literal["budget", "interrupted", "fault"]
 Role = Literal["study", "night", "retests", "regraded", "lab", "mutation", "traffic"]
 """What a run is for. A `study` is one that the user asked for by `run` or `compare`."""
@@ -44,12 +48,31 @@ class VariantInfo:
     fingerprint: str = ""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """What the user chose: `model`, `system`, `prompt`, `tools` (a list of schemas), `tool_code`
-    (fingerprints by tool), `task`, `url` and so on. Empty for results recorded elsewhere."""
+    (digests of source text, by tool), `task`, `url` and so on. Empty for recorded results."""
+    has_source: bool = True
+    """False for runs from before format 6, whose digests of code match none of today's."""
+
+    def settings_beside(self, other: VariantInfo) -> Mapping[str, Any]:
+        """The settings, less any digests of code that cannot be compared with the other's."""
+        if self.has_source == other.has_source:
+            return self.settings
+        return {key: True if key in CODE else value for key, value in self.settings.items()}
 
     def differences(self, other: VariantInfo) -> list[str]:
         """The names of the settings that differ."""
-        mine, theirs = self.settings, other.settings
+        mine, theirs = self.settings_beside(other), other.settings_beside(self)
         return [key for key in {**mine, **theirs} if mine.get(key) != theirs.get(key)]
+
+    def code_differs(self, other: VariantInfo) -> bool:
+        return not CODE.isdisjoint(self.differences(other))
+
+    def is_same_but_for_code(self, other: VariantInfo) -> bool:
+        if self.fingerprint == other.fingerprint:
+            return True
+        code = CODE.intersection(self.settings, other.settings)
+        # The settings do not show all of a URL and its headers.
+        is_shown = bool(code) and "url" not in self.settings
+        return is_shown and {*code, "max_cost_usd"}.issuperset(self.differences(other))
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,8 +116,10 @@ class RunRecord:
     started_at: str | None = None
     commit: Commit | None = None
     margin: float = DEFAULT_MARGIN
-    is_nightly: bool = False
-    """Whether this is one of many checks of an agent against a pinned baseline."""
+    role: Role = "study"
+    parent: str | None = None
+    """The id of the run that it retests or regrades, or the name of its lab."""
+    suite: Suite = field(default_factory=Suite)
     rules: Mapping[str, Rule] = field(default_factory=dict)
     claims: Mapping[str, Mapping[str, Claim]] = field(default_factory=dict)
     """By candidate, then case id. Cases that were never retested are absent."""
@@ -109,6 +134,8 @@ class RunRecord:
     """What this call paid; replayed trials cost nothing."""
     budget_usd: float | None = None
     notes: Sequence[Note] = ()
+    objections: Sequence[Objection] = ()
+    """What holds up the gate, beyond what the trials show."""
 
     @property
     def selections(self) -> list[str]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 PASS_MARK = 0.5
+WAS_PRUNED = "was_pruned"
+"""Set in the metadata of a trial whose transcript has been deleted."""
 
 Status = Literal["ok", "refused", "truncated", "error"]
 """How the agent ended. A refusal or truncation is the agent's own failure; an error is unknown."""

@@ -123,7 +123,7 @@ class Variant(BaseModel):
 
     @property
     def is_opaque(self) -> bool:
-        """Whether the agent can change without its fingerprint changing."""
+        """Whether nothing short of running it tells if the agent has changed."""
         return self.model is None and self.version is None
 
     def chosen(self) -> dict[str, Any]:

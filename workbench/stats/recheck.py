@@ -32,7 +32,7 @@ class Recheck:
         self._level = level / len(self._looks)
         # A few stored passes can prove little, so a case that now mostly fails is left open.
         is_thin = stored_passes == stored_trials < THIN
-        starkest = _fisher(stored_trials, stored_trials, 0, self._looks[-1])
+        starkest = fewer_passes_p(stored_trials, stored_trials, 0, self._looks[-1])
         self._suspect_below = max(WORTH_A_LAST_LOOK if is_thin else SUSPECT_BELOW, starkest)
 
     def wanted(self, outcomes: Sequence[bool]) -> int:
@@ -57,19 +57,21 @@ class Recheck:
         return any(self._p(sum(outcomes[:look]), look) <= self._level for look in reached)
 
     def _p(self, passes: int, trials: int) -> float:
-        return _fisher(*self._stored, passes, trials)
+        return fewer_passes_p(*self._stored, passes, trials)
 
 
 def _looks(stored: int, level: float) -> list[int]:
     """An early look where the stored trials are many; else as many trials as any proof needs."""
     for trials in range(1, LAST_LOOK):
-        if _fisher(stored, stored, ceil(BROKEN_RATE * trials), trials) <= level / 2:
+        if fewer_passes_p(stored, stored, ceil(BROKEN_RATE * trials), trials) <= level / 2:
             return [trials, LAST_LOOK]
-    enough = (n for n in range(LAST_LOOK, MOST_TRIALS) if _fisher(stored, stored, 0, n) <= level)
+    enough = (
+        n for n in range(LAST_LOOK, MOST_TRIALS) if fewer_passes_p(stored, stored, 0, n) <= level
+    )
     return [next(enough, LAST_LOOK)]
 
 
-def _fisher(passes: int, trials: int, new_passes: int, new_trials: int) -> float:
+def fewer_passes_p(passes: int, trials: int, new_passes: int, new_trials: int) -> float:
     """The chance of so few new passes, were nothing changed."""
     total = passes + new_passes
     ways = sum(comb(new_trials, new) * comb(trials, total - new) for new in range(new_passes + 1))

@@ -6,12 +6,19 @@ both refuse, then survives.
 
 from __future__ import annotations
 
+import hashlib
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from workbench.records.hashing import jsonable
 from workbench.records.trial import Grade, Timing, ToolCall, Trial, Usage
+
+SHORTEST_SHARED = 512
+JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+# Nothing else in the JSON can look like this, since all of that is escaped to ASCII.
+REFERENCE = re.compile(r'"§([0-9a-f]+)"')
 
 dump = json.JSONEncoder(separators=(",", ":"), default=jsonable).encode
 
@@ -33,6 +40,24 @@ def encode_trial(trial: Trial) -> str:
             "metadata": trial.metadata,
         }
     )
+
+
+def without_long_texts(body: str) -> tuple[str, dict[str, str]]:
+    """JSON with a reference in place of each long string; and those strings, by digest."""
+    texts: dict[str, str] = {}
+
+    def shared(string: re.Match[str]) -> str:
+        if len(string[0]) < SHORTEST_SHARED:
+            return string[0]
+        key = hashlib.sha256(string[0].encode()).hexdigest()[:24]
+        texts[key] = string[0]
+        return f'"§{key}"'
+
+    return JSON_STRING.sub(shared, body) if len(body) > 2 * SHORTEST_SHARED else body, texts
+
+
+def with_long_texts(body: str, texts: Mapping[str, str]) -> str:
+    return body if body.isascii() else REFERENCE.sub(lambda found: texts[found[1]], body)
 
 
 def decode_trial(body: str) -> dict[str, Any]:

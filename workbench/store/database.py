@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -13,11 +13,15 @@ from filelock import FileLock, Timeout
 
 from workbench.project import StrPath, project_root
 from workbench.records.errors import InputError, StoreError
+from workbench.store.migrations import fill_in_run_facts
 
 IN_MEMORY = ":memory:"
 APPLICATION_ID = 0x57424E43  # "WBNC"
 BUSY_SECONDS = 30
+AMONG = "IN (SELECT value FROM json_each(?))"
+"""Takes its values as one JSON list, so there may be any number of them."""
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
+STEPS_IN_PYTHON = {6: fill_in_run_facts}
 REMEDIES = {
     "SQLITE_FULL": "The disk is full. Free some space and run again under the same name.",
     "SQLITE_IOERR": "The disk may be full or failing. Mend that and run again under the same name.",
@@ -79,12 +83,23 @@ class Store:
             self._connection.execute("BEGIN IMMEDIATE")
             yield self._connection
 
-    def try_lock(self, purpose: str) -> FileLock | None:
+    def try_lock(self, purpose: str) -> ExitStack | None:
         """A held lock, which the system frees if this process dies; None if another has it."""
-        lock = self._lock(purpose)
+        lock, held = self._lock(purpose), ExitStack()
         with self._explained(), suppress(Timeout):
             lock.acquire(timeout=0)
-        return lock if lock.is_locked else None
+            held.callback(lock.release)
+            held.callback(_remove, Path(lock.lock_file))
+            return held
+        return None
+
+    def shrink(self) -> None:
+        """Give the room of deleted rows back, and remove the locks that nobody holds."""
+        self.query("VACUUM")
+        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        for file in Path(f"{self.path}-locks").glob("*"):
+            if held := self.try_lock(file.name):
+                held.close()
 
     def _lock(self, purpose: str) -> FileLock:
         return FileLock(Path(f"{self.path}-locks", purpose))
@@ -119,10 +134,12 @@ class Store:
     def _migrate(self) -> None:
         done = self._version()
         for version, script in enumerate(MIGRATIONS[done:], done + 1):
-            self._connection.executescript(
-                f"BEGIN IMMEDIATE; {script.read_text(encoding='utf-8')}\n"
-                f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {version}; COMMIT"
-            )
+            with self._connection as writer:
+                writer.executescript(f"BEGIN IMMEDIATE; {script.read_text(encoding='utf-8')}")
+                if version in STEPS_IN_PYTHON:
+                    STEPS_IN_PYTHON[version](writer)
+                writer.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                writer.execute(f"PRAGMA user_version = {version}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -143,3 +160,8 @@ def _keep_out_of_git(path: Path) -> None:
     elif pattern.encode() not in ignore.read_bytes().splitlines():
         with ignore.open("a", encoding="utf-8") as lines:
             lines.write(f"\n{pattern}\n")
+
+
+def _remove(lock_file: Path) -> None:
+    with suppress(OSError):  # Windows removes it on release
+        lock_file.unlink()

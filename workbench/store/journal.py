@@ -1,4 +1,4 @@
-"""Paid replies and batch ids that are not yet part of a stored trial."""
+"""Paid work outside any stored trial: unfinished trials' replies, batch ids, judges' answers."""
 
 from __future__ import annotations
 
@@ -44,3 +44,15 @@ class StoredJournal:
         """Delete as part of the transaction that stores the finished work."""
         if not self._is_empty:
             writer.execute(f"DELETE FROM journal WHERE {UNDER_PREFIX}", [self._name, prefix])
+
+
+def read_answer(store: Store, key: str, endpoint: str) -> Any:
+    """What was paid for under a key, if the same endpoint would be asked today. Else None."""
+    sql = "SELECT body FROM answers WHERE key = ?1 AND coalesce(endpoint, ?2) = ?2"
+    return next((json.loads(body) for (body,) in store.query(sql, [key, endpoint])), None)
+
+
+def write_answer(store: Store, key: str, endpoint: str, answer: Any) -> None:
+    row = (key, dump(answer), endpoint)
+    with store.transaction() as writer:
+        writer.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?)", row)

@@ -1,16 +1,13 @@
-"""Labels from people and judges, the samples drawn for review, and paid answers."""
+"""Labels from people and judges, and the samples drawn for review."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from workbench.records.labels import HUMAN, MODEL, Label
 from workbench.store.codec import column_text, dump
-from workbench.store.database import Store, now
-
-AMONG = "IN (SELECT value FROM json_each(?))"
+from workbench.store.database import AMONG, Store, now
 
 
 class LabelRow(NamedTuple):
@@ -88,13 +85,3 @@ def write_sample(store: Store, check: str, probabilities: Mapping[str, float]) -
 def read_sample(store: Store, check: str) -> dict[str, float]:
     sql = "SELECT trial, probability FROM review_samples WHERE check_name = ?"
     return dict(store.query(sql, [check]))
-
-
-def read_answer(store: Store, key: str) -> Any:
-    rows = store.query("SELECT body FROM answers WHERE key = ?", [key])
-    return json.loads(rows[0][0]) if rows else None
-
-
-def write_answer(store: Store, key: str, answer: Any) -> None:
-    with store.transaction() as writer:
-        writer.execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", [key, dump(answer)])

@@ -8,18 +8,25 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from workbench.records.hashing import digest
 from workbench.records.limits import without_collection
+from workbench.records.run import Role
 from workbench.records.trial import Commit, Grade, Trial
 from workbench.store.codec import (
+    REFERENCE,
     GradeDecoder,
     column_text,
     decode_trial,
     dump,
     encode_grade,
     encode_trial,
+    with_long_texts,
+    without_long_texts,
 )
-from workbench.store.database import Store
+from workbench.store.database import AMONG, Store
 
+SUPERSEDED = "\x1f"
+"""Between a grader's key and what tells a former grade of its from the present one."""
 COLUMNS = (
     "t.id, t.variant, t.case_id, t.trial, t.case_hash, t.ran_at, t.git_sha, t.git_dirty, "
     "t.agent_model, t.status, t.cost_usd, t.latency_s, t.body"
@@ -27,7 +34,7 @@ COLUMNS = (
 
 
 class TrialKey(NamedTuple):
-    """What a trial is reused by, under one run name."""
+    """What a trial is stored by, under one run name."""
 
     variant: str
     fingerprint: str
@@ -37,18 +44,69 @@ class TrialKey(NamedTuple):
     """Keeps apart the trials that measure, that retest, and that follow a selection."""
     number: int
 
+    @property
+    def slot(self) -> tuple[str, str, str, int]:
+        """Which try it is, whatever the variant and the case held at the time."""
+        return self.variant, self.case_id, self.sample, self.number
 
-def insert_trial(writer: sqlite3.Connection, run_id: str, key: TrialKey, trial: Trial) -> int:
+    @property
+    def in_journal(self) -> str:
+        return f"trials/{dump(self)}"
+
+
+class TrialRow(NamedTuple):
+    id: int
+    key: TrialKey
+    endpoint: str | None
+    is_answer: bool
+    """False for an error, which measured nothing."""
+
+
+def insert_trial(
+    writer: sqlite3.Connection, run_id: str, key: TrialKey, trial: Trial, endpoint: str | None
+) -> int:
     commit = (trial.commit.sha, trial.commit.dirty) if trial.commit else (None, None)
     facts = (column_text(trial.model), trial.status, trial.cost_usd, trial.latency_s)
-    row = (run_id, *key, trial.ran_at, *commit, *facts, encode_trial(trial))
+    row = (run_id, *key, trial.ran_at, *commit, *facts, _body(writer, trial), endpoint)
     cursor = writer.execute(f"INSERT INTO trials VALUES (NULL{', ?' * len(row)})", row)
     return int(cursor.lastrowid or 0)
+
+
+def rewrite_trial(writer: sqlite3.Connection, trial: Trial) -> None:
+    writer.execute("UPDATE trials SET body = ? WHERE id = ?", (_body(writer, trial), trial.id))
+
+
+def _body(writer: sqlite3.Connection, trial: Trial) -> str:
+    body, texts = without_long_texts(encode_trial(trial))
+    if texts:
+        writer.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", texts.items())
+    return body
 
 
 def insert_grades(writer: sqlite3.Connection, trial_id: int, grades: Mapping[str, Grade]) -> None:
     rows = [(trial_id, grader, encode_grade(grade)) for grader, grade in grades.items()]
     writer.executemany("INSERT OR REPLACE INTO grades VALUES (?, ?, ?)", rows)
+
+
+def supersede_grades(
+    writer: sqlite3.Connection, trial_id: int, grades: Mapping[str, Grade]
+) -> None:
+    """Store grades for an old trial. Runs that used another grade by the same grader keep it."""
+    for grader, grade in grades.items():
+        old = writer.execute(
+            "SELECT body FROM grades WHERE trial_id = ? AND grader = ? AND body != ?",
+            (trial_id, grader, encode_grade(grade)),
+        ).fetchone()
+        if old:
+            former = f"{grader}{SUPERSEDED}{digest(old[0])}"
+            writer.execute(
+                "INSERT OR IGNORE INTO grades VALUES (?, ?, ?)", (trial_id, former, *old)
+            )
+            writer.execute(
+                "UPDATE outcomes SET graders = replace(graders, ?, ?) WHERE trial_id = ?",
+                (dump(grader), dump(former), trial_id),
+            )
+    insert_grades(writer, trial_id, grades)
 
 
 def insert_outcomes(
@@ -63,15 +121,23 @@ def insert_outcomes(
     writer.executemany("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
 
-def index_answered(store: Store, name: str) -> list[tuple[TrialKey, int, str]]:
-    """Key, id and run id of the trials under a name, but for errors, which measured nothing."""
+@without_collection()
+def index_trials(store: Store, name: str, role: Role) -> list[TrialRow]:
+    """The trials that were drawn under a name, newest first."""
     rows = store.query(
         "SELECT t.variant, t.fingerprint, t.case_id, t.case_hash, t.sample, t.trial,"
-        " t.id, t.run_id FROM runs r JOIN trials t ON t.run_id = r.id"
-        " WHERE r.name = ? AND t.status != 'error' ORDER BY t.id",
-        [name],
+        " t.id, t.endpoint, t.status != 'error' FROM runs r JOIN trials t ON t.run_id = r.id"
+        " WHERE r.name = ? AND r.role = ? ORDER BY t.id DESC",
+        [name, role],
     )
-    return [(TrialKey(*row[:6]), row[6], row[7]) for row in rows]
+    return [TrialRow(row[6], TrialKey(*row[:6]), row[7], row[8]) for row in rows]
+
+
+def ids_in_run(store: Store, run_id: str) -> set[int]:
+    """The trials that a run drew or replayed."""
+    drawn = "SELECT id FROM trials WHERE run_id = ?1"
+    sql = f"{drawn} UNION SELECT trial_id FROM outcomes WHERE run_id = ?1"
+    return {trial_id for (trial_id,) in store.query(sql, [run_id])}
 
 
 @without_collection()
@@ -79,15 +145,16 @@ def read_trials(
     store: Store, ids: Sequence[int]
 ) -> dict[int, tuple[dict[str, Any], dict[str, Grade]]]:
     """By id: each trial's fields, and every grade that it ever got, by grader."""
-    among = "IN (SELECT value FROM json_each(?))"
     decoded = GradeDecoder()
     grades: defaultdict[int, dict[str, Grade]] = defaultdict(dict)
     for trial_id, grader, body in store.query(
-        f"SELECT trial_id, grader, body FROM grades WHERE trial_id {among}", [dump(ids)]
+        f"SELECT trial_id, grader, body FROM grades WHERE trial_id {AMONG}", [dump(ids)]
     ):
         grades[trial_id][grader] = decoded[body]
-    rows = store.query(f"SELECT {COLUMNS} FROM trials t WHERE t.id {among}", [dump(ids)])
-    return {row[0]: (_fields(row), grades[row[0]]) for row in rows}
+    rows = store.query(f"SELECT {COLUMNS} FROM trials t WHERE t.id {AMONG}", [dump(ids)])
+    shared = {key for row in rows if not row[-1].isascii() for key in REFERENCE.findall(row[-1])}
+    texts = dict(store.query(f"SELECT * FROM texts WHERE digest {AMONG}", [dump(list(shared))]))
+    return {row[0]: (_fields(row, texts), grades[row[0]]) for row in rows}
 
 
 @without_collection()
@@ -120,11 +187,6 @@ def count_history(
     return {(case_id, case_hash): (passes, count) for case_id, case_hash, passes, count in rows}
 
 
-def cost_of_errors(store: Store, run_id: str) -> float:
-    sql = "SELECT total(cost_usd) FROM trials WHERE run_id = ? AND status = 'error'"
-    return float(store.query(sql, [run_id])[0][0])
-
-
 def recent_effort(store: Store, fingerprint: str, batch: bool) -> tuple[float, float] | None:
     """The mean calls and cost of an agent's last trials. A batched trial has no latency."""
     ((calls, cost),) = store.query(
@@ -137,10 +199,10 @@ def recent_effort(store: Store, fingerprint: str, batch: bool) -> tuple[float, f
     return None if cost is None else (calls, cost)
 
 
-def _fields(row: Sequence[Any]) -> dict[str, Any]:
+def _fields(row: Sequence[Any], texts: Mapping[str, str]) -> dict[str, Any]:
     trial_id, variant, case_id, number, case_hash, ran_at, sha, dirty, *rest = row
     model, status, cost_usd, latency_s, body = rest
-    return decode_trial(body) | {
+    return decode_trial(with_long_texts(body, texts)) | {
         "id": trial_id,
         "variant": variant,
         "case_id": case_id,

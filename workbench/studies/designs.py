@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Unpack
 
 from workbench.formats.cases.dataset import Dataset
-from workbench.records.case import Case
+from workbench.records.case import Case, Suite
 from workbench.records.errors import InputError, refuse
 from workbench.records.options import OptionArguments, Options
 from workbench.records.run import Study
@@ -44,10 +44,19 @@ def check_regressions(
 ) -> Comparison:
     """Ask only "does what passed still pass?", in as few trials as that takes.
 
-    It chooses its own number of trials for each case, so `trials` has no effect.
+    It chooses its own number of trials for each case, so it takes no `trials`.
     """
+    refuse_trials(options)
     design = design_study("regressions", cases, [baseline, candidate], Options(**options))
     return Comparison(Running(design).wait(), design)
+
+
+def refuse_trials(options: OptionArguments) -> None:
+    if "trials" in options:
+        raise InputError(
+            "A regression check chooses its own number of trials for each case. Leave trials out, "
+            "or use compare for a fixed number."
+        )
 
 
 def design_study(
@@ -71,4 +80,7 @@ def design_study(
     was_passing = dataset.passing if options.check_passing and study != "run" else ()
     if not dataset and not was_passing:
         raise InputError("There are no cases to run.")
-    return Design(study, [*dataset, *was_passing], variants, options, PROCEDURES[study])
+    suite = Suite(options.suite) if options.suite else dataset.suite
+    return Design(
+        study, [*dataset, *was_passing], variants, options, PROCEDURES[study], suite=suite
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, Unpack
 
@@ -87,12 +87,12 @@ def estimate_design(design: Design) -> Estimate:
     slots = list(_certain_slots(design))
     blank = blank_record(setup, options.name or made_up_name(), design.study)
     with Store(options.store if store_path(options.store).exists() else IN_MEMORY) as store:
-        ledger = Ledger(store, setup, blank, design.reopen)
+        ledger = Ledger(store, None, setup, replace(blank, role=design.role), design.reopen)
         known = {
             name: recent_effort(store, agent.info.fingerprint, options.batch)
             for name, agent in setup.agents.items()
         }
-    missing = [slot for slot in slots if trial_key(setup, slot) not in ledger.reusable]
+    missing = [slot for slot in slots if not ledger.current(trial_key(setup, slot))]
     repeats = Counter((slot.case, slot.variant.name) for slot in missing)
     agents, judges = [], []
     for (case, name), times in repeats.items():

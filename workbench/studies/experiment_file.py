@@ -17,13 +17,13 @@ from workbench.formats.files import read_text
 from workbench.formats.python_files import FunctionLoader
 from workbench.formats.tables import plain_name, read_document
 from workbench.graders.suite import grader_from_file
-from workbench.project import StrPath, locate
-from workbench.records.case import Case
+from workbench.project import StrPath, locate, name_in_project
+from workbench.records.case import UNNAMED_SUITE, Case, name_suite
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.options import OptionArguments, Options
 from workbench.records.run import Study
 from workbench.records.variant import Variant
-from workbench.studies.designs import design_study
+from workbench.studies.designs import design_study, refuse_trials
 from workbench.studies.estimate import Estimate, estimate_design
 from workbench.studies.prompt_files import load_prompt
 from workbench.studies.results import Comparison, Run, conduct
@@ -54,6 +54,8 @@ class Experiment:
         return estimate_design(self.design(options))
 
     def design(self, options: OptionArguments, study: Study | None = None) -> Design:
+        if study == "regressions":
+            refuse_trials(options)
         study = study or ("run" if len(self.variants) == 1 else "compare")
         return design_study(study, self.cases, self.variants, Options(**(self.options | options)))
 
@@ -62,7 +64,7 @@ def load_experiment(path: StrPath) -> Experiment:
     """Read an experiment file. It may name Python files, and those are run."""
     document = read_document(path)
     try:
-        return _Reader(locate(path).resolve().parent).experiment(document)
+        return _Reader(locate(path).resolve().parent).experiment(document, name_in_project(path))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error.__cause__
 
@@ -72,7 +74,7 @@ class _Reader:
         self._folder = folder
         self._function = FunctionLoader(folder)
 
-    def experiment(self, document: object) -> Experiment:
+    def experiment(self, document: object, own_name: str) -> Experiment:
         fields = _fields(document, "the file", (*SECTIONS, *OPTIONS))
         refuse(
             f"{key!r} is missing. Add it." for key in ("cases", "variants") if not fields.get(key)
@@ -85,9 +87,14 @@ class _Reader:
             options["label"] = self._function(options["label"])
         Options(**options)
         selection = _fields(fields.get("select", {}), "select", ("tags", "split", "ids"))
-        cases = self._cases(fields["cases"]).select(**selection)
+        cases = self._cases(fields["cases"])
+        # On the cases, the name follows them wherever they are passed.
+        if (suite := options.pop("suite", None)) or cases.suite.name == UNNAMED_SUITE:
+            name_suite(cases, str(suite or own_name))
         return Experiment(
-            cases, self._variants(fields["variants"], fields.get("baseline")), options
+            cases.select(**selection),
+            self._variants(fields["variants"], fields.get("baseline")),
+            options,
         )
 
     def _cases(self, given: object) -> Dataset:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from workbench.analysis.findings import analyze
+from workbench.analysis.findings import analyze, with_stored_labels
 from workbench.formats.results.reader import read_trials
 from workbench.graders.judges import with_current_standing
 from workbench.project import StrPath
 from workbench.records.run import RunRecord
 from workbench.store.database import Store
-from workbench.store.runs import read_run, resolve_run
+from workbench.store.runs import read_concluded, read_run, read_summary, resolve_run
 from workbench.studies.results import Comparison, Result, Run, result_of
 
 
@@ -24,8 +24,21 @@ def load_trials(source: Any, *, columns: Mapping[str, str] | None = None) -> Run
 
 
 def load_run(name: str, *, store: StrPath | None = None) -> Run | Comparison:
-    """A stored run, finished or not. It calls no model."""
-    return result_of(analyze(record_of(name, store)))
+    """A stored run, finished or not, with the gate that it had. It calls no model.
+
+    Args:
+        name: The run's name, for the newest run under it, or an id such as "upgrade#1".
+        store: The store's path. By default, data/results.db under the project's root.
+    """
+    with Store(store, create=False) as opened:
+        run_id = resolve_run(opened, name)
+    return load_by_id(run_id, store)
+
+
+def load_by_id(run_id: str, store: StrPath | None) -> Run | Comparison:
+    with Store(store, create=False) as opened:
+        findings = analyze(with_current_standing(read_concluded(opened, run_id)))
+        return result_of(with_stored_labels(findings, read_summary(opened, run_id)))
 
 
 def record_of(run: Result | str, store: StrPath | None) -> RunRecord:

@@ -44,7 +44,7 @@ async def confirm(design: Design, sampler: Sampler, found: Conclusions) -> None:
     await _retest(design, sampler, found, in_any_case=True)
     baseline, *candidates = design.variants
     cases, _ = split_cases(design.cases)
-    sampler.phase = "confirming fixes"
+    sampler.session.phase = "confirming fixes"
     for candidate in candidates:
         alpha = FALSE_ALARM_RATE / 2 / len(candidates)
         fixes = await settle(sampler, cases, baseline, candidate, alpha, direction="up")
@@ -54,7 +54,7 @@ async def confirm(design: Design, sampler: Sampler, found: Conclusions) -> None:
 async def screen(design: Design, sampler: Sampler, found: Conclusions) -> None:
     """Only look for cases that broke."""
     baseline, candidate = design.variants
-    sampler.phase = "looking for regressions"
+    sampler.session.phase = "looking for regressions"
     claims = await find_regressions(sampler, design.cases, baseline, candidate, FALSE_ALARM_RATE)
     found.claims[candidate.name] = claims
 
@@ -67,10 +67,10 @@ async def _retest(design: Design, sampler: Sampler, found: Conclusions, in_any_c
     for candidate in candidates:
         claims = found.claims.setdefault(candidate.name, {})
         if cases and (in_any_case or _is_worth_retesting(design, found, candidate)):
-            sampler.phase = "retesting suspects"
+            sampler.session.phase = "retesting suspects"
             claims |= await settle(sampler, cases, baseline, candidate, alpha)
         if was_passing:
-            sampler.phase = "checking what passed"
+            sampler.session.phase = "checking what passed"
             claims |= await find_regressions(sampler, was_passing, baseline, candidate, alpha)
 
 

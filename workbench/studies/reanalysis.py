@@ -15,7 +15,7 @@ from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.gate import under_rules
 from workbench.records.hashing import digest
 from workbench.records.options import Options
-from workbench.records.run import RunRecord
+from workbench.records.run import Note, RunRecord
 from workbench.records.trial import Trial
 
 
@@ -81,9 +81,7 @@ def joined(baseline: RunRecord, candidate: RunRecord) -> RunRecord:
         for trial in record.trials
         if trial.variant == info.name and trial.purpose == "measure"
     ]
-    notes = ["These runs were not interleaved, so anything that changed between them counts."]
-    if changes := changes_between_runs(baseline, candidate):
-        notes.append(f"Changed between them: {'; '.join(changes)}.")
+    apart = Note("These runs were not interleaved, so anything that changed between them counts.")
     return RunRecord(
         name=f"{baseline.run_id or baseline.name} against {candidate.run_id or candidate.name}",
         study="recorded",
@@ -99,8 +97,13 @@ def joined(baseline: RunRecord, candidate: RunRecord) -> RunRecord:
         judges=candidate.judges,
         stopped=baseline.stopped or candidate.stopped,
         missing=baseline.missing + candidate.missing,
-        notes=notes,
+        notes=[apart, *changes_noted(baseline, candidate)],
     )
+
+
+def changes_noted(before: RunRecord, after: RunRecord) -> list[Note]:
+    changes = "; ".join(changes_between_runs(before, after))
+    return [Note(f"Changed between them: {changes}.", "changes")] if changes else []
 
 
 def failing_cases(

@@ -18,8 +18,8 @@ from workbench.formats.results.exports import trials_frame, write_trials
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import GateError, InputError, suggest
-from workbench.records.findings import Contrast, Findings, GateState, Interval, Plan, Summary
-from workbench.records.run import RunRecord, Verdict
+from workbench.records.findings import Contrast, Findings, Interval, Plan, Summary
+from workbench.records.run import GateState, RunRecord, Verdict
 from workbench.records.trial import Trial
 from workbench.studies import procedures
 from workbench.studies.reanalysis import AnalysisOptions, failing_cases, narrowed

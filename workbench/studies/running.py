@@ -3,30 +3,36 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from workbench.analysis.findings import analyze, as_dict
-from workbench.engine.bridge import Job
-from workbench.engine.ledger import blank_record, made_up_name
+from workbench.analysis.findings import analyze
+from workbench.engine.ledger import Ledger, blank_record, made_up_name
 from workbench.engine.sampler import Sampler
-from workbench.engine.session import open_session
+from workbench.engine.session import Job, Session
 from workbench.engine.setup import set_up
-from workbench.fingerprints import remembering
-from workbench.records.case import Case
+from workbench.records.case import Case, Suite
 from workbench.records.errors import FatalError
 from workbench.records.findings import Findings
 from workbench.records.options import Options
-from workbench.records.run import Claim, Progress, RunRecord, Sequential, Study
+from workbench.records.run import (
+    Claim,
+    Note,
+    Objection,
+    Progress,
+    Role,
+    RunRecord,
+    Sequential,
+    Study,
+)
 from workbench.records.variant import Variant
-from workbench.store.runs import end_run
 from workbench.views.card import run_again
-from workbench.views.progress import ProgressBar
-from workbench.views.wording import count, listed, money
+from workbench.views.wording import count, listed
 
 CAPABILITY, REGRESSION = "capability", "regression"
 # A case that truly passes 70% of the time gets this far without a failure 4 times in 100.
 RELIABLE_AFTER = 9
+MOST_REASONS = 3
 
 
 @dataclass
@@ -35,7 +41,7 @@ class Conclusions:
 
     claims: dict[str, dict[str, Claim]] = field(default_factory=dict)
     sequential: dict[str, Sequential] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     promotable: list[str] = field(default_factory=list)
 
 
@@ -50,7 +56,11 @@ class Design:
     procedure: Callable[[Design, Sampler, Conclusions], Awaitable[None]]
     reopen: str | None = None
     """The id of a finished run to add to."""
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
+    suite: Suite = field(default_factory=Suite)
+    role: Role = "study"
+    parent: str | None = None
+    objections: Sequence[Objection] = ()
 
     def continuing(self, record: RunRecord) -> Design:
         """The same design, pointed at the run that it produced."""
@@ -58,95 +68,125 @@ class Design:
         return replace(self, options=options, reopen=record.run_id)
 
 
-class Running:
-    """A study under way. Its inputs are checked at once; the rest happens in the background."""
+class LiveRun:
+    """One run of a design. Its inputs are checked at once, and `conduct` draws its trials."""
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        self.name = design.options.name or made_up_name()
-        with remembering() as self._forgive:
-            self._setup = set_up(design.cases, design.variants, design.options)
-        self._record = blank_record(self._setup, self.name, design.study)
+        self.setup = set_up(design.cases, design.variants, design.options)
+        self._record = replace(
+            blank_record(self.setup, design.options.name or made_up_name(), design.study),
+            suite=design.suite,
+            role=design.role,
+            parent=design.parent,
+            objections=design.objections,
+        )
         self._sampler: Sampler | None = None
-        self._conclusions = Conclusions(notes=[*design.notes, *self._setup.notes])
-        self._budget_usd: float | None = None
-        self.job = Job(self._conduct())
-
-    @property
-    def progress(self) -> Progress:
-        waiting = Progress(self.name, "waiting for the store", 0, 0, 0, None, 0.0, None)
-        return self._sampler.progress if self._sampler else waiting
+        self._conclusions = Conclusions(notes=[*design.notes, *self.setup.notes])
+        self._spent_before = 0.0
 
     def record(self) -> RunRecord:
         """The run as it stands at this moment."""
         sampler, found = self._sampler, self._conclusions
         if sampler is None:
             return self._record
-        trials, why = sampler.trials, sampler.stop_reason
+        trials, session = sampler.trials, sampler.session
+        notes = [*found.notes, *_paid_again(dict(sampler.worker.paid_again))]
+        if sampler.stopped == "budget" and session.stopped and not trials:
+            notes.append(Note(session.stopped))
         return replace(
             self._record,
             trials=trials,
             claims=dict(found.claims),
             sequential=dict(found.sequential),
-            notes=[*found.notes, *([why] if why and not trials else [])],
+            notes=notes,
             promotable=found.promotable,
             stopped=sampler.stopped,
             missing=sampler.missing,
-            spent_usd=sampler.spent_usd,
-            budget_usd=self._budget_usd,
+            spent_usd=session.spent_usd and session.spent_usd - self._spent_before,
+            budget_usd=session.budget.cap_usd,
         )
 
-    def wait(self) -> Findings:
-        """Block until the end, under a progress bar. An interrupt stops the spending first."""
+    async def conduct(self, session: Session) -> Findings:
+        design, found = self.design, self._conclusions
+        ledger = Ledger(session.store, session.journal, self.setup, self._record, design.reopen)
+        self._record, self._spent_before = ledger.record, session.budget.spent_usd
+        found.notes += [
+            Note(
+                f"The code of {name} has changed and its version has not, so it was not run again."
+            )
+            for name in ledger.edited_under_a_version
+        ]
+        self._sampler = sampler = Sampler(self.setup, ledger, session)
+        fault = None
         try:
-            if not self.design.options.progress:
-                return self.job.result()
-            with ProgressBar() as bar:
-                judges = self._setup.judges.values()
-                if models := dict.fromkeys(model for judge in judges for model in judge.models):
-                    bar.say(f"Judging with {', '.join(models)}.")
-                return self.job.result(lambda: bar.update(self.progress))
-        except KeyboardInterrupt:
-            self.job.stop()  # it may have come while the bar was opening
-            raise KeyboardInterrupt(f"Stopped. {self._how_to_resume()}") from None
-        except FatalError as fault:
-            resume = f"\n{self._how_to_resume()}" if self.progress.done else ""
-            raise type(fault)(self._setup.redact(f"{fault}{resume}")) from None
+            await design.procedure(design, sampler, found)
+            await self._offer_promotions(sampler)
+        except asyncio.CancelledError:
+            sampler.stopped = "interrupted"
+        except FatalError as error:
+            sampler.stopped, fault = "fault", error
         finally:
-            self._forgive()
-
-    def _how_to_resume(self) -> str:
-        kept = f"{self.progress.done:,} of {self.progress.total:,} trials are kept"
-        return f"{kept}; to resume, {run_again(self.name)}."
+            for agent in self.setup.agents.values():
+                await agent.close()
+        findings = (ledger.close if sampler.has_begun else analyze)(
+            self.record(), design.options.label
+        )
+        if fault:
+            raise fault
+        return findings
 
     async def _offer_promotions(self, sampler: Sampler) -> None:
         ready = await reliable_capabilities(sampler, self.design.cases, self.design.variants[-1])
         if ready:
             self._conclusions.promotable = ready
-            self._conclusions.notes.append(promotion_offer(ready))
+            self._conclusions.notes.append(Note(promotion_offer(ready)))
 
-    async def _conduct(self) -> Findings:
-        design = self.design
-        async with open_session(self._setup, self._record, design.reopen) as (ledger, services):
-            self._record, self._budget_usd = ledger.record, services.budget.cap_usd
-            if ledger.errors_cost_usd:
-                cost = money(ledger.errors_cost_usd)
-                self._conclusions.notes.append(f"Earlier tries that hit an error cost {cost} more.")
-            self._sampler = sampler = Sampler(self._setup, ledger, services)
-            fault = None
-            try:
-                await design.procedure(design, sampler, self._conclusions)
-                await self._offer_promotions(sampler)
-            except asyncio.CancelledError:
-                sampler.stopped = "interrupted"
-            except FatalError as error:
-                sampler.stopped, fault = "fault", error
-            findings = analyze(self.record(), design.options.label)
-            if sampler.has_begun:
-                end_run(ledger.store, findings.record, as_dict(findings))
-            if fault:
-                raise fault
-            return findings
+
+class Running:
+    """A study under way in the background, in a session of its own.
+
+    `then` may do more paid work in that session, and gives the findings in place of the study's.
+    """
+
+    def __init__(
+        self, design: Design, then: Callable[[Session, Findings], Awaitable[Findings]] | None = None
+    ) -> None:
+        self.design, self._then = design, then
+        self._run = LiveRun(design)
+        self.record = self._run.record
+        self.name = self.record().name
+        self._session = Session(self.name, design.options, self._run.setup.redact)
+        self.job: Job[Findings] = self._session.start(self._conduct)
+
+    @property
+    def progress(self) -> Progress:
+        return self._session.progress
+
+    def wait(self) -> Findings:
+        """Block until the end, under a progress bar. An interrupt stops the spending first."""
+        judges = self._run.setup.judges.values()
+        models = ", ".join(dict.fromkeys(model for judge in judges for model in judge.models))
+        try:
+            return self._session.wait(self.job, models and f"Judging with {models}.")
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"Stopped. {self._how_to_resume()}") from None
+        except FatalError as fault:
+            resume = f"\n{self._how_to_resume()}" if self.progress.done else ""
+            raise type(fault)(f"{fault}{resume}") from None
+
+    def _how_to_resume(self) -> str:
+        kept = f"{self.progress.done:,} of {self.progress.total:,} trials are kept"
+        return f"{kept}; to resume, {run_again(self.name)}."
+
+    async def _conduct(self, session: Session) -> Findings:
+        findings = await self._run.conduct(session)
+        return await self._then(session, findings) if self._then else findings
+
+
+def _paid_again(reasons: Mapping[str, int]) -> Iterator[Note]:
+    for why, number in sorted(reasons.items(), key=lambda reason: -reason[1])[:MOST_REASONS]:
+        yield Note(f"{count(number, 'stored trial')} had to be run again: {why}.")
 
 
 async def reliable_capabilities(

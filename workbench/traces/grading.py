@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from workbench.agents.base import Agent, AgentMaker, Attempt, Services
 from workbench.graders.base import Check
@@ -14,8 +14,9 @@ from workbench.records.errors import CallError, InputError
 from workbench.records.options import OptionArguments, Options
 from workbench.records.trial import Usage
 from workbench.records.variant import Variant
-from workbench.studies.designs import run
+from workbench.studies.designs import design_study
 from workbench.studies.results import Run
+from workbench.studies.running import Running
 from workbench.traces.records import IN_PHOENIX, RECORDED, Trace
 
 TOOL_CHECKS = ("must_call", "must_not_call", "max_tool_calls", "tool_arguments", "tool_order")
@@ -90,7 +91,10 @@ def grade_traces(
         for grader in graders
     )
     recording = Recording(by_id, needs_steps)
-    return run(cases, Variant(variant, task=recording, max_cost_usd=0), **options)
+    agent = Variant(variant, task=recording, max_cost_usd=0)
+    design = design_study("run", cases, [agent], Options(**{"suite": "traffic", **options}))
+    design = replace(design, role="traffic")
+    return Run(Running(design).wait(), design)
 
 
 def steps_for(case: Case, options: Options) -> list[Step]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any, TypeVar
 
-from workbench.engine.bridge import Job
+from workbench.engine.session import Job
 from workbench.formats.cases.dataset import Dataset
 from workbench.judging.labels import ReviewItem, items_of, labels_of, save_label
 from workbench.records.errors import InputError

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from workbench.records.findings import Contrast, Findings, GateState
-from workbench.records.run import RunRecord
+from workbench.records.findings import Contrast, Findings
+from workbench.records.run import GateState, RunRecord
 from workbench.views.facts import Fact, by_candidate, capped, facts
 from workbench.views.figures import Figure, figures
 from workbench.views.headline import Headline, headline, is_unfinished
@@ -96,7 +96,7 @@ def _key(findings: Findings) -> str:
 
 def _origin(record: RunRecord) -> list[str]:
     name = record.run_id or record.name
-    is_recorded = record.study == "recorded" and not record.is_nightly
+    is_recorded = record.study == "recorded" and record.role != "night"
     parts = [f"recorded results: {name}" if is_recorded else f"run {name}"]
     if record.started_at:
         parts.append(f"{record.started_at[:16].replace('T', ' ')} UTC")
@@ -114,7 +114,7 @@ def _models(findings: Findings) -> list[str]:
 def context(findings: Findings) -> list[str]:
     """What a reader needs in order to know what the figures are about."""
     record = findings.record
-    is_told = any(note.startswith("Changed between") for note in record.notes)
+    is_told = any(note.kind == "changes" for note in record.notes)
     described = not is_told and any(variant.settings for variant in record.variants)
     said = (
         capped(by_candidate(findings.comparisons, lambda c: what_differs(c.differs_in)))

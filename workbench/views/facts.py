@@ -180,7 +180,7 @@ def _cost(findings: Findings) -> Iterator[str]:
         if len(summaries) <= 2 and all(summary.cost_per_pass_usd for summary in summaries):
             line += f"; {_across(findings, lambda s: money(s.cost_per_pass_usd))} per pass"
         yield line
-    if findings.record.is_nightly:  # the baseline's trials were paid for on another night
+    if findings.record.role == "night":  # the baseline's trials were paid for on another night
         retests = ", with the retests" * any(summary.retests for summary in summaries)
         spent = findings.record.spent_usd
         yield f"{money(spent)} spent tonight{retests}" if spent else money(spent)

@@ -37,8 +37,10 @@ def contrast_headline(findings: Findings, contrast: Contrast) -> Headline:
     if contrast.gate == "fail":
         gain = f", though it is {_size(contrast)}" if contrast.verdict == "better" else ""
         return Headline("bad", f"Don't ship {contrast.candidate}", _harm(contrast) + gain)
-    if contrast.gate == "pass" and findings.record.is_nightly:
-        checked = f"{count(contrast.comparable, 'case')} held to the baseline"
+    if contrast.gate == "pass" and findings.record.role == "night":
+        checked = (
+            f"{count(contrast.comparable + len(contrast.changed), 'case')} held to the baseline"
+        )
         return Headline("good", "No regression found", checked)
     if contrast.gate == "pass":
         return _passed(contrast)
