@@ -9,7 +9,10 @@ import workbench as wb
 from tests.model_runs import HAIKU, lookup, outcomes, questions, run
 from tests.scripted_api import DROP, last_user_text, message, tool_results, tool_use
 from workbench.models.budget import Budget
-from workbench.records.errors import BudgetReached, InputError
+from workbench.models.calls import Meter
+from workbench.models.gateway import Gateway
+from workbench.models.prices import Prices
+from workbench.records.errors import BudgetReached
 
 CENT_A_CALL = {"claude-haiku-4-5": wb.Price(input=0, output=100)}
 FULL_USAGE = {"input_tokens": 1, "output_tokens": 100}
@@ -67,10 +70,46 @@ def test_a_dropped_connection_is_not_retried_past_the_cap(api):
     assert len(api.requests) == 3
 
 
-def test_a_cap_that_cannot_be_enforced_is_refused(api):
-    with pytest.raises(InputError, match="no known price"):
-        run(questions(1), HAIKU.replace(model="house-model"), budget_usd=1)
-    assert not api.headers
+@pytest.mark.parametrize(
+    ("model", "budget_usd", "calls", "cost"),
+    [
+        ("house-model", None, 25, None),
+        ("house-model", 3, 3, None),
+        ("openai:house-model", None, 25, None),
+        ("openai:claude-opus-5-6", None, 62, 0.398),
+        ("openai:anthropic/claude-opus-5-6", None, 62, 0.398),
+    ],
+)
+def test_the_cap_holds_for_any_model_under_any_provider(api, model, budget_usd, calls, cost):
+    api.add_model("house-model")
+    api.reply = lambda request: message("ok", usage={"input_tokens": 0, "output_tokens": 19_900})
+    result = run(
+        questions(100), HAIKU.replace(model=model, max_tokens=19_900), budget_usd=budget_usd
+    )
+    assert len(api.requests) == calls
+    assert [trial.cost_usd for trial in result.trials] == [pytest.approx(cost)] * calls
+
+
+def test_the_stand_in_halves_in_a_batch_and_a_price_of_0_lifts_it(api):
+    api.add_model("house-model")
+    api.reply, house = longest_reply, HAIKU.replace(model="house-model")
+    assert len(run(questions(20), house, batch=True, budget_usd=0.01).trials) == 3
+    free = run(questions(20), house, budget_usd=0, prices={"house-model": wb.Price(0, 0)})
+    assert [trial.cost_usd for trial in free.trials] == [0] * 20
+
+
+@pytest.mark.parametrize("model", ["house-model", "claude-haiku-4-5"])
+def test_reaching_the_cap_says_whether_the_stand_in_was_used(api, model):
+    request = {"model": model, "max_tokens": 100, "messages": [{"role": "user", "content": "Hi"}]}
+
+    async def call():
+        async with Gateway(Budget(0), prices=Prices()) as gateway:
+            await gateway.call(request, Meter("trial"))
+
+    with pytest.raises(BudgetReached) as reached:
+        asyncio.run(call())
+    words = ["stand-in of $10", "prices={'house-model': wb.Price(", "0 for a free server"]
+    assert [word in str(reached.value) for word in words] == [model == "house-model"] * 3
 
 
 def test_a_tight_cap_finishes_tool_loops_and_a_resume_replays_paid_turns(api):

@@ -9,8 +9,8 @@ import pytest
 
 import workbench as wb
 from tests.model_runs import lookup, outcomes, questions, run, start_script, wait_until
-from workbench.models import local
-from workbench.models.conversion import converted
+from workbench.models.local_server import converted
+from workbench.models.providers import local
 from workbench.records.errors import FatalError, InputError
 
 SMALL = wb.Variant("small", model="local:smollm2-360m", max_tokens=16, temperature=0)
@@ -66,7 +66,7 @@ def test_a_server_that_died_is_started_again():
 
 def test_the_server_ends_when_its_parent_is_killed():
     with start_script(
-        "from workbench.models.local import ModelServer\n"
+        "from workbench.models.providers.local import ModelServer\n"
         f"print(ModelServer({REPOSITORY!r}).ready.result()['url'], flush=True); time.sleep(120)"
     ) as parent:
         url = next(line.strip() for line in parent.stdout if line.startswith("http"))

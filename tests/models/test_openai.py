@@ -94,7 +94,7 @@ def test_the_key_is_sent_and_a_keyless_server_needs_none(api, monkeypatch):
 
 def test_openai_itself_needs_a_key(api, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
-    monkeypatch.setattr("workbench.models.openai_api.OPENAI_HOSTS", ("127.0.0.1",))
+    monkeypatch.setattr("workbench.models.providers.openai.OPENAI_HOSTS", ("127.0.0.1",))
     with pytest.raises(InputError, match="Set OPENAI_API_KEY"):
         run(questions(1), GPT)
 

@@ -5,6 +5,7 @@ import workbench as wb
 from tests.model_runs import HAIKU, lookup, questions, run
 from tests.scripted_api import error, message, tool_results, tool_use
 from workbench.models.prices import Prices
+from workbench.models.providers import known_models
 from workbench.records.errors import InputError
 from workbench.records.trial import Usage
 
@@ -46,6 +47,33 @@ def test_costs_agree_with_the_price_library_on_both_sides_of_a_tier(model, fresh
     )
     ours = Prices().cost(model, Usage(fresh, 120, 5000))
     assert ours == pytest.approx(float(theirs.total_price))
+
+
+@pytest.mark.parametrize(
+    ("model", "same_as"),
+    [
+        ("openai:claude-opus-5-6", "claude-opus-5-6"),
+        ("openai:anthropic/claude-opus-5-6", "claude-opus-5-6"),
+        ("gpt-5", "openai:gpt-5"),
+        ("azure:gpt-5", "openai:gpt-5"),
+        ("openai/gpt-4o-2024-05-13", "openai:gpt-4o-2024-05-13"),
+    ],
+)
+def test_a_model_is_priced_by_its_name_under_any_provider(model, same_as):
+    prices, usage = Prices(), Usage(1000, 100)
+    assert prices.charge(model, usage) == prices.cost(model, usage) == prices.cost(same_as, usage)
+
+
+def test_your_price_for_a_name_holds_under_any_provider():
+    prices = Prices({"claude-opus-5-6": wb.Price(1, 1)})
+    assert prices.cost("openai:anthropic/claude-opus-5-6", Usage(10**6, 10**6)) == 2
+
+
+@pytest.mark.parametrize("model", ["", "house-model", "openai:llama3:8b"])
+def test_an_unknown_price_is_charged_like_the_dearest_claude(model):
+    prices, usage = Prices(), Usage(1000, 100)
+    assert prices.cost(model, usage) is None
+    assert prices.charge(model, usage) == max(prices.cost(m, usage) for m in known_models())
 
 
 def test_an_unknown_price_is_never_zero(api):

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from workbench.models.calls import Json, Meter, Request, split_model
+from workbench.models.calls import Json, Meter, Request
 from workbench.models.gateway import Gateway
-from workbench.models.rules import traits_of
+from workbench.models.providers import provider_of
 from workbench.records.errors import CallError
 from workbench.records.hashing import as_text, digest
 
@@ -46,11 +46,9 @@ def object_of(**properties: Json) -> Json:
 
 def request_for(model: str, system: str, material: str, schema: Json) -> Request:
     """Structured output, because current models reject a forced tool call."""
-    traits = traits_of(model)
-    may_think = "adaptive" in traits.thinking if traits else split_model(model)[0] != "local"
     return {
         "model": model,
-        "max_tokens": THINKING_TOKENS if may_think else PLAIN_TOKENS,
+        "max_tokens": THINKING_TOKENS if provider_of(model).may_think(model) else PLAIN_TOKENS,
         "system": system,
         "messages": [{"role": "user", "content": material}],
         "output_config": {"format": {"type": "json_schema", "schema": schema}},

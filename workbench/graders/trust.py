@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from workbench.models.calls import split_model
-from workbench.models.prices import SNAPSHOT_DATE
+from workbench.models.calls import SNAPSHOT_DATE
+from workbench.models.providers import plain_name, provider_of
 from workbench.records.run import VariantInfo
 
 LEAST_LABELS, LEAST_FAILURES = 30, 10
@@ -56,7 +56,7 @@ def cautions(judges: Sequence[str], variants: Iterable[VariantInfo]) -> Iterator
     agents = _models(variants)
     for judge in judges:
         subject = judge if judge == judges[-1] else f"{judge}, which can pass an answer alone,"
-        if any(_plain(agent) == _plain(judge) for agent in agents):
+        if any(_undated(agent) == _undated(judge) for agent in agents):
             yield f"{subject} is the same model as an agent, and may favour its own answers"
         if stronger := [agent for agent in agents if _is_weaker(judge, agent)]:
             yield f"{subject} is weaker than the agent {stronger[0]}"
@@ -64,7 +64,7 @@ def cautions(judges: Sequence[str], variants: Iterable[VariantInfo]) -> Iterator
 
 def family(model: str) -> str:
     """Such as "claude" or "gpt", whichever provider serves it."""
-    name = split_model(model)[1].casefold().rpartition("/")[2]
+    name = plain_name(model).casefold()
     return "claude" if "claude" in name else name.split("-")[0].rstrip("0123456789.")
 
 
@@ -72,13 +72,13 @@ def _models(variants: Iterable[VariantInfo]) -> list[str]:
     return [str(info.settings["model"]) for info in variants if "model" in info.settings]
 
 
-def _plain(model: str) -> str:
-    return SNAPSHOT_DATE.sub("", split_model(model)[1])
+def _undated(model: str) -> str:
+    return SNAPSHOT_DATE.sub("", plain_name(model))
 
 
 def _tier(model: str) -> int | None:
     """Only Claude's lines are ranked, with local models below them."""
-    if split_model(model)[0] == "local":
+    if provider_of(model).is_local:
         return 0
     return next((tier for line, tier in TIERS.items() if line in model), None)
 
@@ -91,4 +91,4 @@ def _is_weaker(judge: str, agent: str) -> bool:
 
 
 def _version(model: str) -> list[float]:
-    return [int(part) for part in _plain(model).split("-") if part.isdecimal()] or [math.inf]
+    return [int(part) for part in _undated(model).split("-") if part.isdecimal()] or [math.inf]

@@ -25,7 +25,7 @@ from workbench.lab.views import (
     lab_card,
     revisions_chart,
 )
-from workbench.models.rules import EFFORTS, TRAITS, traits_of
+from workbench.models.providers import known_models, provider_of
 from workbench.records.case import Case
 from workbench.records.findings import Findings
 from workbench.records.options import OptionArguments
@@ -74,7 +74,7 @@ class PromptLab(GridPanel):
         self.iteration = iteration = Iteration(cases, baseline, **options)
         super().__init__()
         own = [models] if isinstance(models, str) else models
-        self._models = [baseline.model, *own, *(f"claude-{name}" for name in TRAITS)]
+        self._models = [baseline.model, *own, *known_models()]
         self._adviser = adviser or adviser_for(baseline.model)
         self._run_price, self._confirm_price = Quoter(self.refresh), Quoter(self.refresh)
         self._suggest_price = Quoter(self.refresh)
@@ -389,5 +389,4 @@ class PromptLab(GridPanel):
 
 
 def _efforts(model: str) -> Sequence[str]:
-    traits = traits_of(model)
-    return traits.efforts if traits else () if model.startswith("local:") else EFFORTS
+    return provider_of(model).efforts(model)

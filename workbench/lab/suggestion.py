@@ -14,8 +14,9 @@ from workbench.judging.themes import (
     find_themes,
 )
 from workbench.lab.queries import Suggestion
-from workbench.models.calls import Meter, split_model
+from workbench.models.calls import Meter
 from workbench.models.prices import Prices
+from workbench.models.providers import split_model
 from workbench.records.errors import InputError
 from workbench.records.options import Options
 from workbench.records.trial import Trial, Usage, total_cost

@@ -1,4 +1,4 @@
-"""Gather calls into Message Batches, and see each batch through, across restarts.
+"""Gather calls into Anthropic's Message Batches, and see each batch through, across restarts.
 
 The journal holds a record of each batch from before it is created until its results are
 journalled under the calls' own keys. Whenever the process dies, a later run finds one or the other.
@@ -7,25 +7,29 @@ journalled under the calls' own keys. Whenever the process dies, a later run fin
 from __future__ import annotations
 
 import asyncio
+import json
 import time
 import uuid
 from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from typing import Any
 
-from workbench.models.batch_api import BatchApi
 from workbench.models.calls import Journal, Json, Request, encode
-from workbench.models.endpoints import NotSent
+from workbench.models.providers.anthropic import Anthropic
+from workbench.models.providers.base import NotSent
 from workbench.models.retry import HttpFault, retry
 from workbench.records.errors import CallError, FatalError
 
+PATH = "/v1/messages/batches"
+CLOCK_SKEW_S = 300
 RECORDS = "batches/"
 QUIET_S, LONGEST_GATHER_S = 0.25, 30.0
 FIRST_POLL_S, LONGEST_POLL_S, POLL_GROWTH = 0.1, 30.0, 1.5
 MOST_REQUESTS, MOST_BYTES = 100_000, 250_000_000
 MOST_FAILED_POLLS = 20
-PARTING_S = 3.0
+CLOSING_TIMEOUT_S = 3.0
 UNCLEAR_STATUSES = (None, 408, 500, 502, 503, 504)
 NOT_BILLED: Json = {"type": "canceled"}
 ERROR_STATUSES = {
@@ -35,6 +39,42 @@ ERROR_STATUSES = {
     "permission_error": 403,
     "not_found_error": 404,
 }
+
+
+class BatchApi:
+    """The API's requests."""
+
+    def __init__(self, provider: Anthropic) -> None:
+        self._provider = provider
+
+    async def create(self, items: list[bytes]) -> str:
+        """One attempt only: the API has no idempotency key, so a second could be billed too."""
+        body = b'{"requests":[' + b",".join(items) + b"]}"
+        return str((await self._provider.fetch("post", PATH, body)).json()["id"])
+
+    async def lookalikes(self, size: int, sent_at: float) -> list[str]:
+        """The batches that an unanswered `create` may have made, nearest in time first."""
+        gaps = {}
+        for batch in json.loads(await self._get(f"{PATH}?limit=100"))["data"]:
+            gap = datetime.fromisoformat(batch["created_at"]).timestamp() - sent_at
+            if sum(batch["request_counts"].values()) == size and gap > -CLOCK_SKEW_S:
+                gaps[batch["id"]] = abs(gap)
+        return sorted(gaps, key=gaps.__getitem__)
+
+    async def has_ended(self, batch_id: str) -> bool:
+        status = json.loads(await self._get(f"{PATH}/{batch_id}"))["processing_status"]
+        return bool(status == "ended")
+
+    async def results(self, batch_id: str) -> dict[str, Json]:
+        """Each result by its custom id. They come in no order."""
+        lines = (await self._get(f"{PATH}/{batch_id}/results")).splitlines()
+        return {row["custom_id"]: row["result"] for row in map(json.loads, filter(None, lines))}
+
+    async def cancel(self, batch_id: str) -> None:
+        await self._provider.fetch("post", f"{PATH}/{batch_id}/cancel")
+
+    async def _get(self, path: str) -> bytes:
+        return (await retry(lambda: self._provider.fetch("get", path))).content
 
 
 @dataclass
@@ -54,18 +94,18 @@ class Batch:
 class Batcher:
     """The batches of one run at one endpoint. Results are the API's own `result` objects."""
 
-    def __init__(self, api: BatchApi, journal: Journal | None) -> None:
-        self._api = api
+    def __init__(self, provider: Anthropic, journal: Journal | None) -> None:
+        self._provider, self._api = provider, BatchApi(provider)
         self._journal = journal
         self._waiting: dict[str, asyncio.Future[Json]] = {}
-        self._parked: dict[str, Request] = {}
+        self._unsent: dict[str, Request] = {}
         self._arrivals = 0
         self._gathering: asyncio.Task[None] | None = None
         self._followers: set[asyncio.Task[None]] = set()
         self._creations: set[asyncio.Task[None]] = set()
         self._open: dict[str, Batch] = {}
         records = journal.scan(RECORDS).values() if journal else ()
-        earlier = [Batch(**r) for r in records if r["endpoint"] == api.endpoint.address]
+        earlier = [Batch(**r) for r in records if r["endpoint"] == provider.address]
         self._earlier = {key: batch for batch in earlier for key in batch.keys}
 
     async def reattach(self, key: str) -> Json:
@@ -78,13 +118,13 @@ class Batcher:
         return await self._result_of(key)
 
     async def submit(self, key: str, request: Request) -> Json:
-        self._parked[key] = request
+        self._unsent[key] = self._provider.body_of(request)
         self._arrivals += 1
         self._gathering = self._gathering or asyncio.create_task(self._gather())
         try:
             return await self._result_of(key)
         finally:
-            self._parked.pop(key, None)
+            self._unsent.pop(key, None)
 
     async def close(self) -> None:
         """End the spending. Records stay, so that a later run collects what did finish."""
@@ -94,7 +134,7 @@ class Batcher:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         with suppress(TimeoutError):
-            async with asyncio.timeout(PARTING_S):
+            async with asyncio.timeout(CLOSING_TIMEOUT_S):
                 await asyncio.gather(*self._creations, return_exceptions=True)
                 cancels = [self._api.cancel(batch.id) for batch in unfinished if batch.id]
                 await asyncio.gather(*cancels, return_exceptions=True)
@@ -111,18 +151,18 @@ class Batcher:
         while seen != self._arrivals and time.monotonic() < deadline:
             seen = self._arrivals
             await asyncio.sleep(QUIET_S)
-        parked, self._parked, self._gathering = list(self._parked.items())[::-1], {}, None
-        while parked:
-            batch = Batch([], self._api.endpoint.address)
+        unsent, self._unsent, self._gathering = list(self._unsent.items())[::-1], {}, None
+        while unsent:
+            batch = Batch([], self._provider.address)
             items: list[bytes] = []
             size = 0
-            while parked and len(items) < MOST_REQUESTS:
-                item = encode({"custom_id": batch.custom_id(len(items)), "params": parked[-1][1]})
+            while unsent and len(items) < MOST_REQUESTS:
+                item = encode({"custom_id": batch.custom_id(len(items)), "params": unsent[-1][1]})
                 size += len(item) + 1
                 if items and size > MOST_BYTES:
                     break
                 items.append(item)
-                batch.keys.append(parked.pop()[0])
+                batch.keys.append(unsent.pop()[0])
             self._start(batch, self._send(batch, items))
 
     def _start(self, batch: Batch, work: Coroutine[Any, Any, None]) -> None:
@@ -237,4 +277,4 @@ class Batcher:
         if result["type"] != "errored":
             raise CallError(f"the batch request was not run: {result['type']}")
         status = ERROR_STATUSES.get(result["error"].get("error", {}).get("type"), 500)
-        raise self._api.endpoint.rejected(model, status, encode(result["error"]).decode(), {})
+        raise self._provider.rejected(model, status, encode(result["error"]).decode(), {})

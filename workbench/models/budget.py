@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from numbers import Real
 
+from workbench.models.prices import STAND_IN
 from workbench.records.errors import BudgetReached, InputError
 
 DEFAULT_CAP_USD = 25.0
@@ -29,7 +30,7 @@ class Hold:
 
 
 class Budget:
-    """One run's cap. With no cap given, the default one applies to calls whose price is known."""
+    """One run's cap. With no cap given, the default one applies."""
 
     def __init__(self, cap_usd: float | None = None) -> None:
         cap: object = DEFAULT_CAP_USD if cap_usd is None else cap_usd
@@ -38,18 +39,35 @@ class Budget:
         self.cap_usd = float(cap)
         self.is_user_set = cap_usd is not None
         self.spent_usd = 0.0
+        """What has counted against the cap. It is no cost to show if `unpriced_models` has any."""
+        self.unpriced_models: set[str] = set()
+        """Those that count at the stand-in price. Add one before reserving for it."""
         self.unsure_usd = 0.0
         """The worst case of calls that were sent and never answered."""
         self._held_usd = 0.0
         self._holds = 0
         self._queue: deque[tuple[float, asyncio.Future[bool]]] = deque()
         self._under_way: list[float] = []
-        self._door, self._made_room = asyncio.Lock(), asyncio.Event()
+        self._one_at_a_time, self._made_room = asyncio.Lock(), asyncio.Event()
+
+    @property
+    def stand_in_note(self) -> str:
+        """For the user: what counted at the stand-in price, and the remedy. Empty if nothing."""
+        if not self.unpriced_models:
+            return ""
+        models = sorted(self.unpriced_models)
+        names = ", ".join(model or "an unnamed model" for model in models)
+        return (
+            f"No price is known for {names}, so the budget counted a stand-in of "
+            f"${STAND_IN.input:g} a million input tokens and ${STAND_IN.output:g} a million output "
+            f"tokens. Give prices={{{models[-1] or 'MODEL'!r}: wb.Price(input=..., output=...)}}, "
+            "with 0 for a free server."
+        )
 
     @asynccontextmanager
     async def expecting(self, cost_usd: Callable[[], float]) -> AsyncIterator[None]:
         """Hold back work of several calls until there is likely to be money to finish it."""
-        async with self._door:
+        async with self._one_at_a_time:
             while self._under_way and self._is_short(sum(self._under_way) + cost_usd()):
                 self._made_room.clear()
                 await self._made_room.wait()
@@ -90,11 +108,12 @@ class Budget:
             raise
         if not fits.result():
             unsure = f" (and up to ${self.unsure_usd:.4f} on unanswered calls)"
-            raise BudgetReached(
+            message = (
                 f"The budget of ${self.cap_usd:g} is reached: ${self.spent_usd:.4f} is spent"
                 f"{unsure if self.unsure_usd else ''}, and the next call could cost "
                 f"${amount:.4f}. Raise budget_usd, or lower max_tokens."
             )
+            raise BudgetReached(f"{message} {self.stand_in_note}".strip())
 
     def _release(self, amount: float) -> None:
         self._holds -= bool(amount)

@@ -11,19 +11,16 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from workbench.models.calls import Json, Request, blocks_of, encode
-from workbench.models.lane import Call
-from workbench.models.rules import traits_of
-from workbench.models.tokens import BYTES_PER_TOKEN
+from workbench.models.calls import BYTES_PER_TOKEN, Json, Request, blocks_of, encode
+from workbench.models.live_calls import Call
 
-USUAL_MINIMUM = 1024
 SMALLEST_STEP = 256
 """A further marker must add this many tokens to be worth waiting for."""
 MOST_MARKERS = 4
 # In a batch no call can go first, so several may each pay to write the same prefix.
-FEWEST_SHARERS, FEWEST_SHARERS_UNLED = 2, 5
+FEWEST_SHARERS, FEWEST_SHARERS_IN_BATCH = 2, 5
 LIFETIME_S = 300.0
-COMPANY_WAIT_S = 0.02
+WAIT_FOR_SHARERS_S = 0.02
 # A write pays for itself if it is read about a quarter of the time.
 WORTHWHILE_CHANCE = 1 / 3
 HEAD = -1
@@ -45,16 +42,17 @@ class PromptCache:
         self._swept_at = time.monotonic()
         self._turns: Counter[tuple[str, int, bool]] = Counter()
 
-    async def mark(self, call: Call, *, lead: bool) -> None:
-        """Add markers to the call. With `lead`, wait for the one call that writes each prefix."""
-        traits = traits_of(call.request["model"])
-        minimum = traits.cache_minimum if traits else USUAL_MINIMUM
+    async def mark(self, call: Call, minimum: int, *, lead: bool) -> None:
+        """Mark the call's shared prefixes of `minimum` tokens or more.
+
+        With `lead`, wait for the one call that writes each prefix.
+        """
         if call.tokens.likely < minimum or b'"cache_control":{' in encode(call.request):
             return
         prefixes = self._count(call, minimum)
         if any(prefix.written is None for _, _, prefix in prefixes):
-            await asyncio.sleep(COMPANY_WAIT_S)  # trials that start together arrive together
-        chosen = self._choose(call, prefixes, FEWEST_SHARERS if lead else FEWEST_SHARERS_UNLED)
+            await asyncio.sleep(WAIT_FOR_SHARERS_S)  # trials that start together arrive together
+        chosen = self._choose(call, prefixes, FEWEST_SHARERS if lead else FEWEST_SHARERS_IN_BATCH)
         for _, prefix in chosen if lead else ():
             if prefix.written is None:
                 prefix.written = call.tried

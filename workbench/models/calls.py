@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import json
-import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from workbench.records.hashing import digest
-from workbench.records.secrets import endpoint_identity
 from workbench.records.trial import Usage, total_cost
 
 Json = dict[str, Any]
 
 Request = dict[str, Any]
 """Parameters of Anthropic's Messages API, for every provider. `base_url` picks the endpoint."""
+SNAPSHOT_DATE = re.compile(r"-\d{4}-?\d{2}-?\d{2}$")
+BYTES_PER_TOKEN = 3.5
+# The API adds instructions of its own for tools and for structured output.
+LIKELY_PREAMBLE, LARGEST_PREAMBLE = 350, 1000
+LARGEST_FRAME = 50
+LIKELY_MEDIA = 1600
+# A PDF's size says little about its pages, so only the context window bounds it.
+LARGEST_MEDIA = {"image": 6000, "document": 1_000_000}
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,19 +98,6 @@ class Journal(Protocol):
         """Every entry whose key starts with `prefix`, by its whole key."""
 
 
-def split_model(model: str) -> tuple[str, str]:
-    """The provider ("anthropic", "openai" or "local") and its own name for the model."""
-    provider, _, name = model.partition(":")
-    return (provider, name) if provider in ("openai", "local") else ("anthropic", model)
-
-
-def endpoint_of(model: str, base_url: str | None = None) -> str:
-    """A digest of where a model's calls would go now. It needs no key, and loads no SDK."""
-    provider = split_model(model)[0]
-    url = base_url or os.environ.get(f"{provider.upper()}_BASE_URL", "")
-    return digest([provider, endpoint_identity(url.rstrip("/"), {})])
-
-
 def blocks_of(content: str | list[Json]) -> list[Json]:
     """A message's content or a system prompt, as a list of blocks."""
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
@@ -125,3 +118,31 @@ def read_usage(usage: Json) -> Usage:
         (usage.get("cache_creation_input_tokens") or for_an_hour) - for_an_hour,
         for_an_hour,
     )
+
+
+@dataclass(frozen=True, slots=True)
+class InputTokens:
+    likely: int
+    at_most: int
+
+
+def count_input(request: Request) -> InputTokens:
+    """An estimate, and a bound that holds in any script: no token is shorter than a byte."""
+    body = encode(request)
+    size = len(body)
+    preambles = bool(request.get("tools")) + ("format" in request.get("output_config", ()))
+    likely, at_most = preambles * LIKELY_PREAMBLE, preambles * LARGEST_PREAMBLE + LARGEST_FRAME
+    if b'"source":' in body:
+        for block in _media(request["messages"]):
+            size -= len(block["source"].get("data", ""))
+            likely += LIKELY_MEDIA
+            at_most += LARGEST_MEDIA[block["type"]]
+    return InputTokens(likely + round(size / BYTES_PER_TOKEN), at_most + size)
+
+
+def _media(parts: list[Json]) -> Iterator[Json]:
+    for part in parts:
+        if part.get("type") in LARGEST_MEDIA and part["source"]["type"] not in ("text", "content"):
+            yield part
+        elif isinstance(part.get("content"), list):
+            yield from _media(part["content"])

@@ -5,33 +5,21 @@ from __future__ import annotations
 import asyncio
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self, cast
+from typing import Self, cast
 
-from workbench.models.batch_api import BatchApi
 from workbench.models.batches import NOT_BILLED, Batcher
 from workbench.models.budget import Budget
 from workbench.models.caching import PromptCache
-from workbench.models.calls import (
-    Journal,
-    Json,
-    Meter,
-    Reply,
-    Request,
-    endpoint_of,
-    read_usage,
-    split_model,
-)
-from workbench.models.endpoints import Endpoint
-from workbench.models.lane import Call, Cashier, Lane
+from workbench.models.calls import Journal, Json, Meter, Reply, Request, count_input, read_usage
+from workbench.models.live_calls import Call, LiveCaller, RunLimits
 from workbench.models.pacing import Pacer
 from workbench.models.prices import Prices
-from workbench.models.tokens import count_input
-from workbench.records.errors import CallError, FatalError, InputError, import_extra, refuse
+from workbench.models.providers import endpoint_of, prefix_problem, provider_of, request_problems
+from workbench.models.providers.anthropic import Anthropic
+from workbench.models.providers.base import Provider
+from workbench.records.errors import CallError, FatalError, InputError, refuse
 from workbench.records.hashing import digest
 from workbench.records.trial import Usage
-
-if TYPE_CHECKING:
-    from workbench.models.anthropic_api import AnthropicEndpoint
 
 UNFINISHED = ("tool_use", "pause_turn")
 
@@ -53,11 +41,11 @@ class Gateway:
         self._journal = journal
         self._batch = batch
         self._concurrency = concurrency
-        seats = asyncio.Semaphore(concurrency) if concurrency else nullcontext()
-        self._cashier = Cashier(budget, prices, seats)
-        self._endpoints: dict[tuple[str, str | None], Endpoint] = {}
-        self._lanes: dict[tuple[str, str | None], Lane] = {}
-        self._batchers: dict[Endpoint, Batcher] = {}
+        slots = asyncio.Semaphore(concurrency) if concurrency else nullcontext()
+        self._limits = RunLimits(budget, prices, slots)
+        self._providers: dict[tuple[str, str | None], Provider] = {}
+        self._live_callers: dict[tuple[str, str | None], LiveCaller] = {}
+        self._batchers: dict[Provider, Batcher] = {}
         self._cache = PromptCache()
 
     async def __aenter__(self) -> Self:
@@ -66,27 +54,18 @@ class Gateway:
     async def __aexit__(self, *_: object) -> None:
         for batcher in self._batchers.values():
             await batcher.close()
-        for endpoint in self._endpoints.values():
-            await endpoint.close()
+        for provider in self._providers.values():
+            await provider.close()
 
     def check(self, request: Request) -> None:
         """Raise `InputError` for whatever is known to doom the request. Nothing is sent."""
-        model = request["model"]
-        problems = list(self._endpoint(request).problems(request))
-        if self._batch and split_model(model)[0] != "anthropic":
-            problems.append(f"batch=True needs Anthropic's models, not {model}. Leave it out.")
-        if self.budget.is_user_set and not self.prices.knows(model):
-            problems.append(
-                f"budget_usd cannot be enforced, because {model} has no known price. Check its "
-                f"id, or give prices={{{model!r}: Price(input=..., output=...)}} in dollars per "
-                "million tokens."
-            )
-        refuse(problems)
+        refuse(request_problems(request, batch=self._batch))
+        self._connect(request)
 
     async def prepare(self, request: Request) -> None:
         """Do the slow set-up that must not count as a trial's latency."""
         self.prices.knows(request["model"])
-        await self._endpoint(request).prepare(request)
+        await self._connect(request).prepare(request)
 
     async def call(self, request: Request, meter: Meter) -> Reply:
         """Get one reply, and add what it cost to `meter`.
@@ -107,7 +86,7 @@ class Gateway:
 
     def forget_fault(self) -> None:
         """Let other work go on after a `FatalError`, which need not apply to its models."""
-        self._cashier.fatal_fault = None
+        self._limits.fatal_fault = None
 
     def _replay(self, model: str, reply: Reply, seconds: float, meter: Meter) -> Reply:
         """It counts at its original cost and latency, and nothing against the budget."""
@@ -118,28 +97,31 @@ class Gateway:
         return reply
 
     async def _buy(self, request: Request, meter: Meter, key: str) -> Json:
-        if self._cashier.fatal_fault:
-            raise FatalError(self._cashier.fatal_fault)
+        if self._limits.fatal_fault:
+            raise FatalError(self._limits.fatal_fault)
         before = meter.working_s
         if meter.timeout_s is not None and before >= meter.timeout_s:
             raise CallError(f"timed out after {meter.timeout_s:g} s")
         sent = {name: value for name, value in request.items() if name != "base_url"}
         call = Call(sent, meter, count_input(sent))
         try:
-            await self._endpoint(request).prepare(request)
+            provider = self._connect(request)
+            await provider.prepare(request)
         except InputError as error:  # a replay is begun with no key, and has come to need one
             raise FatalError(str(error)) from None
+        model = request["model"]
+        batcher = self._batcher(provider) if provider.has_batches else None
         try:
-            if split_model(request["model"])[0] == "anthropic":
-                batcher = self._batcher(request)
-                # It was paid for under an earlier run's cap, whether or not this run batches.
-                result = await batcher.reattach(key)
-                if result["type"] == NOT_BILLED["type"]:
-                    await self._cache.mark(call, lead=not self._batch)
-                    result = await self._submit(batcher, call, key) if self._batch else {}
-                if result:
-                    return batcher.entry(request["model"], result)
-            message = await self._lane(request).call(call)
+            # It was paid for under an earlier run's cap, whether or not this run batches.
+            if batcher and (result := await batcher.reattach(key))["type"] != NOT_BILLED["type"]:
+                return batcher.entry(model, result)
+            if not self.prices.knows(model):
+                self.budget.unpriced_models.add(model)
+            if minimum := provider.cache_minimum(model):
+                await self._cache.mark(call, minimum, lead=not self._batch)
+            if batcher and self._batch:
+                return batcher.entry(model, await self._submit(batcher, call, key))
+            message = await self._live_caller(request).call(call)
         finally:
             call.tried.set()
         entry = {"message": message, "working_s": meter.working_s - before}
@@ -149,11 +131,11 @@ class Gateway:
         return entry
 
     async def _submit(self, batcher: Batcher, call: Call, key: str) -> Json:
-        worst_case = self._cashier.worst_case(call, batch=True)
+        worst_case = self._limits.worst_case(call, batch=True)
         async with self.budget.reserve(worst_case, ahead=call.goes_ahead) as hold:
             result = await batcher.submit(key, call.request)
             if result["type"] == "succeeded":
-                self._cashier.settle(hold, call, result["message"], batch=True)
+                self._limits.settle(hold, call, result["message"], batch=True)
             else:
                 hold.settle(0.0)
         return result
@@ -174,47 +156,31 @@ class Gateway:
         meter.add(reply)
         return reply
 
-    def _lane(self, request: Request) -> Lane:
+    def _live_caller(self, request: Request) -> LiveCaller:
         place = (request["model"], request.get("base_url"))
-        if place not in self._lanes:
-            endpoint = self._endpoint(request)
-            chosen = None if split_model(place[0])[0] == "local" else self._concurrency
-            pacer = Pacer(chosen or endpoint.most_in_flight, chosen=bool(chosen))
-            self._lanes[place] = Lane(endpoint, pacer, self._cashier)
-        return self._lanes[place]
+        if place not in self._live_callers:
+            provider = self._connect(request)
+            chosen = None if provider.is_local else self._concurrency
+            pacer = Pacer(chosen or provider.most_in_flight, chosen=bool(chosen))
+            self._live_callers[place] = LiveCaller(provider, pacer, self._limits)
+        return self._live_callers[place]
 
-    def _batcher(self, request: Request) -> Batcher:
-        endpoint = self._endpoint(request)
-        if endpoint not in self._batchers:
-            api = BatchApi(cast("AnthropicEndpoint", endpoint))
-            self._batchers[endpoint] = Batcher(api, self._journal)
-        return self._batchers[endpoint]
+    def _batcher(self, provider: Provider) -> Batcher:
+        if provider not in self._batchers:
+            self._batchers[provider] = Batcher(cast(Anthropic, provider), self._journal)
+        return self._batchers[provider]
 
-    def _endpoint(self, request: Request) -> Endpoint:
+    def _connect(self, request: Request) -> Provider:
+        """One connection for all of a server's models."""
         model, base_url = request["model"], request.get("base_url")
-        provider = split_model(model)[0]
-        place = (model if provider == "local" else provider, base_url)
-        if place not in self._endpoints:
-            self._endpoints[place] = _connect(model, base_url)
-        return self._endpoints[place]
+        if problem := prefix_problem(model):  # even a call that nobody checked must go nowhere
+            raise InputError(problem)
+        provider = provider_of(model)
+        place = (model if provider.is_local else provider.prefix, base_url)
+        if place not in self._providers:
+            self._providers[place] = provider(model, base_url)
+        return self._providers[place]
 
 
 def _destination(request: Request) -> str:
     return endpoint_of(request["model"], request.get("base_url"))
-
-
-def _connect(model: str, base_url: str | None) -> Endpoint:
-    """Each provider's library takes up to a second to import, so load only the one in use."""
-    provider = split_model(model)[0]
-    if provider == "local":
-        from workbench.models.local import LocalEndpoint
-
-        return LocalEndpoint(model)
-    if provider == "openai":
-        import_extra("openai", "openai")
-        from workbench.models.openai_api import OpenAIEndpoint
-
-        return OpenAIEndpoint(base_url)
-    from workbench.models.anthropic_api import AnthropicEndpoint
-
-    return AnthropicEndpoint(base_url)

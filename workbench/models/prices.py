@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from numbers import Real
 from typing import Any
 
-from workbench.models.calls import Request, split_model
-from workbench.models.tokens import count_input
+from workbench.models.calls import SNAPSHOT_DATE, Request, count_input
+from workbench.models.providers import plain_name, provider_of
 from workbench.records.errors import InputError
 from workbench.records.trial import Usage
 
@@ -24,7 +23,6 @@ LISTED_RATES = (
     "cache_write_mtok",
     "cache_write_1h_mtok",
 )
-SNAPSHOT_DATE = re.compile(r"-\d{4}-?\d{2}-?\d{2}$")
 
 Rates = tuple[float, ...]
 """Dollars a million tokens, in the order of the fields of `Usage`."""
@@ -54,6 +52,10 @@ class Price:
                 )
 
 
+STAND_IN = Price(input=10, output=50)
+"""What the budget counts for a model with no known price: that of the dearest usual models."""
+
+
 class Prices:
     """Prices for one run. Each model is looked up once."""
 
@@ -62,55 +64,56 @@ class Prices:
             raise InputError("prices must map models to prices: {MODEL: Price(input, output)}.")
         self._overrides = {name: _rates(name, price) for name, price in (overrides or {}).items()}
         self._tiers: dict[str, Tiers] = {}
+        self._stand_in: Tiers = [(-1, _rates("", STAND_IN))]
 
     def knows(self, model: str) -> bool:
         return bool(self._tiers_of(model))
 
     def cost(self, model: str, usage: Usage, *, batch: bool = False) -> float | None:
         """Dollars, or None where the model has no known price."""
-        for start, rates in self._tiers_of(model):
-            if usage.prompt_tokens > start:
-                millionths = (
-                    usage.input_tokens * rates[0]
-                    + usage.output_tokens * rates[1]
-                    + usage.cache_read_tokens * rates[2]
-                    + usage.cache_write_5m_tokens * rates[3]
-                    + usage.cache_write_1h_tokens * rates[4]
-                )
-                return millionths / 1e6 * (BATCH_SHARE if batch else 1)
-        return None
+        return self.charge(model, usage, batch=batch) if self._tiers_of(model) else None
 
-    def charge(self, model: str, usage: Usage) -> float:
-        """What counts against the budget."""
-        return self.cost(model, usage) or 0.0
+    def charge(self, model: str, usage: Usage, *, batch: bool = False) -> float:
+        """What counts against the budget: the cost, at `STAND_IN` where the price is not known."""
+        tiers = self._tiers_of(model) or self._stand_in
+        rates = next((rates for start, rates in tiers if usage.prompt_tokens > start), tiers[-1][1])
+        millionths = (
+            usage.input_tokens * rates[0]
+            + usage.output_tokens * rates[1]
+            + usage.cache_read_tokens * rates[2]
+            + usage.cache_write_5m_tokens * rates[3]
+            + usage.cache_write_1h_tokens * rates[4]
+        )
+        return millionths / 1e6 * (BATCH_SHARE if batch else 1)
 
     def input_tokens(self, request: Request) -> int:
         """An estimate of the request's input tokens."""
         return count_input(request).likely
 
-    def worst_case(self, request: Request, *, batch: bool = False) -> float | None:
-        """The most that the request can cost."""
-        at_most = count_input(request).at_most
-        return self.ceiling(request["model"], at_most, request["max_tokens"], batch=batch)
-
-    def ceiling(self, model: str, prompt: int, output: int, *, batch: bool = False) -> float | None:
-        """The most that so many tokens can cost, whether or not the prompt is written to cache."""
-        costs = [
+    def ceiling(self, model: str, prompt: int, output: int, *, batch: bool = False) -> float:
+        """The largest charge for so many tokens, whether or not the prompt is written to cache."""
+        millionths = max(
             prompt * max(rates[0], rates[3]) + output * rates[1]
-            for start, rates in self._tiers_of(model)
+            for start, rates in self._tiers_of(model) or self._stand_in
             if prompt > start
-        ]
-        return max(costs) / 1e6 * (BATCH_SHARE if batch else 1) if costs else None
+        )
+        return millionths / 1e6 * (BATCH_SHARE if batch else 1)
 
     def _tiers_of(self, model: str) -> Tiers:
         if model not in self._tiers:
-            provider, name = split_model(model)
-            names = (model, name, SNAPSHOT_DATE.sub("", model), SNAPSHOT_DATE.sub("", name))
-            own = [self._overrides[name] for name in names if name in self._overrides]
-            if provider == "local":
-                own.append((0.0,) * len(LISTED_RATES))
-            self._tiers[model] = [(-1, own[0])] if own else _listed_tiers(provider, name)
+            self._tiers[model] = self._look_up(model) if model else []
         return self._tiers[model]
+
+    def _look_up(self, model: str) -> Tiers:
+        provider = provider_of(model)
+        name, plain = provider.name_of(model), plain_name(model)
+        names = (model, name, plain)
+        for key in (*names, *(SNAPSHOT_DATE.sub("", dated) for dated in names)):
+            if key in self._overrides:
+                return [(-1, self._overrides[key])]
+        if provider.is_local:
+            return [(-1, (0.0,) * len(LISTED_RATES))]
+        return _listed_tiers(name, provider.price_list) or _listed_tiers(plain)
 
 
 def _rates(model: str, given: Price | Mapping[str, float]) -> Rates:
@@ -129,11 +132,12 @@ def _rates(model: str, given: Price | Mapping[str, float]) -> Rates:
     return (price.input, price.output, *cached)
 
 
-def _listed_tiers(provider: str, name: str) -> Tiers:
+def _listed_tiers(name: str, price_list: str | None = None) -> Tiers:
+    """With no list named, genai-prices tells the model's maker from its name."""
     from genai_prices.data_snapshot import get_snapshot
 
     try:
-        _, model = get_snapshot().find_provider_model(name, None, provider, None)
+        _, model = get_snapshot().find_provider_model(name, None, price_list, None)
     except LookupError:
         return []
     price = model.get_prices(datetime.now(UTC))

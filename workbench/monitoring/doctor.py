@@ -18,7 +18,7 @@ from workbench.formats.tables import read_document
 from workbench.graders.base import Grader
 from workbench.graders.judges import with_current_standing
 from workbench.graders.suite import plan_grading
-from workbench.models.retirement import is_retired, retires_on
+from workbench.models.providers import is_retired, retires_on
 from workbench.monitoring.checkup import Line, Listed
 from workbench.monitoring.queries import (
     CaseTally,

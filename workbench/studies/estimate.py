@@ -12,9 +12,10 @@ from workbench.agents.base import Agent
 from workbench.engine.ledger import Ledger, blank_record, made_up_name
 from workbench.engine.setup import Setup, set_up
 from workbench.engine.worker import Slot, trial_key
-from workbench.models.calls import split_model
 from workbench.models.prices import Prices
-from workbench.models.rules import TRAITS, claude_problems
+from workbench.models.providers import request_problems as claude_problems
+from workbench.models.providers import split_model
+from workbench.models.providers.anthropic import TRAITS
 from workbench.records.case import Case
 from workbench.records.errors import refuse
 from workbench.records.hashing import jsonable

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from workbench.agents.tools import Tool, prepare
 from workbench.formats.tables import YAML_SUFFIXES, read_document
 from workbench.formats.yaml_text import to_yaml
-from workbench.models.calls import split_model
+from workbench.models.providers import split_model
 from workbench.project import StrPath
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.variant import Variant

@@ -13,7 +13,7 @@ from typing import Any
 
 from workbench.formats.json_text import to_json
 from workbench.formats.messages import as_text
-from workbench.models.calls import split_model
+from workbench.models.providers import split_model
 from workbench.records.gate import OVERALL
 from workbench.records.hashing import digest
 from workbench.records.labels import HUMAN, Label

@@ -1,16 +1,84 @@
-"""Translation between Anthropic's messages and OpenAI's chat completions."""
+"""OpenAI or any server that speaks its chat completions, and the translation to that format."""
 
 from __future__ import annotations
 
 import json
+import os
 import uuid
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
-from workbench.models.calls import Json, Request, blocks_of
-from workbench.records.errors import CallError
+from workbench.models.calls import Json, Request, blocks_of, encode
+from workbench.models.providers.base import CONNECT_TIMEOUT_S, READ_TIMEOUT_S, Answer, Provider
+from workbench.records.errors import CallError, InputError, import_extra
 
+OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com")
+# A self-hosted server queues what it cannot run, and that wait would count as the trial's time.
+MOST_IN_FLIGHT_ELSEWHERE = 16
 STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
+
+
+class OpenAI(Provider):
+    prefix = price_list = "openai"
+    default_url, url_variable = "https://api.openai.com/v1", "OPENAI_BASE_URL"
+    key_remedy = "Set OPENAI_API_KEY to a valid key that may use this model."
+
+    def __init__(self, model: str, base_url: str | None) -> None:
+        import_extra("openai", "openai")
+        import httpx2
+        import openai
+
+        url, key = self.url(base_url), os.environ.get("OPENAI_API_KEY", "").strip()
+        self.set_address(url, key)
+        is_openai = (urlsplit(url).hostname or "").endswith(OPENAI_HOSTS)
+        if is_openai and not key:
+            raise InputError(
+                "No OpenAI key was found. Set OPENAI_API_KEY or, for another compatible server, "
+                "give base_url= or set OPENAI_BASE_URL."
+            )
+        if not is_openai:
+            self.most_in_flight = MOST_IN_FLIGHT_ELSEWHERE
+        # OpenAI's reasoning models reject the older name; other servers may ignore the newer one.
+        self._limit_field = "max_completion_tokens" if is_openai else "max_tokens"
+        self._client = openai.AsyncOpenAI(
+            base_url=url,
+            api_key=key or "none",  # the SDK insists on one; a keyless server ignores it
+            max_retries=0,
+            timeout=httpx2.Timeout(READ_TIMEOUT_S, connect=CONNECT_TIMEOUT_S),
+            http_client=openai.DefaultAioHttpClient(),
+        )
+
+    async def send(self, request: Request) -> Answer:
+        import httpx2
+        import openai
+
+        model, field = request["model"], self._limit_field
+        body = encode(to_chat(request, self.name_of(model), field))
+        try:
+            response = await self._client.post(
+                "/chat/completions",
+                cast_to=httpx2.Response,
+                content=body,
+                options={"security": {"bearer_auth": True}},
+            )
+        except openai.APIStatusError as error:
+            response = error.response
+            failure = self.rejected(model, response.status_code, response.text, response.headers)
+        except openai.APIConnectionError as error:
+            failure = self.unanswered(error)
+        else:
+            return self.read(response.content), response.headers
+        if field == "max_tokens" and "max_completion_tokens" in str(failure):
+            self._limit_field = "max_completion_tokens"  # a proxy in front of OpenAI
+            return await self.send(request)
+        raise failure
+
+    def to_message(self, body: Any) -> Json:
+        return from_chat(body)
+
+    async def close(self) -> None:
+        await self._client.close()
 
 
 def to_chat(request: Request, model: str, limit_field: str = "max_tokens") -> Json:

@@ -15,15 +15,16 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import aiohttp
-
-from workbench.models.calls import Json, Request, encode, split_model
-from workbench.models.chat_format import from_chat, to_chat
-from workbench.models.endpoints import Answer, Endpoint
+from workbench.models.calls import Json, Request, encode
+from workbench.models.providers.base import Answer, Provider
+from workbench.models.providers.openai import from_chat, to_chat
 from workbench.project import locate
 from workbench.records.errors import FatalError, InputError, import_extra, suggest
+
+if TYPE_CHECKING:
+    import aiohttp
 
 SHORT_NAMES = {
     "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -41,7 +42,7 @@ NO_TOOLS = (
 
 def source_of(model: str) -> str:
     """The Hugging Face id or absolute path that `local:NAME` stands for."""
-    name = split_model(model)[1]
+    name = Local.name_of(model)
     if name.lower().endswith(".gguf"):
         if not locate(name).is_file():
             raise InputError(f"{model}: there is no such file. Check the path.")
@@ -65,7 +66,7 @@ class ModelServer:
         environment = {k: v for k, v in os.environ.items() if not k.startswith(WITHHELD_VARIABLES)}
         self.process = subprocess.Popen(
             [sys.executable, "-m", "workbench.models.local_server", source],
-            cwd=Path(__file__).parents[2],
+            cwd=Path(__file__).parents[3],
             env=environment | {"WORKBENCH_LOCAL_KEY": self.key},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -79,7 +80,7 @@ class ModelServer:
         with self.process:
             self.process.kill()
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         self._log.seek(0)
         return self._log.read()[-LOG_TAIL:].decode(errors="replace").strip()
 
@@ -90,19 +91,31 @@ class ModelServer:
                 self.ready.set_result(news)
                 return
             print(news["note"], file=sys.stderr)
-        self.ready.set_result({"error": self.last_words()})
+        self.ready.set_result({"error": self.log_tail()})
 
 
 _servers: dict[str, ModelServer] = {}
 
 
-class LocalEndpoint(Endpoint):
+class Local(Provider):
     """Plain aiohttp: an SDK would add the user's headers, keys and proxies to each request."""
 
+    prefix = "local"
+    is_local = True
     most_in_flight = 1
 
-    def __init__(self, model: str) -> None:
-        super().__init__("http://127.0.0.1")
+    @classmethod
+    def problems(cls, request: Request) -> Iterator[str]:
+        model, name = request["model"], cls.name_of(request["model"])
+        if request.get("tools") and (name.lower() in SHORT_NAMES or name in SHORT_NAMES.values()):
+            yield NO_TOOLS.format(model)
+        if "thinking" in request or "effort" in request.get("output_config", ()):
+            yield f"{model} would ignore thinking and effort. Leave them out."
+        if request.get("base_url"):
+            yield f'{model} is served here. For a server at base_url, use "openai:ID".'
+
+    def __init__(self, model: str, base_url: str | None) -> None:
+        self.set_address("http://127.0.0.1")
         self.address = self._model = model
         self._source = source_of(model)
         for module in ("xllamacpp", "gguf", "huggingface_hub"):
@@ -111,15 +124,9 @@ class LocalEndpoint(Endpoint):
         self._server: ModelServer | None = None
         self._session: aiohttp.ClientSession | None = None
 
-    def problems(self, request: Request) -> Iterator[str]:
-        if request.get("tools") and self._source in SHORT_NAMES.values():
-            yield NO_TOOLS.format(self._model)
-        if "thinking" in request or "effort" in request.get("output_config", ()):
-            yield f"{self._model} would ignore thinking and effort. Leave them out."
-        if request.get("base_url"):
-            yield f'{self._model} is served here. For a server at base_url, use "openai:ID".'
-
     async def prepare(self, request: Request) -> None:
+        import aiohttp
+
         if self._server is None:
             if self._source not in _servers or _servers[self._source].process.poll() is not None:
                 _servers[self._source] = ModelServer(self._source)
@@ -138,9 +145,11 @@ class LocalEndpoint(Endpoint):
             self._session = aiohttp.ClientSession(news["url"], headers=headers, timeout=patient)
 
     async def send(self, request: Request) -> Answer:
+        import aiohttp
+
         assert self._server and self._session, "prepare() comes first"
         if self._server.process.poll() is not None:
-            raise FatalError(f"{self._model} has stopped; run again. {self._server.last_words()}")
+            raise FatalError(f"{self._model} has stopped; run again. {self._server.log_tail()}")
         sent = encode(to_chat(request, self._model))
         try:
             async with self._session.post("/v1/chat/completions", data=sent) as response:

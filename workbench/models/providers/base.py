@@ -1,12 +1,14 @@
-"""One HTTP request to a provider, and what its failure means for the run."""
+"""What a provider states about itself, and what the failure of a request means for the run."""
 
 from __future__ import annotations
 
 import json
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple
+from datetime import date
 from typing import Any
 
 from workbench.models.calls import Json, Request, read_usage
@@ -18,6 +20,7 @@ from workbench.records.secrets import Redactor, endpoint_secrets, public_url
 # A trial's own timeout governs the wait for a reply; this one only ends a dead connection.
 READ_TIMEOUT_S, CONNECT_TIMEOUT_S = 3600.0, 10.0
 LONGEST_DETAIL = 500
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
 SPEND_LIMIT = re.compile(
     r"spend_limit_reached|specified (workspace )?API usage limits|credit balance is too low"
     r"|insufficient_quota|billing_error"
@@ -37,21 +40,72 @@ class NotSent(HttpFault):
     """No connection was made, so nothing can have been billed."""
 
 
-class Endpoint(ABC):
-    """A server that answers model calls."""
+class Provider(ABC):
+    """All that is particular to one provider. An instance is a connection to one of its servers.
 
+    Only an instance may need a key or import an SDK, so that a replay needs neither.
+    """
+
+    prefix: str
+    default_url = ""
+    url_variable = ""
+    """The environment variable that overrides `default_url`."""
+    price_list: str | None = None
+    """Its id in genai-prices. A model that is not on that list has its maker's price."""
+    models: tuple[str, ...] = ()
+    has_batches = False
+    """Only `Anthropic` and its subclasses can."""
+    takes_temperature = True
+    is_local = False
+    """Each model is a process on this machine: free, small, and with a fixed concurrency."""
     most_in_flight = MOST_IN_FLIGHT
     key_remedy = ""
 
-    def __init__(self, url: str, *keys: str | None) -> None:
-        self.address = public_url(url).rstrip("/")
-        self.has_answered = False
-        self.redact = Redactor([*filter(None, keys), *endpoint_secrets(url, {})])
+    @classmethod
+    def name_of(cls, model: str) -> str:
+        return model.removeprefix(f"{cls.prefix}:")
 
-    def problems(self, request: Request) -> Iterator[str]:
+    @classmethod
+    def url(cls, base_url: str | None) -> str:
+        return base_url or os.environ.get(cls.url_variable) or cls.default_url
+
+    @classmethod
+    def problems(cls, request: Request) -> Iterator[str]:
         """Each setting that would be rejected or silently dropped, with its remedy."""
         if "thinking" in request:
             yield f"{request['model']} takes no thinking setting. Leave it out, or give effort=."
+
+    @classmethod
+    def efforts(cls, model: str) -> tuple[str, ...]:
+        return () if cls.is_local else EFFORTS
+
+    @classmethod
+    def may_think(cls, model: str) -> bool:
+        """Whether it may spend output tokens on thinking without being asked to."""
+        return not cls.is_local
+
+    @classmethod
+    def cache_minimum(cls, model: str) -> int | None:
+        """The fewest tokens that can be marked for caching; None where it takes no markers."""
+        return None
+
+    @classmethod
+    def is_retired(cls, model: str) -> bool:
+        return False
+
+    @classmethod
+    def retires_on(cls, model: str) -> date | None:
+        return None
+
+    @abstractmethod
+    def __init__(self, model: str, base_url: str | None) -> None:
+        """Make the client and call `set_address`, or raise `InputError`. Nothing is sent."""
+
+    def set_address(self, url: str, *keys: str | None) -> None:
+        """State where requests go, and the keys that no message may show."""
+        self.address = public_url(url).rstrip("/")
+        self.has_answered = False
+        self.redact = Redactor([*filter(None, keys), *endpoint_secrets(url, {})])
 
     async def prepare(self, request: Request) -> None:  # noqa: B027 - most need no set-up
         """Get ready for the request. It is quick after the first time."""

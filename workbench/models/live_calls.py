@@ -8,12 +8,11 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
 from workbench.models.budget import Budget, Hold
-from workbench.models.calls import Json, Meter, Request, read_usage
-from workbench.models.endpoints import Answer, Endpoint, NotSent
+from workbench.models.calls import InputTokens, Json, Meter, Request, read_usage
 from workbench.models.pacing import Pacer
 from workbench.models.prices import Prices
+from workbench.models.providers.base import Answer, NotSent, Provider
 from workbench.models.retry import HttpFault, retry
-from workbench.models.tokens import InputTokens
 from workbench.records.errors import CallError, FatalError
 from workbench.records.trial import Usage
 
@@ -39,34 +38,34 @@ class Call:
 
 
 @dataclass
-class Cashier:
-    """What the lanes of one run share."""
+class RunLimits:
+    """What holds back the calls of one run, whatever their model."""
 
     budget: Budget
     prices: Prices
-    seats: AbstractAsyncContextManager[object]
-    """Holds all lanes together to the concurrency that the user chose."""
+    concurrency: AbstractAsyncContextManager[object]
+    """Holds all models together to the concurrency that the user chose."""
     fatal_fault: str | None = None
     """Why no more calls may be sent."""
 
     def worst_case(self, call: Call, *, batch: bool = False) -> float:
         model, output = call.request["model"], call.request["max_tokens"]
-        return self.prices.ceiling(model, call.tokens.at_most, output, batch=batch) or 0.0
+        return self.prices.ceiling(model, call.tokens.at_most, output, batch=batch)
 
     def settle(self, hold: Hold, call: Call, message: Json, *, batch: bool = False) -> Usage:
         """Charge a reply to the budget. One that states no usage keeps its whole worst case."""
         if not message.get("usage"):
             return Usage()
         usage = read_usage(message["usage"])
-        hold.settle(self.prices.cost(call.request["model"], usage, batch=batch) or 0.0)
+        hold.settle(self.prices.charge(call.request["model"], usage, batch=batch))
         return usage
 
 
-class Lane:
-    def __init__(self, endpoint: Endpoint, pacer: Pacer, cashier: Cashier) -> None:
-        self._endpoint = endpoint
+class LiveCaller:
+    def __init__(self, provider: Provider, pacer: Pacer, limits: RunLimits) -> None:
+        self._provider = provider
         self._pacer = pacer
-        self._cashier = cashier
+        self._limits = limits
         self._failed_calls = 0
 
     async def call(self, call: Call) -> Json:
@@ -75,7 +74,7 @@ class Lane:
         except HttpFault as fault:
             self._failed_calls += 1
             is_hopeless = isinstance(fault, NotSent) or self._failed_calls >= MOST_UNANSWERED
-            if is_hopeless and not self._endpoint.has_answered:
+            if is_hopeless and not self._provider.has_answered:
                 raise FatalError(
                     f"There was {fault}. Check the network and the base URL."
                 ) from None
@@ -83,15 +82,15 @@ class Lane:
             raise CallError(f"{fault}{tries}") from None
 
     async def _attempt(self, call: Call) -> Json:
-        cashier, worst_case = self._cashier, self._cashier.worst_case(call)
-        async with cashier.budget.reserve(worst_case, ahead=call.goes_ahead) as hold:
+        limits, worst_case = self._limits, self._limits.worst_case(call)
+        async with limits.budget.reserve(worst_case, ahead=call.goes_ahead) as hold:
             hold.settle(0.0)  # nothing is owed until the request leaves
-            async with cashier.seats:
+            async with limits.concurrency:
                 send = await self._pacer.enter(call.tokens.likely, ahead=call.goes_ahead)
                 started = time.monotonic()
                 try:
-                    if cashier.fatal_fault:
-                        raise FatalError(cashier.fatal_fault)
+                    if limits.fatal_fault:
+                        raise FatalError(limits.fatal_fault)
                     hold.settle(0.0, unsure_usd=worst_case)
                     message, headers = await self._send(call)
                 except HttpFault as fault:
@@ -102,10 +101,10 @@ class Lane:
                     raise
                 except FatalError as error:
                     hold.settle(0.0)
-                    cashier.fatal_fault = str(error)
+                    limits.fatal_fault = str(error)
                     raise
                 else:
-                    usage = cashier.settle(hold, call, message)
+                    usage = limits.settle(hold, call, message)
                     self._pacer.served(send, headers, usage, call.tokens.likely)
                     return message
                 finally:
@@ -118,7 +117,7 @@ class Lane:
         left = None if meter.timeout_s is None else meter.timeout_s - meter.working_s
         try:
             async with asyncio.timeout(left):
-                answer = await self._endpoint.send(call.request)
+                answer = await self._provider.send(call.request)
         except TimeoutError:
             meter.working_s += time.monotonic() - started
             raise CallError(f"timed out after {meter.timeout_s:g} s") from None
@@ -130,14 +129,12 @@ class Lane:
             return 0.0
         written = int((time.monotonic() - started) * FASTEST_TOKENS_PER_S)
         output = min(call.request["max_tokens"], written)
-        return (
-            self._cashier.prices.ceiling(call.request["model"], call.tokens.at_most, output) or 0.0
-        )
+        return self._limits.prices.ceiling(call.request["model"], call.tokens.at_most, output)
 
     def _stop_if_shut_out(self, call: Call, fault: HttpFault) -> None:
         if self._pacer.is_shut_out:
-            self._cashier.fatal_fault = (
+            self._limits.fatal_fault = (
                 f"The rate limit of {call.request['model']} refuses every call ({fault}). Check "
                 "the account's limits and what else is using them, then run again."
             )
-            raise FatalError(self._cashier.fatal_fault) from None
+            raise FatalError(self._limits.fatal_fault) from None

@@ -1,0 +1,83 @@
+"""The registry of providers. Nothing here needs a key or imports an SDK."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from datetime import date
+
+from workbench.models.calls import Request
+from workbench.models.providers.anthropic import Anthropic
+from workbench.models.providers.base import Provider
+from workbench.models.providers.local import Local
+from workbench.models.providers.openai import OpenAI
+from workbench.records.errors import suggest
+from workbench.records.hashing import digest
+from workbench.records.secrets import endpoint_identity
+
+PROVIDERS: dict[str, type[Provider]] = {
+    Anthropic.prefix: Anthropic,
+    OpenAI.prefix: OpenAI,
+    Local.prefix: Local,
+}
+# Words before a colon. Ids such as `llama3:8b`, `anthropic.claude-v1:0` and ARNs have no prefix.
+PREFIX = re.compile(r"^(?!arn:)([A-Za-z_ -]+):")
+
+
+def provider_of(model: str) -> type[Provider]:
+    """Anthropic, unless the model has another's prefix. `prefix_problem` finds a wrong one."""
+    prefix, colon, _ = model.partition(":")
+    return PROVIDERS.get(prefix, Anthropic) if colon else Anthropic
+
+
+def split_model(model: str) -> tuple[str, str]:
+    """The provider's prefix, and its own name for the model."""
+    provider = provider_of(model)
+    return provider.prefix, provider.name_of(model)
+
+
+def plain_name(model: str) -> str:
+    """The name under any provider: without a prefix or a gateway's `maker/`."""
+    return PREFIX.sub("", model).rpartition("/")[2]
+
+
+def endpoint_of(model: str, base_url: str | None = None) -> str:
+    """A digest of where a model's calls would go now."""
+    provider = provider_of(model)
+    return digest([provider.prefix, endpoint_identity(provider.url(base_url).rstrip("/"), {})])
+
+
+def prefix_problem(model: str) -> str | None:
+    found = PREFIX.match(model)
+    if not found or found[1] in PROVIDERS:
+        return None
+    spellings = [f"{prefix}:" for prefix in PROVIDERS]
+    return (
+        f"{model} starts with {found[0]!r}, which is no provider. "
+        f"{suggest(found[0].lower(), spellings)} Where an id holds a colon, put its provider first."
+    )
+
+
+def request_problems(request: Request, *, batch: bool = False) -> Iterator[str]:
+    """Whatever is known to doom the request, each with its remedy."""
+    model, provider = request["model"], provider_of(request["model"])
+    if problem := prefix_problem(model):
+        yield problem
+        return
+    yield from provider.problems(request)
+    if batch and not provider.has_batches:
+        yield f"batch=True needs Anthropic's models, not {model}. Leave it out."
+
+
+def known_models() -> list[str]:
+    """The models to offer in a menu, or in place of a misspelt one."""
+    return [model for provider in PROVIDERS.values() for model in provider.models]
+
+
+def is_retired(model: str) -> bool:
+    return provider_of(model).is_retired(model)
+
+
+def retires_on(model: str) -> date | None:
+    """The announced day. This alone may import the provider's SDK, which holds the notices."""
+    return provider_of(model).retires_on(model)
