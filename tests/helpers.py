@@ -34,3 +34,8 @@ def figures(result, variant=None):
     """One variant's entry in `to_dict()`; by default the last."""
     variants = result.to_dict()["variants"]
     return variants[variant or list(variants)[-1]]
+
+
+def saved(cases, path="cases.jsonl"):
+    """The cases as they load from a file, which gives their suite a name."""
+    return wb.load_cases(wb.Dataset(cases).save(path))

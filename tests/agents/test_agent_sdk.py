@@ -100,3 +100,19 @@ def test_it_is_isolated_never_asks_and_records_calls_and_cost(requests, tmp_path
     assert (trial.usage.input_tokens, trial.cost_usd) == (3000, pytest.approx(3 * 0.0015))
     sent = json.dumps(requests)
     assert "You count stock." in sent and "PRIVATE WORDS" not in sent
+
+
+def test_it_is_paid_for_again_only_once_a_tool_answers_differently(requests):
+    stock = {"lamp": 3}
+
+    def count(item: str):
+        return stock[item]
+
+    def trial():
+        variant = wb.Variant("sdk", model=HAIKU, agent_sdk=True, tools=[wb.Tool(count, "in_stock")])
+        case = wb.Case(id="c", input="How many lamps?", must_call="in_stock")
+        return wb.run([case], variant, trials=1, name="n").trials[0]
+
+    assert (trial().replayed, trial().replayed, len(requests)) == (False, True, 3)
+    stock["lamp"] = 0
+    assert (trial().tool_calls[0].result, len(requests)) == ("0", 6)

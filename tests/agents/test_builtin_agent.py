@@ -271,7 +271,7 @@ def test_each_trial_has_its_own_state_which_checks_can_read_later(api):
     wb.run(yes_cases(2), variant, name="n")
     assert list(api.requests[0]["tools"][0]["input_schema"]["properties"]) == ["amount"]
     assert wb.run(yes_cases(2), variant, name="n", graders=[paid_once]).gate == "pass"
-    assert len(closed) == 6
+    assert (len(closed), len(api.requests)) == (12, 12)
 
 
 def test_teardown_runs_after_an_error_too(api):

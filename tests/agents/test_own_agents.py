@@ -155,12 +155,10 @@ def test_a_task_that_hangs_times_out_alone(style):
     ]
 
 
-def test_a_budget_needs_the_agents_worst_case_and_then_holds():
+def test_a_budget_holds_by_the_agents_worst_case():
     def task(case):
         return {"output": "yes", "cost_usd": 0.3}
 
-    with pytest.raises(wb.InputError, match="max_cost_usd"):
-        run_once(task, budget_usd=1)
     variant = wb.Variant("own", task=task, max_cost_usd=0.3)
     first = wb.run(yes_cases(5), variant, trials=1, budget_usd=1, name="n")
     assert (len(first.trials), first.gate, first.to_dict()["stopped"]) == (3, "undecided", "budget")

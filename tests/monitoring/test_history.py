@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from tests.benchmarks.history import detection, false_alerts_a_year
-from tests.helpers import SONNET, answering, yes_cases
+from tests.helpers import SONNET, answering, saved, yes_cases
 from tests.report_tools import open_offline, workbench
 from tests.scripted_api import error, last_user_text
 from workbench.lab.iteration import Iteration
@@ -60,18 +60,18 @@ def test_an_empty_history_says_so():
 
 
 def test_only_runs_of_the_whole_suite_make_its_trend():
-    own = answering("own", BROKEN)
-    wb.run(CASES[:4], own)
-    first = wb.run(CASES, own)
+    own, cases = answering("own", BROKEN), saved(CASES)
+    wb.run(cases[:4], own)
+    first = wb.run(cases, own)
     wb.compare(first.failing(), own, answering("fix", {}))
-    wb.check_regressions(CASES, own, answering("fix", {}))
-    wb.run(CASES[:4], own)
-    grown = wb.run(yes_cases(24), own)
-    wb.run(CASES[:15], own)
+    wb.check_regressions(cases, own, answering("fix", {}))
+    wb.run(list(cases)[:4], own)
+    grown = wb.run(saved(yes_cases(24)), own)
+    wb.run(cases[:15], own)
     history = wb.history()
     assert history.to_frame()[["run", "suite"]].values.tolist() == [
-        [first.name, 1],
-        [grown.name, 1],
+        [first.name, "cases"],
+        [grown.name, "cases"],
     ]
     assert sum(history.to_dict()["left_out"].values()) == 5
 
@@ -86,6 +86,30 @@ def test_regraded_runs_and_a_labs_runs_add_no_point_and_raise_no_alert():
     history = wb.history()
     assert (history.to_frame().run.tolist(), history.alerts()) == (names, [])
     assert history.to_dict()["left_out"] == {"graded again": 3, "in a prompt lab": 2}
+
+
+def test_a_name_means_nothing():
+    names = ["api", "api-retests", "prompts-regraded", "lab/baseline-0123abcd", "x#2"]
+    for name in names:
+        wb.run(CASES, answering("own", {}), name=name)
+    assert wb.history().to_frame().run.tolist() == names
+
+
+def test_a_run_keeps_its_name_beside_one_that_the_workbench_named():
+    mine = wb.run(CASES, answering("own", {}), name="night-retests")
+    wb.nightly(CASES, answering("own", {}))
+    assert wb.nightly(CASES, answering("own", {"c0": "no"}), name="night").regressed == ["c0"]
+    assert wb.load_run("night-retests").to_dict() == mine.to_dict()
+
+
+def test_a_suite_is_named_after_its_file_unless_the_user_names_it():
+    own, cases = answering("own", {}), saved(CASES, "data/shop/cases.csv")
+    wb.run([case.replace(input="edited") for case in cases], own)
+    wb.run(cases, own, suite="mine")
+    wb.run(CASES, own)
+    assert wb.history().to_frame().suite.tolist() == ["data/shop/cases", "mine", "default"]
+    assert len(wb.history(cases=cases)) == len(wb.history(suite="mine")) == 1
+    assert "own on data/shop/cases" in repr(wb.history())
 
 
 def test_a_replayed_baseline_is_not_a_second_observation():

@@ -4,7 +4,8 @@ import pytest
 
 import workbench as wb
 from tests.benchmarks.history import nights
-from tests.helpers import HAIKU, SONNET, answering, sql, yes_cases
+from tests.helpers import HAIKU, SONNET, answering, saved, sql, yes_cases
+from tests.report_tools import workbench
 from tests.scripted_api import (
     error,
     last_user_text,
@@ -110,10 +111,20 @@ def test_retests_that_a_fault_stops_are_no_point_of_the_trend(agent, api):
 
 def test_a_nightly_check_of_part_of_a_suite_has_a_trend_of_its_own():
     own = answering("own", {})
-    wb.nightly(CASES[:4], own)
-    wb.run(CASES, own)
-    wb.run(CASES[:4], answering("scratch", {}))
-    assert wb.history(variant="own", cases=CASES[:4]).to_frame().trials.tolist() == [12]
+    cases = saved([case.replace(tags=["smoke"] * (n < 4)) for n, case in enumerate(CASES)])
+    smoke = cases.select(tags="smoke")
+    wb.nightly(smoke, own)
+    wb.run(cases, own)
+    wb.run(smoke, answering("scratch", {}))
+    frame = wb.history(cases=smoke).to_frame()
+    assert frame[["suite", "trials"]].values.tolist() == [["cases (smoke)", 12]]
+
+
+def test_pinning_part_of_a_suite_leaves_the_rest_guarded():
+    cases = saved(CASES)
+    wb.nightly(cases, answering("own", {}))
+    wb.pin(wb.run(cases[:4], answering("own", {"c0": "no"})))
+    assert wb.nightly(cases, answering("own", {"c0": "no", "c9": "no"})).regressed == ["c9"]
 
 
 def test_a_baseline_whose_model_is_gone_is_still_held_against(agent, api):
@@ -153,12 +164,104 @@ def test_any_run_can_be_pinned_but_not_one_on_failing_cases():
         wb.pin(wb.run(run.failing(), answering("fix", {})))
 
 
-def test_suites_and_variants_have_baselines_of_their_own():
-    wb.nightly(CASES, answering("a", {}))
+def test_suites_have_baselines_of_their_own():
+    wb.nightly(saved(CASES), answering("a", {}))
     others = [case.replace(input="another question") for case in CASES]
-    assert isinstance(wb.nightly(others, answering("a", {"c0": "no"})), wb.Run)
-    assert isinstance(wb.nightly(CASES, answering("b", {"c0": "no"})), wb.Run)
+    assert wb.nightly(saved(others, "b.jsonl"), answering("a", {"c0": "no"})).gate == "pass"
+    assert wb.nightly(saved(CASES), answering("a", {"c0": "no"})).regressed == ["c0"]
+
+
+def test_a_new_variant_is_held_to_the_suites_baseline_until_it_has_its_own():
+    wb.nightly(CASES, answering("a", {}))
+    weaker = answering("b", {"c0": "no"})
+    first = wb.nightly(CASES, weaker)
+    assert first.regressed == ["c0"] and f"workbench pin {first.name}" in str(first.record.notes)
+    wb.pin(first)
+    assert wb.nightly(CASES, weaker).gate == "pass"
     assert wb.nightly(CASES, answering("a", {"c0": "no"})).regressed == ["c0"]
+
+
+def asked_again(case, **more):
+    return case.replace(input=f"{case.input}?", **more)
+
+
+EDITS = {
+    "a new column": lambda case: case.replace(metadata={"owner": "billing"}),
+    "a question mark": asked_again,
+    "a new id": lambda case: case.replace(id=f"new-{case.id}"),
+    "a new id and input": lambda case: asked_again(case, id=f"new-{case.id}"),
+}
+
+
+def breaking(name, count):
+    return wb.Variant(
+        name, task=lambda case: "no" if int(case.id.rpartition("c")[2]) < count else "yes"
+    )
+
+
+@pytest.mark.parametrize("edited", [18, 20])
+@pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)
+def test_no_edit_of_the_cases_makes_a_failure_the_baseline(edit, edited):
+    cases = yes_cases(20)
+    wb.nightly(saved(cases), breaking("own", 0), trials=2)
+    after = saved([*map(edit, cases[:edited]), *cases[edited:]])
+    gates = [wb.nightly(after, breaking("own", 18), trials=2).gate for _ in range(2)]
+    assert "pass" not in gates and sql("SELECT count(*) FROM pins") == [(1,)]
+    assert wb.nightly(after, breaking("own", 0)).gate == "pass"
+    assert wb.nightly(after, breaking("own", 1)).gate == "fail"
+
+
+@pytest.mark.parametrize(("path", "name"), [("cases.jsonl", "renamed"), ("moved/cases.csv", "own")])
+def test_nor_does_renaming_the_variant_or_moving_the_file(path, name):
+    wb.nightly(saved(CASES), breaking("own", 0))
+    gates = [wb.nightly(saved(CASES, path), breaking(name, 10)).gate for _ in range(2)]
+    assert "pass" not in gates and sql("SELECT count(*) FROM pins") == [(1,)]
+
+
+def test_an_outage_on_edited_cases_is_no_pass():
+    wb.nightly(CASES, answering("own", {}))
+    down = answering("own", ConnectionError("down"))
+    assert wb.nightly(list(map(asked_again, CASES)), down).gate == "undecided"
+
+
+@pytest.mark.parametrize(("good", "gate"), [(1, "undecided"), (2, "fail"), (10, "fail")])
+def test_what_has_come_to_pass_is_guarded(good, gate):
+    wb.nightly(CASES, breaking("own", 10))
+    assert {wb.nightly(CASES, answering("own", {})).gate for _ in range(good)} == {"pass"}
+    assert wb.nightly(CASES, breaking("own", 10)).gate == gate
+
+
+def test_running_a_pinned_name_again_leaves_the_baseline_as_it_was(agent):
+    wb.pin(wb.run(CASES, agent, name="v1"))
+    wb.run(CASES, agent, name="v1", graders=[lambda case, trial: False])
+    assert wb.load_run("v1#1").pass_rate == 1
+    STOCK["c5"] = "no"
+    assert wb.nightly(CASES, agent).regressed == ["c5"]
+
+
+def test_a_stored_night_says_what_the_night_said():
+    answers = [{"c0": "no"}, {"c0": "no"}, {"c1": "no"}, ConnectionError("down")]
+    nights = [wb.nightly(CASES, answering("own", answer), label=str.upper) for answer in answers]
+    assert [night.gate for night in nights] == ["pass", "pass", "fail", "undecided"]
+    for night, code in zip(nights, [0, 0, 1, 3], strict=True):
+        assert wb.load_run(night.name).to_dict() == night.to_dict()
+        assert workbench("show", night.name).returncode == code
+
+
+def test_one_budget_covers_a_night_and_its_retests():
+    paid = []
+
+    def costing(answer):
+        def task(case):
+            paid.append(0.4)
+            return {"output": answer, "cost_usd": 0.4}
+
+        return wb.Variant("own", task=task)
+
+    wb.nightly(yes_cases(20), costing("yes"))
+    paid.clear()
+    night = wb.nightly(yes_cases(20), costing("no"))
+    assert 24 < sum(paid) <= 25 and night.record.spent_usd == pytest.approx(sum(paid))
 
 
 def test_a_new_case_is_guarded_from_the_night_after_it_first_passed():

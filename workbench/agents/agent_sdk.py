@@ -53,7 +53,12 @@ class SdkAgent(OwnAgent):
         self, case: Case, trial: Trial, attempt: Attempt, services: Services
     ) -> bool:
         async with self.state_for(case, attempt, services):
+            own = {schema["name"] for schema in self._toolbox.schemas}
             for call in trial.tool_calls:
+                if call.name in self.variant.builtin_tools:  # only the SDK can run those
+                    return False
+                if call.name not in own:
+                    continue
                 again = await self._toolbox.use(call.name, call.arguments, attempt, services)
                 if (again.result, again.is_error) != (call.result, call.is_error):
                     return False

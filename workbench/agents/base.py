@@ -11,8 +11,9 @@ from functools import partial
 from typing import Any
 
 from workbench.models.budget import Budget
-from workbench.models.calls import Meter, Reply, Request, endpoint_of
+from workbench.models.calls import Meter, Reply, Request
 from workbench.models.gateway import Gateway
+from workbench.models.providers import endpoint_of
 from workbench.records.case import Case
 from workbench.records.errors import CallError
 from workbench.records.hashing import digest, jsonable

@@ -85,7 +85,7 @@ class BuiltInAgent(Agent):
             return self._dearest_usd
         prices = services.gateway.prices
         turn = Usage(prices.input_tokens(request), min(MODEST_REPLY_TOKENS, request["max_tokens"]))
-        return self.variant.max_turns * (prices.cost(request["model"], turn) or 0.0)
+        return self.variant.max_turns * prices.charge(request["model"], turn)
 
     async def _converse(self, request: Request, attempt: Attempt, services: Services) -> None:
         """Call the model, and its tools, until it has answered."""

@@ -73,6 +73,7 @@ class OwnAgent(Agent):
                     meter.cost_usd = prices.cost(meter.model or "", meter.usage)
                 charge = meter.cost_usd
                 if charge is None and meter.usage != Usage() and ceiling is None:
+                    services.budget.unpriced_models.add(meter.model or "")
                     charge = prices.charge(meter.model or "", meter.usage)
                 if charge is not None:
                     hold.settle(charge)

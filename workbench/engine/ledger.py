@@ -100,6 +100,12 @@ class Ledger:
         for row in queries.index_trials(store, blank.name, blank.role):
             self._rows[row.key.slot].append(row)
 
+    @property
+    def errors_cost_usd(self) -> float:
+        """What was lost on the trials that are about to be retried."""
+        ids = [self.run_id, *([self._repeated.id] if self._repeated else [])]
+        return queries.cost_of_errors(self.store, ids)
+
     def rows(self, key: TrialKey) -> Sequence[TrialRow]:
         """Every trial that was drawn under the name for the same try at a case, newest first."""
         return self._rows.get(key.slot, ())

@@ -120,7 +120,8 @@ class Session:
     @property
     def spent_usd(self) -> float | None:
         """None where some of it has no known price."""
-        return None if self.has_unknown_costs else self.budget.spent_usd
+        is_unknown = self.has_unknown_costs or self.budget.unpriced_models
+        return None if is_unknown else self.budget.spent_usd
 
     @property
     def progress(self) -> Progress:
@@ -135,7 +136,6 @@ class Session:
         """Refuse requests that are known to fail, before any is sent."""
         for request in requests:
             self.gateway.check(request)
-            self.has_unknown_costs |= not self.prices.knows(request["model"])
 
     async def each(self, tasks: Sequence[Callable[[], Awaitable[T]]]) -> list[T | None]:
         """The tasks' results in order; None for each that the budget did not reach.

@@ -22,7 +22,8 @@ from workbench.graders.judge_prompt import (
     verdict_schema,
     work_sections,
 )
-from workbench.models.calls import Json, Meter, Request, endpoint_of
+from workbench.models.calls import Json, Meter, Request
+from workbench.models.providers import endpoint_of
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import CallError, InputError

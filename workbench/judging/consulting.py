@@ -11,7 +11,8 @@ from workbench.engine.session import Session
 from workbench.graders.asking import ask
 from workbench.graders.base import Setting
 from workbench.graders.judge import Judge
-from workbench.models.calls import Meter, Request, endpoint_of
+from workbench.models.calls import Meter, Request
+from workbench.models.providers import endpoint_of
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import CallError, refuse, suggest

@@ -72,9 +72,10 @@ class Iteration:
             case.id: [case.content_hash, case.selected_by, [s.key for s in setup.steps[case.id]]]
             for case in self.cases
         }
-        self._basis = digest([baseline.name, self._fingerprint, graded, given.trials, given.rules])[
-            :8
-        ]
+        basis = [baseline.name, self._fingerprint, graded, given.trials, given.rules]
+        # A task's texts are its parameters' defaults, which its source need not show.
+        has_texts = baseline.task and self._fingerprint == info.fingerprint
+        self._basis = digest([*basis, *([texts_of(baseline)] if has_texts else [])])[:8]
         self._held_out_key = digest(sorted(case.content_hash for case in self.held_out))
         self.original = texts_of(baseline)
         self.draft = self._known(kept)
@@ -121,12 +122,12 @@ class Iteration:
         """The baseline's run until that is done; then the draft's, as a revision called `name`."""
         if not self.has_failures:
             cases = [case.replace(selected_by=None) for case in self.cases]
-            return self._design(self.revisions.selecting_run, cases, [self._pinned(self.baseline)])
+            return self._design(self.revisions.selecting_run, cases, [self.baseline])
         if self.draft == self.original:
             raise InputError("The draft is the same as the baseline. Edit it first.")
         tried = self.tried
         candidate = edited(self.baseline, self.draft, tried.name if tried else self._new_name(name))
-        variants = [self._pinned(self.baseline), self._pinned(candidate)]
+        variants = [self.baseline, candidate]
         return self._design(self.revisions.shared_run, self._failing, variants)
 
     def confirmation_design(self, revision: str) -> Design:
@@ -261,10 +262,6 @@ class Iteration:
         if selecting is None:
             return Dataset(*split_cases(self.cases))
         return selecting.failing(cases=self.cases)
-
-    def _pinned(self, variant: Variant) -> Variant:
-        """With no version, the user's own agent would be given a new sample for each revision."""
-        return variant.replace(version=f"lab {self._basis}") if variant.is_opaque else variant
 
     def _design(self, run_name: str, cases: Iterable[Case], variants: list[Variant]) -> Design:
         options = self.options.model_copy(update={"name": run_name})

@@ -171,8 +171,8 @@ def keep_newest(store: Store, shared_run: str, lab: str) -> None:
         # A summary that names another candidate is left over from before a killed run.
         writer.execute(
             "INSERT OR REPLACE INTO runs"
-            " (id, name, started_at, updated_at, finished, git_sha, git_dirty, header, role, parent,"
-            "  suite, part, summary)"
+            " (id, name, started_at, updated_at, finished, git_sha, git_dirty, header,"
+            "  role, parent, suite, part, summary)"
             " SELECT ?1, ?4, updated_at, updated_at, finished, git_sha, git_dirty, header, role,"
             "  parent, suite, part,"
             "  iif(json_extract(summary, '$.comparisons[0].candidate') = ?2, summary, NULL)"

@@ -16,7 +16,7 @@ from workbench.judging.themes import (
 from workbench.lab.queries import Suggestion
 from workbench.models.calls import Meter
 from workbench.models.prices import Prices
-from workbench.models.providers import split_model
+from workbench.models.providers import provider_of
 from workbench.records.errors import InputError
 from workbench.records.options import Options
 from workbench.records.trial import Trial, Usage, total_cost
@@ -38,7 +38,7 @@ two sentences."""
 
 def adviser_for(model: str | None) -> str:
     """Failures go to no provider that the agent does not already use."""
-    return model if model and split_model(model)[0] != "anthropic" else DEFAULT_MODEL
+    return model if model and provider_of(model) != provider_of(DEFAULT_MODEL) else DEFAULT_MODEL
 
 
 def failures_to_read(result: Result) -> list[Trial]:

@@ -38,7 +38,7 @@ class Guard:
     """What one case is held to: its graded trials when pinned, and on the nights that followed.
 
     It starts afresh when the case or its graders are edited, and when the case has come to do
-    better. The nights that showed the rise were picked for their luck, so they give way to the next.
+    better. The nights that showed a rise may have been lucky, so they give way to the next.
     """
 
     shown: Accepted

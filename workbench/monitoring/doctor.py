@@ -170,7 +170,7 @@ def unaudited(judge: JudgeInfo, audited_at: str | None) -> Iterator[Problem]:
 
 
 def retiring(models: Iterable[str]) -> Iterator[Problem]:
-    for model in dict.fromkeys(model for model in models if model.startswith("claude-")):
+    for model in dict.fromkeys(models):
         day = retires_on(model)
         left = -_days_since(day.isoformat()) if day else None
         if is_retired(model) or (left is not None and left <= 0):

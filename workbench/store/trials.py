@@ -187,6 +187,18 @@ def count_history(
     return {(case_id, case_hash): (passes, count) for case_id, case_hash, passes, count in rows}
 
 
+def cost_of_errors(store: Store, run_ids: Sequence[str]) -> float:
+    """Less that of the replies which a retry can use."""
+    ((cost,),) = store.query(
+        "SELECT total(cost_usd - (SELECT total(json_extract(value, '$.cost_usd'))"
+        "  FROM json_each(body, '$.timings')"
+        "  WHERE json_extract(value, '$.stop_reason') = 'tool_use'"
+        f")) FROM trials WHERE run_id {AMONG} AND status = 'error'",
+        [dump(run_ids)],
+    )
+    return float(round(cost, 9))
+
+
 def recent_effort(store: Store, fingerprint: str, batch: bool) -> tuple[float, float] | None:
     """The mean calls and cost of an agent's last trials. A batched trial has no latency."""
     ((calls, cost),) = store.query(

@@ -13,9 +13,7 @@ from workbench.engine.ledger import Ledger, blank_record, made_up_name
 from workbench.engine.setup import Setup, set_up
 from workbench.engine.worker import Slot, trial_key
 from workbench.models.prices import Prices
-from workbench.models.providers import request_problems as claude_problems
-from workbench.models.providers import split_model
-from workbench.models.providers.anthropic import TRAITS
+from workbench.models.providers import known_models, provider_of, request_problems
 from workbench.records.case import Case
 from workbench.records.errors import refuse
 from workbench.records.hashing import jsonable
@@ -82,9 +80,7 @@ def estimate_design(design: Design) -> Estimate:
     options = design.options
     setup, prices = set_up(design.cases, design.variants, options), Prices(options.prices)
     requests = setup.requests(of_agents=True)
-    refuse(
-        p for r in requests if split_model(r["model"])[0] == "anthropic" for p in claude_problems(r)
-    )
+    refuse(p for request in requests for p in request_problems(request, batch=options.batch))
     slots = list(_certain_slots(design))
     blank = blank_record(setup, options.name or made_up_name(), design.study)
     with Store(options.store if store_path(options.store).exists() else IN_MEMORY) as store:
@@ -138,9 +134,9 @@ def _remarks(setup: Setup, prices: Prices, is_measured: bool) -> Iterator[str]:
     models = {agent.variant.model for agent in setup.agents.values()}
     for model in sorted(filter(None, models)):
         if not prices.knows(model):
-            close = get_close_matches(model, [f"claude-{name}" for name in TRAITS], 1, 0.85)
+            close = get_close_matches(model, known_models(), 1, 0.85)
             yield f"{model} has no known price." + "".join(f" Did you mean {c}?" for c in close)
-        elif not is_measured and not model.startswith("local:"):
+        elif not is_measured and not provider_of(model).is_local:
             is_measured = True
             yield "The length of the answers is a guess until the store has some."
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from workbench.agents.tools import Tool, prepare
 from workbench.formats.tables import YAML_SUFFIXES, read_document
 from workbench.formats.yaml_text import to_yaml
-from workbench.models.providers import split_model
+from workbench.models.providers import provider_of
 from workbench.project import StrPath
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.variant import Variant
@@ -67,10 +67,12 @@ def edited(variant: Variant, texts: Texts, name: str) -> Variant:
         settings["examples"] = _read_examples(changed["examples"])
     settings["steps"] = [changed.get(f"step {n}", step) for n, step in enumerate(variant.steps, 1)]
     settings["tools"] = [_reworded(tool, changed) for tool in variant.tools]
-    provider = split_model(changed.get("model", variant.model or ""))[0]
-    if provider != split_model(variant.model or "")[0]:
+    provider = provider_of(changed.get("model", variant.model or ""))
+    if provider != provider_of(variant.model or ""):
         # These belong to the provider that was left.
-        settings |= {"base_url": None} | ({"temperature": None} if provider == "anthropic" else {})
+        settings |= {"base_url": None} | (
+            {} if provider.takes_temperature else {"temperature": None}
+        )
     return variant.replace(name=name, **settings)
 
 

@@ -25,9 +25,10 @@ from workbench.records.run import (
     Sequential,
     Study,
 )
+from workbench.records.trial import Trial
 from workbench.records.variant import Variant
 from workbench.views.card import run_again
-from workbench.views.wording import count, listed
+from workbench.views.wording import count, listed, money
 
 CAPABILITY, REGRESSION = "capability", "regression"
 # A case that truly passes 70% of the time gets this far without a failure 4 times in 100.
@@ -92,8 +93,11 @@ class LiveRun:
             return self._record
         trials, session = sampler.trials, sampler.session
         notes = [*found.notes, *_paid_again(dict(sampler.worker.paid_again))]
-        if sampler.stopped == "budget" and session.stopped and not trials:
-            notes.append(Note(session.stopped))
+        if sampler.stopped == "budget":
+            why = session.budget.stand_in_note if trials else session.stopped
+            notes += [Note(why)] if why else []
+        if session.budget.is_user_set:
+            notes += self._uncounted(trials)
         return replace(
             self._record,
             trials=trials,
@@ -117,6 +121,10 @@ class LiveRun:
             )
             for name in ledger.edited_under_a_version
         ]
+        if lost_usd := ledger.errors_cost_usd:
+            found.notes.append(
+                Note(f"Earlier tries that hit an error cost {money(lost_usd)} more.")
+            )
         self._sampler = sampler = Sampler(self.setup, ledger, session)
         fault = None
         try:
@@ -135,6 +143,15 @@ class LiveRun:
         if fault:
             raise fault
         return findings
+
+    def _uncounted(self, trials: Sequence[Trial]) -> list[Note]:
+        counted = {trial.variant for trial in trials if trial.cost_usd is not None or trial.usage}
+        answered = {trial.variant for trial in trials if trial.status == "ok"} - counted
+        return [
+            Note(f"{v.name} reports no cost, so the budget cannot count it. Give it max_cost_usd.")
+            for v in self.design.variants
+            if v.name in answered and v.max_cost_usd is None
+        ]
 
     async def _offer_promotions(self, sampler: Sampler) -> None:
         ready = await reliable_capabilities(sampler, self.design.cases, self.design.variants[-1])

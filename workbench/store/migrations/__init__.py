@@ -5,6 +5,7 @@ Like the SQL files beside it, this is never edited once released, so it imports 
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 import sqlite3
@@ -27,7 +28,7 @@ def fill_in_run_facts(store: sqlite3.Connection) -> None:
             [note, "tally" if has_tally and not place else "remark"]
             for place, note in enumerate(header["notes"])
         ]
-        header["variants"] = [info | {"has_source": False} for info in header["variants"]]
+        header["variants"] = [_variant(info, role) for info in header["variants"]]
         header["objections"] = []
         store.execute(
             "UPDATE runs SET role = ?, parent = ?, header = ? WHERE id = ?",
@@ -42,6 +43,17 @@ def fill_in_run_facts(store: sqlite3.Connection) -> None:
         "UPDATE OR IGNORE revision_drafts SET baseline = ''"
         " WHERE lab NOT IN (SELECT parent FROM runs WHERE role = 'lab')"
     )
+
+
+def _variant(info: dict[str, Any], role: str) -> dict[str, Any]:
+    """A lab used to give a version to a task that had none."""
+    if role == "lab" and re.fullmatch(r"lab [0-9a-f]{8}", info["settings"].get("version", "")):
+        del info["settings"]["version"]
+        identity = json.dumps(
+            info["settings"] | {"max_cost_usd": None, "endpoint": [""]}, sort_keys=True
+        )
+        info["fingerprint"] = hashlib.sha256(identity.encode()).hexdigest()[:20]
+    return info | {"has_source": False}
 
 
 def _role(
