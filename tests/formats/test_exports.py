@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workbench as wb
-from workbench.formats.results.exports import trials_frame, write_text, write_trials
+from workbench.formats.files import write_text
+from workbench.formats.results.exports import trials_frame, write_trials
 from workbench.formats.results.reader import read_trials
 from workbench.records.errors import InputError
 from workbench.records.trial import Commit, Grade, ToolCall, Trial, Usage

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.formats.tables import plain_name
+from workbench.formats.cells import plain_name
 from workbench.records.case import Case
 from workbench.records.errors import InputError
 from workbench.records.hashing import as_text

@@ -1,10 +1,13 @@
-"""What people type in a cell: header spellings, outcomes, numbers and lists."""
+"""What people and programs put in a cell: names, outcomes, numbers, lists and mappings."""
 
 from __future__ import annotations
 
+import ast
 import math
 import re
 import unicodedata
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -29,6 +32,7 @@ QUOTED_LIST = re.compile(rf"(?:{QUOTED})(?:\s*[,;]\s*(?:{QUOTED}))*,?")
 BULLET = re.compile(r"^[-*•]\s+")
 # The comma in 1,000 or 12,50 is part of the number.
 COMMA = re.compile(r"(?<!\d),|,(?!\d{1,3}(?!\d))|，")
+LONGEST_LITERAL = 1_000_000
 ONE_WORD = re.compile(r"[^\s\u3040-\u9fff]*|\S{1,4}")
 
 
@@ -119,6 +123,33 @@ def parse_list(cell: str, *, phrases: bool = False) -> list[Any]:
         f"{text!r:.80} could be one phrase or {len(entries)}. Put ; between phrases, or double "
         "quotes round a phrase that holds a comma."
     )
+
+
+def first(fields: Mapping[str, Any], keys: Iterable[str]) -> Any:
+    """The value of the first key that has one."""
+    for key in keys:
+        if (value := fields.get(key)) is not None and value != "":
+            return value
+    return None
+
+
+def structure(cell: Any) -> Any:
+    """The list or mapping that a cell spells in JSON, or in Python as pandas writes it."""
+    value = json_or_text(cell)
+    if isinstance(value, str) and value.startswith(("[{'", "{'")) and len(value) < LONGEST_LITERAL:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(value)
+    return value
+
+
+def mapping(cell: Any) -> dict[str, Any]:
+    value = structure(cell)
+    return value if isinstance(value, dict) else {}
+
+
+def mappings(cell: Any) -> list[dict[str, Any]]:
+    value = structure(cell)
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def _split(separator: str | re.Pattern[str], text: str) -> list[str]:

@@ -1,16 +1,47 @@
-"""Conversations and tool calls as other tools record them, in the shapes that a trial holds."""
+"""The one reader of messages and tool calls that were recorded elsewhere.
+
+It knows the shapes of Anthropic, OpenAI (chat completions and Responses), Google, LangChain,
+Vercel's AI SDK, Inspect and OpenTelemetry. A trial's transcript is in Anthropic's.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypedDict
 
+from workbench.formats.cells import first, mapping, mappings
 from workbench.formats.json_text import json_or_text, to_json
+from workbench.records.errors import InputError
 from workbench.records.trial import ToolCall
 
+ROLES = {
+    **dict.fromkeys(("user", "human", "humanmessage"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "aimessage", "aimessagechunk"), "assistant"),
+    **dict.fromkeys(("tool", "function", "toolmessage"), "tool"),
+    **dict.fromkeys(("system", "developer", "systemmessage"), "system"),
+}
+WRAPPERS = (
+    *("messages", "choices", "generations", "candidates", "contents", "message", "new_message"),
+    *("content", "output", "input"),
+)
+CALL_TYPES = ("tool_use", "tool_call", "tool-call", "function_call")
+RESULT_TYPES = ("tool_result", "tool-result", "tool_call_response", "function_call_output")
+TEXT_TYPES = (None, "text", "input_text", "output_text")
+CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "id")
 ARGUMENT_KEYS = ("arguments", "args", "input", "kwargs", "parameters", "input_parameters")
 RESULT_KEYS = ("result", "output", "response")
-SHELL_RESULT_KEYS = ("stdout", "stderr", "exit_code")
+
+
+class Message(TypedDict):
+    role: str
+    content: str
+    """Its text alone."""
+    calls: list[dict[str, Any]]
+    """Each has an `id`, and is otherwise as recorded, for `read_tool_call`."""
+    results: dict[str, Any]
+    """What tools answered, by the id of the call."""
+    blocks: list[dict[str, Any]]
+    """All of it, as Anthropic's content blocks."""
 
 
 def as_text(value: Any) -> str:
@@ -20,86 +51,142 @@ def as_text(value: Any) -> str:
 def text_of(content: Any) -> str:
     """A message's text, without its reasoning and images."""
     if isinstance(content, list):
-        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
-        return "\n".join(part for part in parts if isinstance(part, str))
+        return "\n".join(words for words in map(_words, content) if isinstance(words, str))
     return as_text(content)
 
 
-def tool_call(entry: Any) -> ToolCall:
-    """A call given as a name, in OpenAI's or Anthropic's shape, or as a shell command."""
-    if not isinstance(entry, dict):
-        return ToolCall(as_text(entry))
-    function = entry.get("function")
-    fields = entry | (function if isinstance(function, dict) else {"name": function, **entry})
-    name = fields.get("name") or fields.get("tool") or fields.get("tool_name")
-    arguments = json_or_text(_first(fields, ARGUMENT_KEYS))
-    if not fields.keys().isdisjoint(SHELL_RESULT_KEYS):
+def read_tool_call(entry: Any, *, require_name: bool = False) -> ToolCall:
+    """One tool call, in any usual shape.
+
+    `entry` is a bare name, or a mapping with the name, the arguments (which may be JSON text) and
+    perhaps the result and `is_error`. OpenAI's `function` wrapper is opened, and a shell command
+    may have `stdout`, `stderr` and `exit_code` as its result. A call with no name is called
+    "tool" or "bash"; with `require_name`, it raises `InputError`.
+    """
+    fields = entry if isinstance(entry, dict) else {"name": entry}
+    if isinstance(fields.get("function"), dict):
+        fields = fields | fields["function"]
+    name = first(fields, ("name", "function", "tool", "tool_name", "toolName"))
+    if require_name and not isinstance(name, str):
+        raise InputError(f"the tool call {entry!r:.80} has no name. Give it a 'name'.")
+    arguments = json_or_text(first(fields, ARGUMENT_KEYS))
+    result = next((as_text(fields[k]) for k in RESULT_KEYS if fields.get(k) is not None), None)
+    if result is None and fields.keys() & {"stdout", "stderr", "exit_code"}:
         if arguments is None:
             arguments = {key: fields[key] for key in ("command", "commands") if key in fields}
         code = fields.get("exit_code")
         streams = [as_text(fields.get(key)).rstrip("\n") for key in ("stdout", "stderr")]
         printed = "\n".join(filter(None, [*streams, f"exit code {code}" if code else ""]))
-        return ToolCall(as_text(name or "bash"), arguments, printed, bool(code))
-    result = _first(fields, RESULT_KEYS)
-    failed = bool(fields.get("is_error") or fields.get("error"))
-    shown = None if result is None else as_text(result)
-    return ToolCall(as_text(name or "tool"), arguments, shown, failed)
+        return ToolCall(as_text(name or "bash"), arguments, printed, bool(code) or _failed(fields))
+    return ToolCall(as_text(name or "tool"), arguments, result, _failed(fields))
 
 
-def read_conversation(messages: Any) -> dict[str, Any]:
-    """The `transcript`, `tool_calls` and `output` of a trial, from its messages."""
-    turns = [
-        turn
-        for message in (messages if isinstance(messages, list) else [])
-        if isinstance(message, dict) and (turn := _turn(message))
-    ]
-    blocks = [
-        block
-        for turn in turns
-        if isinstance(turn["content"], list)
-        for block in turn["content"]
-        if isinstance(block, dict)
-    ]
+def messages_in(value: Any) -> list[Message]:
+    """The messages in `value`: one, a list of them, or a request or reply that wraps them."""
+    if isinstance(value, list):
+        if [*map(type, value)] == [str, str] and value[0] in ROLES:  # LangGraph's ("user", text)
+            return messages_in({"role": value[0], "content": value[1]})
+        return [message for item in value for message in messages_in(item)]
+    if not isinstance(value, dict):
+        return []
+    if message := read_message(value):
+        return [message]
+    return next(filter(None, (messages_in(value.get(key)) for key in WRAPPERS)), [])
+
+
+def read_conversation(value: Any) -> dict[str, Any]:
+    """The `transcript`, `tool_calls` and `output` of a trial, from the messages in `value`."""
+    messages = [message for message in messages_in(value) if message["role"] != "system"]
     calls: list[dict[str, Any]] = []
     waiting: dict[str, dict[str, Any]] = {}  # some logs use one id for several calls
-    for block in blocks:
-        if block.get("type") == "tool_use":
-            calls.append(dict(block))
-            waiting[str(block.get("id"))] = calls[-1]
-        elif call := waiting.pop(str(block.get("tool_use_id", "")), None):
-            call.update(result=text_of(block.get("content")), is_error=block.get("is_error"))
-    said = [text_of(turn["content"]) for turn in turns if turn["role"] == "assistant"]
+    for message in messages:
+        calls += message["calls"]
+        waiting |= {str(call["id"]): call for call in message["calls"]}
+        for block in _of_type("tool_result", message["blocks"]):
+            if call := waiting.pop(str(block.get("tool_use_id")), None):
+                call.update(result=text_of(block.get("content")), is_error=block.get("is_error"))
+    said = [message["content"] for message in messages if message["role"] == "assistant"]
     return {
-        "transcript": tuple(turns),
-        "tool_calls": tuple(map(tool_call, calls)),
+        "transcript": tuple(map(_turn, messages)),
+        "tool_calls": tuple(map(read_tool_call, calls)),
         "output": next(filter(None, reversed(said)), ""),
     }
 
 
-def _turn(message: Mapping[str, Any]) -> dict[str, Any] | None:
-    role, content = message.get("role"), message.get("content")
-    if role == "tool":
-        error = message.get("error")
-        result = {
-            "type": "tool_result",
-            "tool_use_id": message.get("tool_call_id"),
-            "content": text_of(content) or as_text(error),
-            "is_error": bool(error),
-        }
-        return {"role": "user", "content": [result]}
-    if role not in ("user", "assistant"):
+def read_message(entry: Mapping[str, Any]) -> Message | None:
+    """`entry` as a message; None if it is not one."""
+    kind = entry.get("type")
+    if kind in (*CALL_TYPES, *RESULT_TYPES):  # an item of OpenAI's Responses API
+        entry = {"role": "assistant" if kind in CALL_TYPES else "tool", "content": [entry]}
+    elif kind == "constructor" and isinstance(entry.get("id"), list) and entry["id"]:  # LangChain
+        entry = {**mapping(entry.get("kwargs")), "role": entry["id"][-1]}
+    elif isinstance(entry.get("data"), dict) and "role" not in entry:
+        entry = {**entry["data"], "role": kind}
+    role = ROLES.get(str(first(entry, ("role", "type"))).lower())
+    if role is None or entry.keys().isdisjoint(("content", "parts", "tool_calls")):
         return None
-    if isinstance(entries := message.get("tool_calls"), list) and entries:
-        blocks = [{"type": "text", "text": text}] if (text := text_of(content)) else []
-        return {"role": role, "content": [*blocks, *map(_tool_use, entries)]}
-    return {"role": role, "content": content if isinstance(content, list) else as_text(content)}
+    content = first(entry, ("content", "parts"))
+    parts = content if isinstance(content, list) else [as_text(content)]
+    words = text_of(parts)
+    # LangChain gives each call twice: in the content, and under `tool_calls`.
+    calls = mappings(entry.get("tool_calls"))
+    calls = calls or mappings([*map(_call_in, parts), entry.get("function_call")])
+    calls = [{**call, "id": first(call, CALL_IDS)} for call in calls]
+    blocks = [_block(part) for part in parts if part and not _call_in(part)]
+    blocks += map(_tool_use, calls)
+    answers_a_call = role == "tool" or isinstance(first(entry, ["tool_call_id"]), str)
+    if answers_a_call and not _of_type("tool_result", blocks):
+        role, blocks = "tool", [_tool_result({**entry, "content": words})]
+    results = {str(b.get("tool_use_id")): b.get("content") for b in _of_type("tool_result", blocks)}
+    return Message(role=role, content=words, calls=calls, results=results, blocks=blocks)
 
 
-def _tool_use(entry: Any) -> dict[str, Any]:
-    call = tool_call(entry)
-    call_id = entry.get("id") if isinstance(entry, dict) else None
-    return {"type": "tool_use", "id": call_id, "name": call.name, "input": call.arguments}
+def _turn(message: Message) -> dict[str, Any]:
+    is_text = all(block.get("type") == "text" for block in message["blocks"])
+    return {
+        "role": "assistant" if message["role"] == "assistant" else "user",
+        "content": message["content"] if is_text else message["blocks"],
+    }
 
 
-def _first(fields: Mapping[str, Any], keys: Iterable[str]) -> Any:
-    return next((fields[key] for key in keys if fields.get(key) is not None), None)
+def _words(part: Any) -> Any:
+    if not isinstance(part, dict):
+        return part
+    is_text = part.get("type") in TEXT_TYPES and not part.get("thought")
+    return first(part, ("text", "content")) if is_text else None
+
+
+def _call_in(part: Any) -> Any:
+    if not isinstance(part, dict):
+        return None
+    is_call = part.get("type") in CALL_TYPES
+    return part if is_call else first(part, ("function_call", "functionCall"))
+
+
+def _block(part: Any) -> dict[str, Any]:
+    if not isinstance(part, dict) or isinstance(_words(part), str):
+        return {"type": "text", "text": as_text(_words(part))}
+    return _tool_result(part) if part.get("type") in RESULT_TYPES else part
+
+
+def _tool_use(entry: dict[str, Any]) -> dict[str, Any]:
+    call = read_tool_call(entry)
+    return {"type": "tool_use", "id": entry["id"], "name": call.name, "input": call.arguments}
+
+
+def _tool_result(fields: Mapping[str, Any]) -> dict[str, Any]:
+    content = first(fields, ("content", *RESULT_KEYS, "error"))
+    return {
+        "type": "tool_result",
+        "tool_use_id": first(fields, CALL_IDS),
+        "content": content if isinstance(content, list) else as_text(content),
+        "is_error": _failed(fields),
+    }
+
+
+def _of_type(kind: str, blocks: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [block for block in blocks if block.get("type") == kind]
+
+
+def _failed(fields: Mapping[str, Any]) -> bool:
+    return bool(fields.get("is_error") or fields.get("error"))

@@ -6,27 +6,21 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import yaml
 
-from workbench.formats.cells import parse_outcome, plain_name
+from workbench.formats.cells import plain_name
 from workbench.formats.files import read_text, suffix_of
 from workbench.formats.grids import Grid, read_csv, read_workbook
 from workbench.formats.json_text import items, json_values, members, parse_json
 from workbench.formats.yaml_text import parse_yaml, yaml_documents
 from workbench.project import StrPath, locate
 from workbench.records.errors import InputError, refuse
+from workbench.records.hashing import jsonable
 
-__all__ = [
-    "Record",
-    "Table",
-    "parse_outcome",
-    "plain_name",
-    "read_document",
-    "read_records",
-    "read_table",
-]
+if TYPE_CHECKING:
+    import pandas as pd
 
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -84,11 +78,6 @@ class Table:
             yield Record(fields, self.where(index))
 
 
-def read_records(path: StrPath, known: Container[str] = ()) -> list[Record]:
-    """Each record with its place. `known` is as for `read_table`."""
-    return list(read_table(path, known).records())
-
-
 def read_table(
     path: StrPath,
     known: Container[str] = (),
@@ -120,6 +109,21 @@ def read_table(
     if problems is None:
         refuse(found)
     return table
+
+
+def frame_table(frame: pd.DataFrame) -> Table:
+    """A DataFrame's rows. A named index counts as a column: Phoenix keeps its ids there."""
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    names = list(map(str, frame.columns))
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise InputError(f"The DataFrame has two columns called {min(repeated)!r}. Rename one.")
+    values: list[Any] = [
+        jsonable(column.astype(object).where(column.notna(), None).tolist())
+        for _, column in frame.items()
+    ]
+    rows = [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
+    return Table("the DataFrame", "DataFrame", names, rows, range(len(rows)), unit="row")
 
 
 def read_document(path: StrPath) -> Any:

@@ -10,7 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from workbench.formats.tables import plain_name, read_document
+from workbench.formats.cells import plain_name
+from workbench.formats.tables import read_document
 from workbench.graders.judge import Judge
 from workbench.project import StrPath
 from workbench.records.errors import InputError, suggest

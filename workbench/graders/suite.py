@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workbench.formats.tables import plain_name
+from workbench.formats.cells import plain_name
 from workbench.graders import checks, judges
 from workbench.graders.base import Check, FunctionGrader, Grader
 from workbench.graders.judge import Judge

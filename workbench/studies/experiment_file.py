@@ -13,9 +13,10 @@ from workbench.agents.mcp_tools import MCP
 from workbench.agents.tools import Tool
 from workbench.formats.cases.dataset import Dataset, Names
 from workbench.formats.cases.reader import load_cases
+from workbench.formats.cells import plain_name
 from workbench.formats.files import read_text
 from workbench.formats.python_files import FunctionLoader
-from workbench.formats.tables import plain_name, read_document
+from workbench.formats.tables import read_document
 from workbench.graders.suite import grader_from_file
 from workbench.project import StrPath, locate
 from workbench.records.case import Case

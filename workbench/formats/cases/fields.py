@@ -23,7 +23,7 @@ from workbench.formats.cells import (
     plain_name,
 )
 from workbench.formats.json_text import json_or_text, parse_json
-from workbench.formats.messages import read_conversation
+from workbench.formats.messages import read_conversation, read_tool_call
 from workbench.formats.yaml_text import TypedNumber, parse_yaml
 from workbench.records.case import FIELDS
 from workbench.records.errors import InputError
@@ -162,10 +162,10 @@ def _foreign_expectation(fields: dict[str, Any], name: str) -> None:
 
 
 def _expected_tools(fields: dict[str, Any]) -> None:
-    tools = fields["must_call"]
-    if isinstance(tools, list):
-        fields["must_call"] = [t.get("name") if isinstance(t, dict) else t for t in tools]
-        for tool in tools:
-            if isinstance(tool, dict) and (arguments := tool.get("input_parameters")):
-                wanted = {"tool": tool.get("name"), "arguments": arguments}
+    if isinstance(fields["must_call"], list):
+        calls = [read_tool_call(tool, require_name=True) for tool in fields["must_call"]]
+        fields["must_call"] = [call.name for call in calls]
+        for call in calls:
+            if call.arguments:
+                wanted = {"tool": call.name, "arguments": call.arguments}
                 _add_checks(fields, [{"tool_arguments": wanted}])

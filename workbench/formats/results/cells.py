@@ -15,7 +15,7 @@ from workbench.formats.cells import (
     plain_name,
 )
 from workbench.formats.json_text import json_or_text
-from workbench.formats.messages import as_text, tool_call
+from workbench.formats.messages import as_text, read_tool_call
 from workbench.records.errors import InputError
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.trial import Grade, ToolCall
@@ -101,7 +101,7 @@ def tool_calls(value: Any) -> tuple[ToolCall, ...] | int | None:
     if isinstance(value, str) and re.match(r"\s*(?:[^\W\d]|\[[^{]*$)", value):
         value = None if is_missing(value) else parse_list(value)
     if isinstance(value, (list, dict)):
-        return tuple(map(tool_call, value if isinstance(value, list) else [value]))
+        return tuple(map(read_tool_call, value if isinstance(value, list) else [value]))
     return count(value)
 
 

@@ -19,8 +19,6 @@ from workbench.records.trial import Grade, Trial
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["exact_frame", "trials_frame", "write_text", "write_trials"]
-
 GRADE_DEFAULTS = jsonable(Grade("error")) | {"label": ""}
 FRACTIONS = ("cost_usd", "latency_s")
 

@@ -5,17 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from workbench.formats.files import suffix_of
 from workbench.formats.results import inspect_logs, promptfoo
 from workbench.formats.results.columns import KNOWN_HEADERS
 from workbench.formats.results.recorded import Recorded
 from workbench.formats.results.table import read_trial_table
-from workbench.formats.tables import Table, read_table
+from workbench.formats.tables import frame_table, read_table
 from workbench.project import StrPath, locate
 from workbench.records.errors import InputError, refuse
-from workbench.records.hashing import jsonable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 def read_source(source: StrPath | pd.DataFrame, columns: Mapping[str, str]) -> Recorded:
     problems: list[str] = []
     if not isinstance(source, (str, os.PathLike)):
-        table = _frame_table(source)
+        table = frame_table(source)
     elif suffix_of(locate(source)) == ".eval":
         with _expecting("an Inspect log", str(source)):
             return inspect_logs.read_archive(locate(source))
@@ -42,20 +41,6 @@ def read_source(source: StrPath | pd.DataFrame, columns: Mapping[str, str]) -> R
     if not table.rows:
         refuse(problems or [f"{table.name} holds no trials. Give one row for each trial."])
     return read_trial_table(table, columns, problems)
-
-
-def _frame_table(frame: pd.DataFrame) -> Table:
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
-    names = list(map(str, frame.columns))
-    if repeated := {name for name in names if names.count(name) > 1}:
-        raise InputError(f"The DataFrame has two columns called {min(repeated)!r}. Rename one.")
-    values: list[Any] = [
-        jsonable(column.astype(object).where(column.notna(), None).tolist())
-        for _, column in frame.items()
-    ]
-    rows = [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
-    return Table("the DataFrame", "DataFrame", names, rows, range(len(rows)), unit="row")
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.formats.json_text import to_json
-from workbench.formats.messages import as_text
+from workbench.formats.messages import as_text, messages_in
 from workbench.models.calls import split_model
 from workbench.records.gate import OVERALL
 from workbench.records.hashing import digest
@@ -20,7 +20,6 @@ from workbench.records.labels import HUMAN, Label
 from workbench.records.run import RunRecord
 from workbench.records.trial import Timing, ToolCall, Trial, Usage
 from workbench.traces.http import Json, iso
-from workbench.traces.readers.payloads import messages_in
 from workbench.traces.readers.span_values import moment
 from workbench.traces.readers.trees import SPAN_COUNT
 from workbench.traces.records import IN_PHOENIX

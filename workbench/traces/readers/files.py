@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from workbench.formats.cells import first
 from workbench.formats.files import read_text, suffix_of
 from workbench.formats.json_text import json_values
-from workbench.formats.tables import JSON_SUFFIXES, Record, read_records
+from workbench.formats.tables import JSON_SUFFIXES, Record, frame_table, read_table
 from workbench.project import StrPath, locate
 from workbench.records.errors import InputError, refuse
-from workbench.records.hashing import digest, jsonable
+from workbench.records.hashing import digest
 from workbench.traces.readers import langfuse, otel_spans
 from workbench.traces.readers.payloads import ANSWER_KEYS, REQUEST_KEYS
-from workbench.traces.readers.span_values import first, paths
+from workbench.traces.readers.span_values import paths
 from workbench.traces.readers.trees import assemble
 from workbench.traces.records import Span, Trace
 
@@ -28,7 +29,8 @@ STEP_MARK = "/"
 def read_traces(source: Any) -> list[Trace]:
     """`source` is a path, several paths, or a DataFrame. A trace may be spread over files."""
     if hasattr(source, "to_dict"):
-        name, records = "the DataFrame", _frame_records(source)
+        name, rows = "the DataFrame", frame_table(source).rows
+        records = (Record(row, f"{name}, row {number}") for number, row in enumerate(rows, 1))
     else:
         files = source if isinstance(source, (list, tuple)) else [source]
         name = ", ".join(map(str, files))
@@ -60,7 +62,7 @@ def _file_records(path: StrPath) -> Iterator[Record]:
         raise InputError(f"{path!r:.80} is not a path. Give a file of traces, or a DataFrame.")
     file = locate(path)
     if suffix_of(file) not in JSON_SUFFIXES:
-        for fields, where in read_records(path, HEADERS):
+        for fields, where in read_table(path, HEADERS).records():
             yield Record({key: cell for key, cell in fields.items() if cell != ""}, where)
         return
     problems: list[str] = []
@@ -73,14 +75,6 @@ def _file_records(path: StrPath) -> Iterator[Record]:
                 "file again as JSON or JSONL."
             )
         yield Record(fields, f"{path}, record {number}")
-
-
-def _frame_records(frame: Any) -> Iterator[Record]:
-    """Phoenix keeps the span's id in the index."""
-    has_own_index = frame.index.name is not None and frame.index.name not in frame.columns
-    frame = frame.reset_index(drop=not has_own_index).astype(object)
-    for number, row in enumerate(frame.where(frame.notna(), None).to_dict("records"), 1):
-        yield Record(jsonable(row), f"the DataFrame, row {number}")
 
 
 def _unwrapped(value: Any) -> Iterator[Any]:

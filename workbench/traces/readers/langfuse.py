@@ -6,18 +6,14 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from workbench.formats.cells import parse_outcome, plain_name
+from workbench.formats.cells import first, mapping, mappings, parse_outcome, plain_name, structure
 from workbench.formats.json_text import json_or_text
 from workbench.records.trial import Usage
 from workbench.traces.readers.otel_spans import KINDS, TOOL_NAMES
 from workbench.traces.readers.span_values import (
     count,
-    first,
-    mapping,
-    mappings,
     moment,
     number,
-    structure,
     text,
     unquoted,
 )

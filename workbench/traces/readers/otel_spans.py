@@ -7,16 +7,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from workbench.formats.json_text import json_or_text
+from workbench.formats.cells import first, mapping, mappings, structure
 from workbench.records.trial import Usage
 from workbench.traces.readers.span_values import (
     count,
-    first,
-    mapping,
-    mappings,
     moment,
     number,
-    structure,
     text,
     unquoted,
 )
@@ -185,8 +181,7 @@ def _messages(fields: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
     for message in (*sent.values(), *received.values()):
         parts = _in_order(message.pop("contents", {}))
         message.setdefault("content", [part for part in parts if part.get("type") != "reasoning"])
-        calls = _in_order(message.get("tool_calls", {}))
-        message["tool_calls"] = [c | {"arguments": json_or_text(c.get("arguments"))} for c in calls]
+        message["tool_calls"] = _in_order(message.get("tool_calls", {}))
     return _in_order(sent), _in_order(received)
 
 

@@ -6,12 +6,11 @@ LangChain's objects, or as a function's arguments.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
 from typing import Any
 
+from workbench.formats.cells import first, mapping, structure
 from workbench.formats.json_text import json_or_text
-from workbench.formats.messages import as_text, text_of
-from workbench.traces.readers.span_values import first, mapping, mappings, structure
+from workbench.formats.messages import Message, as_text, messages_in, read_message
 
 REQUEST_KEYS = (
     *("input", "question", "query", "prompt", "message", "user_message", "user_input"),
@@ -21,17 +20,6 @@ ANSWER_KEYS = (
     *("output", "answer", "final_output", "final_answer", "response", "result", "reply"),
     *("completion", "output_text", "text", "content"),
 )
-ROLES = {
-    **dict.fromkeys(("user", "human", "humanmessage"), "user"),
-    **dict.fromkeys(("assistant", "ai", "model", "aimessage", "aimessagechunk"), "assistant"),
-    **dict.fromkeys(("tool", "function", "toolmessage"), "tool"),
-    **dict.fromkeys(("system", "developer", "systemmessage"), "system"),
-}
-CALL_TYPES = ("tool_use", "tool_call", "tool-call", "function_call")
-RESULT_TYPES = ("tool_result", "tool-result", "tool_call_response", "function_call_output")
-TEXT_TYPES = (None, "text", "input_text", "output_text")
-CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "id")
-Message = dict[str, Any]
 
 
 def request_in(payload: Any) -> Any:
@@ -76,7 +64,7 @@ def arguments_in(payload: Any) -> Any:
 
 def result_in(payload: Any) -> str:
     """What a tool returned, without the message that LangChain wraps it in."""
-    message = _message(mapping(payload))
+    message = read_message(mapping(payload))
     return message["content"] if message and message["role"] == "tool" else as_text(payload)
 
 
@@ -91,23 +79,6 @@ def replies_in(payload: Any) -> list[Message]:
     return said
 
 
-def messages_in(value: Any) -> list[Message]:
-    """Each with a `role`, text as `content`, `calls`, and `results` by the id of their call."""
-    if isinstance(value, list):
-        if [*map(type, value)] == [str, str] and value[0] in ROLES:  # LangGraph's ("user", text)
-            return messages_in({"role": value[0], "content": value[1]})
-        return [message for item in value for message in messages_in(item)]
-    if not isinstance(value, dict):
-        return []
-    if message := _message(value):
-        return [message]
-    keys = ("messages", "choices", "generations", "candidates", "contents", "message")
-    for key in (*keys, "new_message", "content", "output", "input"):
-        if found := messages_in(value.get(key)):
-            return found
-    return []
-
-
 def _without_signature(value: Any) -> Any:
     """Langfuse's decorator records `{"args": [...], "kwargs": {...}}`."""
     if not isinstance(value, dict) or not value or value.keys() - {"args", "kwargs"}:
@@ -116,53 +87,3 @@ def _without_signature(value: Any) -> Any:
     if not args:
         return kwargs
     return args[0] if isinstance(args, list) and len(args) == 1 and not kwargs else value
-
-
-def _message(entry: Mapping[str, Any]) -> Message | None:
-    kind = entry.get("type")
-    if kind in (*CALL_TYPES, *RESULT_TYPES):  # an item of OpenAI's Responses API
-        entry = {"role": "assistant" if kind in CALL_TYPES else "tool", "content": [entry]}
-    elif kind == "constructor" and isinstance(entry.get("id"), list) and entry["id"]:  # LangChain
-        entry = {**mapping(entry.get("kwargs")), "role": entry["id"][-1]}
-    elif isinstance(entry.get("data"), dict):
-        entry = {**entry["data"], "role": kind}
-    role = ROLES.get(str(first(entry, ("role", "type"))).lower())
-    if role is None or entry.keys().isdisjoint(("content", "parts", "tool_calls")):
-        return None
-    content = first(entry, ("content", "parts"))
-    parts = content if isinstance(content, list) else [as_text(content)]
-    blocks = mappings(parts)
-    words = text_of([_words(part) for part in parts])
-    results = {
-        str(first(block, CALL_IDS)): first(block, ("content", "output", "response", "result"))
-        for block in blocks
-        if block.get("type") in RESULT_TYPES
-    }
-    if entry.get("tool_call_id"):
-        role, results = "tool", {str(entry["tool_call_id"]): words}
-    return {
-        "role": role,
-        "content": words,
-        "calls": list(_calls(entry, blocks)),
-        "results": results,
-    }
-
-
-def _words(part: Any) -> Any:
-    if not isinstance(part, dict):
-        return part
-    is_text = part.get("type") in TEXT_TYPES and not part.get("thought")
-    return first(part, ("text", "content")) if is_text else None
-
-
-def _calls(entry: Mapping[str, Any], blocks: list[Message]) -> Iterator[Message]:
-    inline = [
-        block
-        if block.get("type") in CALL_TYPES
-        else first(block, ("function_call", "functionCall"))
-        for block in blocks
-    ]
-    for call in mappings(entry.get("tool_calls")) or mappings(
-        [*inline, entry.get("function_call")]
-    ):
-        yield {"tool_name": call.get("toolName"), **call, "id": first(call, CALL_IDS)}

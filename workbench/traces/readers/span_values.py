@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,20 +9,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from workbench.formats.cells import is_missing, parse_number
+from workbench.formats.cells import first, is_missing, parse_number
 from workbench.formats.json_text import json_or_text
 from workbench.records.errors import InputError
 
 LATEST_UNIX_TIME = 1e11
-LONGEST_LITERAL = 1_000_000
-
-
-def first(fields: Mapping[str, Any], keys: Iterable[str]) -> Any:
-    """The value of the first key that has one."""
-    for key in keys:
-        if (value := fields.get(key)) is not None and value != "":
-            return value
-    return None
 
 
 def text(fields: Mapping[str, Any], keys: Iterable[str]) -> str | None:
@@ -68,25 +58,6 @@ def unquoted(value: Any) -> Any:
         with suppress(ValueError):
             return json.loads(value)
     return value
-
-
-def structure(cell: Any) -> Any:
-    """The list or mapping that a cell spells in JSON, or in Python as pandas writes it."""
-    value = json_or_text(cell)
-    if isinstance(value, str) and value.startswith(("[{'", "{'")) and len(value) < LONGEST_LITERAL:
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return ast.literal_eval(value)
-    return value
-
-
-def mapping(cell: Any) -> dict[str, Any]:
-    value = structure(cell)
-    return value if isinstance(value, dict) else {}
-
-
-def mappings(cell: Any) -> list[dict[str, Any]]:
-    value = structure(cell)
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def paths(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:

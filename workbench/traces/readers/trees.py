@@ -11,12 +11,11 @@ from operator import add
 from typing import Any, TypeVar
 
 from workbench.formats.json_text import json_or_text
-from workbench.formats.messages import text_of, tool_call
+from workbench.formats.messages import messages_in, read_tool_call, text_of
 from workbench.records.trial import ToolCall
 from workbench.traces.readers.payloads import (
     answer_in,
     arguments_in,
-    messages_in,
     replies_in,
     request_in,
     result_in,
@@ -159,7 +158,8 @@ def _tool_calls(spans: Sequence[Span]) -> tuple[ToolCall, ...]:
                 calls.append(_ran(span))
             continue
         for entry in _requested(span):
-            call, call_id = tool_call(entry), entry.get("id") if isinstance(entry, dict) else None
+            call = read_tool_call(entry)
+            call_id = entry.get("id") if isinstance(entry, dict) else None
             # A span may be called "execute_tool search", or "crm.search".
             if (call_id and str(call_id) in asked) or any(_names(n, call.name) for n in names):
                 continue
