@@ -64,7 +64,7 @@ def test_cases_are_appended_and_nothing_else_changes(suffix, marked):
 
 
 def test_a_mapping_input_is_appended_under_its_own_columns():
-    path, after = write_before("csv", "id,city,expected\na,Rome,x\n‹b,Łódź,y\n›")
+    path, after = write_before("csv", "id,input.city,expected\na,Rome,x\n‹b,Łódź,y\n›")
     append_cases(path, [wb.Case(id="b", input={"city": "Łódź"}, expected="y")])
     assert path.read_bytes() == after
 

@@ -219,9 +219,7 @@ def test_other_names_for_the_input_and_the_expectation():
     assert "could each be 'expected'" in refusal("input,ideal,ground_truth\nq,1,2\n")
 
 
-def test_with_no_input_column_the_others_form_the_input_but_the_answer_stays_out():
-    [case] = load("id,city,days,label,must_include\na,Łódź,3,short,museum\n")
-    assert (case.input, case.metadata) == ({"city": "Łódź", "days": "3"}, {"label": "short"})
+def test_a_misspelt_input_is_named():
     assert "Did you mean 'input'?" in refusal("id,inptu,expected\na,q,1\n")
 
 

@@ -1,11 +1,15 @@
 """Spreadsheets whose headers and cells were written for people."""
 
+import ast
 import datetime
+import re
+import shlex
 
 import pytest
+import yaml
 
 import workbench as wb
-from tests.formats.test_case_files import ROWS, jsonl, load, refusal, workbook
+from tests.formats.test_case_files import ROWS, jsonl, load, refusal, table, workbook
 from workbench.formats.cases.dataset import Dataset
 from workbench.formats.cases.edits import add_tag
 from workbench.formats.cases.reader import describe_reading
@@ -17,13 +21,13 @@ from workbench.records.errors import InputError
     [
         "No.;Customer question;Answer should mention;Must NOT say;Tool(s) expected;Notes",
         "#;Question;Required phrases;Forbidden words;Expected tool;Actual result",
-        "Test #;User says;Bot must include;Shouldn’t mention;Should call;Pass/Fail",
+        "Test #;User says;Must contain;Shouldn’t mention;Should call;Pass/Fail",
         "S/N;Customer's message;Words to include;Never say;Tools to call;Owner",
         "row;input;should_contain;must_not_contain;required_tools;expected_total",
         "序号;用户问题;必须包含;不能包含;应调用的工具;备注",
     ],
 )
-def test_plain_headers_are_read_by_their_meaning(header):
+def test_headers_in_plain_words_fill_their_fields(header):
     [case] = load(f"Desk tests;;;;;\n{header}\n1;Where is B200?;shelf 4|floor;Sorry;find_book;x\n")
     assert (case.input, case.must_include) == ("Where is B200?", ("shelf 4", "floor"))
     assert (case.must_not_include, case.must_call) == (("Sorry",), ("find_book",))
@@ -35,6 +39,7 @@ def test_plain_headers_are_read_by_their_meaning(header):
         *("Keywords", "Should mention (any of)", "Should call tool?", "Expected behaviour"),
         *("What a good answer looks like", "Pass criteria", "Things to avoid", "工具", "Tools"),
         *("Erwartete Antwort", "must_includes", "Must cal", "expected_behavior", "Don't say this"),
+        *("Bot must include", "bot_must_say", "prohibited_terms", "Tool", "回答中需要包含"),
     ],
 )
 def test_a_header_that_may_be_an_expectation_is_asked_about(header):
@@ -50,7 +55,7 @@ def test_unclear_headers_are_told_together_at_the_header():
     workbook([["Desk tests"], [], ["Question", "Keywords", "must_cal", "Tools"], [*"qabc"]])
     with pytest.raises(InputError, match=r"^cases\.xlsx, row 3: 3 names") as caught:
         wb.load_cases("cases.xlsx")
-    assert "columns={'Keywords': 'FIELD', 'must_cal': 'must_call', 'Tools':" in str(caught.value)
+    assert "columns={'Keywords': 'metadata', 'must_cal': 'must_call', 'Tools':" in str(caught.value)
 
 
 def test_two_columns_of_one_meaning_do_not_overwrite_each_other():
@@ -58,40 +63,54 @@ def test_two_columns_of_one_meaning_do_not_overwrite_each_other():
     assert "'Expected reply' may be" in refusal("input,Answer,Expected reply\nq,a,b\n")
 
 
-def test_a_key_in_plain_words_is_neither_dropped_nor_sent():
-    record = {"Ask": "q", "Answer should mention": "x"}
-    assert "Did you mean 'must_include'?" in refusal(jsonl(record), "c.jsonl")
-    columns = {"Ask": "input", "Answer should mention": "must_include"}
-    [case] = load(jsonl(record), "c.jsonl", columns=columns)
+def test_keys_have_the_same_names_as_headers():
+    [case] = load(jsonl({"User says": "q", "Answer should mention": "x"}), "c.jsonl")
     assert (case.input, case.must_include) == ("q", ("x",))
 
 
+@pytest.mark.parametrize("header", ["Tool version", "Notes", "Call date", "should_escalate"])
+def test_a_harmless_column_is_the_users_own(header):
+    [case] = load(f"input,{header}\nq,2.1\n")
+    assert (case.input, case.metadata) == ("q", {header: "2.1"})
+
+
+def remedies(message):
+    """The `columns` that a refusal prints for Python, a terminal and an experiment file."""
+    found = re.search(r"columns=(\{.*?\}) \(in a terminal, (.*); beside .* (\{.*\})\)", message)
+    options = dict(pair.split("=") for pair in shlex.split(found[2])[1::2])
+    return ast.literal_eval(found[1]), options, yaml.safe_load(found[3])
+
+
+@pytest.mark.parametrize("name", ["cases.csv", "cases.jsonl"])
 @pytest.mark.parametrize(
     "header",
     [
-        *("Ticket,Agent reply", "Frage,Antwort", "text,sentiment", "Scenario,Notes", "情景,回答"),
-        *("ticket,model_answer", "Scenario,What happens next", "email,should_escalate"),
-        *("Q,A", "User,Assistant", "Scenario,Approved wording", "Ticket,Answer (EN)"),
+        *("ticket,team", "review,stars", "text,sentiment,must_not_include", "Q,A", "情景,回答"),
+        *("Caller's words: all,Agent reply", "Ticket,Team,Keywords", "ticket,expected"),
     ],
 )
-def test_a_possible_answer_is_not_made_part_of_the_input(header):
-    first, second = header.split(",")
-    assert f"{second!r} could give the answer away" in refusal(f"{header}\nq,key\n")
-    assert load(f"{header}\nq,key\n", columns={first: "input"})[0].input == "q"
-    [case] = load(f"{header}\nq,key\n", columns={first: "input", second: "input"})
-    assert case.input == {first: "q", second: "key"}
+def test_no_input_is_made_from_left_over_columns_and_the_remedy_works(header, name):
+    row = {"No.": "1"} | dict(zip(header.split(","), ["asked", "key", "x"], strict=False))
+    text = table([list(row), list(row.values())]) if name == "cases.csv" else jsonl(row)
+    message = refusal(text, name)
+    assert "no column is named as the input" in message
+    for columns in remedies(message):
+        assert [case.input for case in wb.load_cases(name, columns=columns)] == ["asked"]
 
 
-@pytest.mark.parametrize(
-    "header",
-    [
-        *("product,category", "City,Days", "customer_question,order_id", "城市,天数"),
-        *("text,target_language", "topic,search_results", "notes,output_format", "topic,keywords"),
-    ],
-)
-def test_template_variables_still_form_the_input(header):
-    assert load(f"#,{header}\n1,a,b\n")[0].input == dict(zip(header.split(","), "ab", strict=True))
-    assert f"sees all of: {header.replace(',', ', ')}." in str(describe_reading("cases.csv"))
+def test_a_remedy_keeps_what_was_already_said():
+    with pytest.raises(InputError) as caught:
+        load("Ask,must_cal\nq,find\n", columns={"Ask": "input"})
+    [case] = wb.load_cases("cases.csv", columns=remedies(str(caught.value))[0])
+    assert (case.input, case.must_call) == ("q", ("find",))
+
+
+def test_several_columns_given_as_the_input_form_a_mapping():
+    [case] = load("City,Days,label\nRome,3,x\n", columns={"City": "input", "Days": "input"})
+    assert (case.input, case.metadata) == ({"City": "Rome", "Days": "3"}, {"label": "x"})
+    assert load("City\nRome\n", columns={"City": "input.city"})[0].input == {"city": "Rome"}
+    load("instruction,question\na,b\n")
+    assert "sees all of: instruction, question." in str(describe_reading("cases.csv"))
 
 
 def test_columns_overrule_a_header_and_find_it_under_a_title():
@@ -156,7 +175,7 @@ def test_a_total_is_not_a_case(header, footer):
 
 
 def test_a_sheet_of_notes_is_passed_over_and_a_sheet_can_be_named():
-    book = workbook([["City", "Days"], ["Rome", 3]])
+    book = workbook([["input.city", "input.days"], ["Rome", 3]])
     book.create_sheet("Notes", 0).append(["todo"])
     book.save("cases.xlsx")
     assert len(wb.load_cases("cases.xlsx")) == 1

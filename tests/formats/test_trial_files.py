@@ -98,13 +98,36 @@ def test_rows_for_each_check_are_one_trial():
     assert read_trials("trials.csv").trials[0].deciding_grade.check == "tone"
 
 
-def test_columns_can_be_named():
+def test_columns_go_from_header_to_field():
+    path = saved("key,passed,second_opinion\na,1,0\n")
+    assert rows(path, columns={"Key": "case_id", "second_opinion": "passed"})[0][3] == "failed"
+    with pytest.raises(InputError, match="Did you mean 'key'"):
+        read_trials(path, columns={"kye": "case_id"})
+    with pytest.raises(InputError, match="Did you mean 'output'"):
+        read_trials(path, columns={"key": "outptu"})
+    with pytest.raises(InputError, match="Give a mapping"):
+        read_trials(path, columns=["key"])
+
+
+def test_a_pair_that_makes_sense_only_in_reverse_is_read_so():
     path = saved("key,passed,second_opinion\na,1,0\n")
     assert rows(path, columns={"case_id": "Key", "passed": "second_opinion"})[0][3] == "failed"
-    with pytest.raises(InputError, match="Did you mean 'key'"):
-        read_trials(path, columns={"case_id": "kye"})
-    with pytest.raises(InputError, match="Did you mean 'output'"):
-        read_trials(path, columns={"outptu": "key"})
+    assert wb.load_cases(saved("Ask\nq\n"), columns={"input": "Ask"})[0].input == "q"
+
+
+def test_a_pair_that_makes_sense_both_ways_goes_from_header_to_field():
+    path = saved("case_id,passed,variant,model\na,1,v,m\n")
+    assert rows(path, columns={"model": "variant"})[0][0] == "m"
+
+
+@pytest.mark.parametrize(
+    "columns", [{"mine": "human", "guess": "judge"}, {"human": "mine", "judge": "guess"}]
+)
+def test_label_files_take_the_same_columns(columns):
+    both = saved("id,mine,guess,label\na,pass,pass,fail\nb,fail,pass,fail\n", "both.csv")
+    human = saved("id,mine\na,pass\nb,fail\n", "human.csv")
+    assert wb.agreement(both, columns=columns).accuracy == 0.5
+    assert wb.agreement(human, both, columns=columns).accuracy == 0.5
 
 
 def test_variants_are_named_by_file_folder_or_the_settings_that_vary():

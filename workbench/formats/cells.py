@@ -43,6 +43,12 @@ def plain_name(header: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text).lower()))
 
 
+@lru_cache(maxsize=4096)
+def name_key(header: str) -> str:
+    """What headers are matched by: their letters and digits, in lower case."""
+    return plain_name(header).replace("_", "")
+
+
 def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 

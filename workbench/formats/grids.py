@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from workbench.formats.cells import plain_name
+from workbench.formats.cells import name_key
 from workbench.formats.files import open_archive
 from workbench.formats.number_formats import shown
 from workbench.records.errors import InputError, suggest
@@ -112,7 +112,7 @@ def _is_table(rows: Sequence[Sequence[str]], known: Container[str]) -> bool:
 
 
 def _known_count(row: Sequence[str], known: Container[str]) -> int:
-    return sum(name in known for name in {plain_name(cell) for cell in row if len(cell) < 100})
+    return sum(name in known for name in {name_key(cell) for cell in row if len(cell) < 100})
 
 
 def _header_index(rows: Sequence[Sequence[str]], known: Container[str]) -> int:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import yaml
 
-from workbench.formats.cells import plain_name
+from workbench.formats.cells import name_key
 from workbench.formats.files import read_text, suffix_of
 from workbench.formats.grids import Grid, read_csv, read_workbook
 from workbench.formats.json_text import items, json_values, members, parse_json
@@ -80,17 +80,18 @@ class Table:
 
 def read_table(
     path: StrPath,
-    known: Container[str] = (),
+    headers: Iterable[str] = (),
     problems: list[str] | None = None,
     sheet: str | None = None,
 ) -> Table:
     """The records of a file, in the format that its suffix names.
 
-    `known` holds plain names that the header is likely to have, which tell it from a title.
+    `headers` are names that the header is likely to have, which tell it from a title.
     Bad rows are refused together, or added to `problems` for a caller that will find more.
     """
     file, found = locate(path), [] if problems is None else problems
     name, suffix = str(path), suffix_of(file)
+    known = set(map(name_key, headers)) - {""}
     if sheet is not None and suffix not in WORKBOOK_SUFFIXES:
         raise InputError(f"{name} is not a workbook, so it has no sheet {sheet!r}. Name no sheet.")
     if suffix in WORKBOOK_SUFFIXES:
@@ -182,7 +183,7 @@ def _path_to_records(value: Any, known: Container[str]) -> list[str]:
 
 
 def _has_known_key(value: Any, known: Container[str]) -> bool:
-    return isinstance(value, dict) and any(plain_name(str(key)) in known for key in value)
+    return isinstance(value, dict) and any(name_key(str(key)) in known for key in value)
 
 
 def _is_keyed_by_id(value: Any, known: Container[str]) -> bool:

@@ -9,6 +9,15 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from workbench.formats.cells import is_blank, parse_outcome, plain_name
+from workbench.formats.columns import (
+    NameTable,
+    Stated,
+    match_columns,
+    mentioned_in,
+    names_in,
+    one_column_each,
+    stated_columns,
+)
 from workbench.formats.tables import Table, read_table
 from workbench.judging.agreement_figures import NO_VERDICT, category
 from workbench.project import StrPath
@@ -28,7 +37,6 @@ LIKELY = {
     ),
     "id": IDS,
 }
-KNOWN = frozenset({*VERDICTS, *(name for names in LIKELY.values() for name in names)})
 MORE_OUTCOMES = {"good": True, "bad": False}
 UNSURE = ("unsure", "?", "maybe", "skip", "unknown")
 
@@ -78,22 +86,27 @@ class LabelPairs:
 def read_label_pairs(
     path: StrPath, judge_path: StrPath | None, columns: Mapping[str, str]
 ) -> LabelPairs:
-    """From one file with both labels, or from two files that share ids."""
-    refuse(f"{c!r} is not a field. {suggest(c, LIKELY)}" for c in columns if c not in LIKELY)
-    table = read_labels_table(path, columns.values())
-    other = table if judge_path is None else read_labels_table(judge_path, columns.values())
-    judge = find_column(
-        other, "judge", [*LIKELY["judge"], *VERDICTS * (other is not table)], columns
-    )
-    human = find_column(table, "human", [*LIKELY["human"], *VERDICTS], columns)
-    item = find_column(table, "id", IDS, columns, required=other is not table)
+    """From one file with both labels, or from two files that share ids.
+
+    `columns` says which header is "human", "judge" or "id", in whichever file has it.
+    """
+    headers = [*VERDICTS, *names_in(LIKELY), *mentioned_in(columns)]
+    table = read_labels_table(path, headers)
+    other = table if judge_path is None else read_labels_table(judge_path, headers)
+    stated = stated_columns(columns, [*table.columns, *other.columns], LIKELY)
+    human_names = {"human": (*LIKELY["human"], *VERDICTS), "id": IDS}
     rows = plain_rows(other)
     if other is table:
+        found = _find(table, {"judge": LIKELY["judge"], **human_names}, stated, ["judge", "human"])
+        item = found.get("id", "")
         ids = [text_of(r.get(item)) or f"{table.unit} {table.lines[n]}" for n, r in enumerate(rows)]
-        humans = [row.get(human) for row in rows]
+        humans = [row.get(found["human"]) for row in rows]
     else:
-        ids = [text_of(row.get(find_column(other, "id", IDS, columns))) for row in rows]
-        humans = _joined(table, (item, human), ids)
+        judge_names = {"judge": (*LIKELY["judge"], *VERDICTS), "id": IDS}
+        found = _find(other, judge_names, stated, judge_names)
+        ids = [text_of(row.get(found["id"])) for row in rows]
+        humans = _joined(table, _find(table, human_names, stated, human_names), ids)
+    judge = found["judge"]
     pairs = [
         LabelPair(name, said, row.get(judge), text_of(row.get("order")).casefold(), row)
         for name, said, row in zip(ids, humans, rows, strict=True)
@@ -103,33 +116,25 @@ def read_label_pairs(
     return LabelPairs(pairs, names, "judge" in names and judge != "judge")
 
 
-def read_labels_table(path: StrPath, known: Iterable[str] = ()) -> Table:
-    table = read_table(path, {*KNOWN, *map(plain_name, known)})
+def read_labels_table(path: StrPath, headers: Iterable[str]) -> Table:
+    table = read_table(path, headers)
     if not table.rows:
         raise InputError(f"{path} has no labels. Give a header and at least one row.")
     return table
 
 
-def find_column(
-    table: Table,
-    field: str,
-    likely: Sequence[str],
-    given: Mapping[str, str],
-    required: bool = True,
-) -> str:
-    """The plain name of a field's column; empty for one that is neither there nor required."""
-    present = [plain_name(column) for column in table.columns]
-    for name in [plain_name(given[field])] if field in given else likely:
-        if present.count(name) > 1:
-            raise InputError(f"{table.name} has two columns called {name!r}. Rename one.")
-        if name in present:
-            return name
-    if required or field in given:
-        raise InputError(
-            f"{table.name} has no column {given.get(field, likely[0])!r}; it has "
-            f"{', '.join(table.columns[:30])}. Rename one, or name it as the {field!r} column."
-        )
-    return ""
+def _find(
+    table: Table, names: NameTable, stated: Stated, required: Iterable[str]
+) -> dict[str, str]:
+    """The plain name of the column for each field in `names` that the table has."""
+    wanted = [(header, field) for header, field in stated if field in names]
+    spelt = {plain_name(header): header for header in table.columns}
+    here = tuple((spelt[plain_name(h)], field) for h, field in wanted if plain_name(h) in spelt)
+    # A field that was given a header does not fall back on a usual name, unless it is the id.
+    usual = {f: names[f] for f in names if f == "id" or all(f != field for _, field in wanted)}
+    found = match_columns(table.columns, usual, here)
+    chosen = one_column_each(found, table, {field: repr(names[field][0]) for field in required})
+    return {field: plain_name(header) for field, header in chosen.items()}
 
 
 def plain_rows(table: Table) -> list[dict[str, Any]]:
@@ -166,11 +171,11 @@ def _is_another_word(word: str) -> bool:
     return word != NO_VERDICT and not word.isdecimal() and verdict_word(word) is None
 
 
-def _joined(table: Table, columns: tuple[str, str], ids: Sequence[str]) -> list[Any]:
+def _joined(table: Table, columns: Mapping[str, str], ids: Sequence[str]) -> list[Any]:
     """The human label for each of the judge's ids. An id with none is left out later."""
     said: dict[str, Any] = {}
     for place, row in enumerate(plain_rows(table)):
-        item, label = text_of(row.get(columns[0])), row.get(columns[1])
+        item, label = text_of(row.get(columns["id"])), row.get(columns["human"])
         if not is_blank(label) and said.setdefault(item, label) != label:
             raise InputError(f"{table.where(place)} labels {item!r} a second way. Keep one.")
     unjudged = sorted(said.keys() - set(ids))

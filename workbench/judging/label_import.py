@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.formats.cells import is_blank, is_missing, parse_number
+from workbench.formats.cells import is_blank, is_missing, parse_number, plain_name
+from workbench.formats.columns import match_columns, names_in
 from workbench.formats.results import cells as trial_cells
 from workbench.judging.label_files import (
     LIKELY,
     VERDICTS,
-    find_column,
     plain_rows,
     read_labels_table,
     text_of,
@@ -81,14 +81,13 @@ class LabelledOutput:
 
 def read_labelled_outputs(path: StrPath) -> list[LabelledOutput]:
     """The rows that have a label. A row with no `labelled_by` is taken to be a person's."""
-    table = read_labels_table(path, [*VERDICTS, *(n for names in COLUMNS.values() for n in names)])
-    columns = {
-        field: find_column(table, field, names, {}, required=False)
-        for field, names in COLUMNS.items()
-    }
-    if not columns["label"]:
+    table = read_labels_table(path, [*VERDICTS, *names_in(COLUMNS)])
+    headers = match_columns(table.columns, COLUMNS)
+    refuse(f"{path} has two columns for {f!r}. Rename one." for f in headers if headers[f][1:])
+    columns = {field: plain_name(header) for field, [header] in headers.items()}
+    if "label" not in columns:
         raise InputError(f"{path} has no column 'label'. Add one, with pass or fail on each row.")
-    if columns["graded_by"] == "graded_by" and "outcome" in table.columns:
+    if columns.get("graded_by") == "graded_by" and "outcome" in table.columns:
         del columns["graded_by"]  # in an export of trials, it names the check's grader
     found, problems = [], []
     for place, row in enumerate(plain_rows(table)):

@@ -3,65 +3,94 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from workbench.formats.cases import headers
-from workbench.formats.cells import plain_name
+from workbench.formats.cells import name_key, plain_name
+from workbench.formats.columns import (
+    Stated,
+    how_to_state,
+    match_columns,
+    mentioned_in,
+    names_in,
+    stated_columns,
+)
+from workbench.formats.tables import Table
 from workbench.records.case import FIELDS
-from workbench.records.errors import InputError, refuse, suggest
+from workbench.records.errors import InputError
 from workbench.records.near_miss import EXPECTED_NAMES, near_miss
 
 JSON_MARK = " (json)"
 PHRASE_FIELDS = ("must_include", "must_not_include", "later_turns")
-NAME_FIELDS = ("must_call", "must_not_call", "tags")
-LIST_FIELDS = (*PHRASE_FIELDS, *NAME_FIELDS)
-MAY_SAY_NOTHING = (*LIST_FIELDS, "checks", "rubric")
-CHECKING_FIELDS = {*FIELDS} - {
-    "id",
-    "input",
-    "later_turns",
-    "tags",
-    "split",
-    "metadata",
-    "selected_by",
-}
+LIST_FIELDS = (*PHRASE_FIELDS, "must_call", "must_not_call", "tags")
 
-# Names that fill a field where no column has the field's own name, in ranks: the first rank that
-# a file uses wins.
+# These fill a field that has no column under its own name.
 OTHER_NAMES = {
     "id": (
-        *(("case_id",), ("test_id", "test_case_id"), ("sample_id", "example_id", "task_id")),
-        ("question_id", "编号"),
-        ("case_name", "test_name"),
+        *("case_id", "test_id test_case_id", "sample_id example_id task_id", "question_id 编号"),
+        "case_name test_name",
     ),
     "input": (
-        (
-            *("inputs", "question", "prompt", "query", "user_input", "user_message", "messages"),
-            *("user_prompt", "user_query", "instruction", "problem", "input_text", "输入", "问题"),
-        ),
+        "inputs question prompt query user_input user_message messages user_prompt user_query "
+        "instruction problem input_text 输入 问题",
+        "customer_question customer_message customers_question customers_message customer_query "
+        "customer_says user_question user_says user_asks test_question test_input test_prompt "
+        "question_text utterance 用户问题 客户问题 测试问题 用户输入 用户提问 提问",
     ),
     "expected": (
-        (*EXPECTED_NAMES, "ideal", "期望输出", "预期输出", "标准答案"),
-        ("target", "gold"),
-        ("answer", "答案"),
+        " ".join(EXPECTED_NAMES) + " ideal 期望输出 预期输出 标准答案",
+        *("target gold", "answer 答案"),
+        "expected_reply correct_response ideal_response right_answer answer_key "
+        "参考答案 正确答案 期望答案 预期答案 期望回答 预期结果",
     ),
-    "must_call": (("expected_tools",),),
-    "metadata": (("additional_metadata",),),
-    "split": (("splits",),),
+    "metadata": ("additional_metadata",),
+    "split": ("splits",),
 }
+# These always fill their field, so that a second column for one is refused and not passed over.
+CHECK_NAMES = {
+    "must_include": (
+        "must_contain must_mention must_say should_include should_contain should_mention "
+        "should_say answer_should_mention answer_should_include answer_should_contain "
+        "answer_must_include answer_must_contain required_phrases required_words "
+        "required_keywords expected_keywords words_to_include 必须包含 应包含 必须提到",
+    ),
+    "must_not_include": (
+        "must_not_contain must_not_mention must_not_say should_not_include should_not_contain "
+        "should_not_mention should_not_say shouldnt_mention shouldnt_say never_say "
+        "forbidden_words forbidden_phrases banned_words banned_phrases words_to_avoid "
+        "不能包含 不得包含 不应包含 禁止包含 禁用词 违禁词",
+    ),
+    "must_call": (
+        "should_call expected_tool expected_tools tool_expected tools_expected required_tool "
+        "required_tools expected_tool_calls tools_to_call 必须调用 应调用的工具 期望工具",
+    ),
+    "must_not_call": ("should_not_call forbidden_tools banned_tools 不能调用 禁止调用",),
+    "max_tool_calls": ("maximum_tool_calls tool_call_limit",),
+    "rubric": ("grading_criteria grading_rubric judge_criteria scoring_criteria 评分标准",),
+}
+CHECKING_FIELDS = {*CHECK_NAMES, "expected", "checks"}
 # These are the expectation only where nothing else checks the case.
-WEAK_EXPECTED_NAMES = (("output", "outputs"), ("reference",))
-GIVES_AWAY_THE_ANSWER = re.compile(
-    r"(?:expected|gold|correct|true)_.*|label|solution|actual_output"
+LAST_RESORT = {"expected": ("output outputs", "reference")}
+KNOWN_HEADERS = (*FIELDS, *names_in(OTHER_NAMES), *names_in(CHECK_NAMES))
+
+# The words by which `_may_be_a_check` refuses a header. They never decide what one means.
+DEMAND = re.compile(
+    r"\b(?:must\w?|mustnt|should\w*|shall|expect\w*|required|mandatory|forbidden|banned|prohibited"
+    r"|disallowed|not allowed|never|avoid|cannot|(?:do|does|may) not|don t|has to|needs to|correct"
+    r"|ideal|desired|criteria|key (?:points|facts)|red flags?|checks? for|answer key"
+    r"|(?:good|bad|right|wrong|model|sample|reference|gold|golden|acceptable|target)"
+    r" (?:answer|response|reply|output)s?|muss|soll\w*|darf|erwartet\w*|doit|attendue?s?|debe"
+    r"|esperad[oa]s?)\b|必须|必須|应该|应当|不能|不得|不应|不可|禁止|期望|预期|期待|正确|参考答案"
 )
-KNOWN_HEADERS = frozenset(
-    {*FIELDS, *(name for ranks in OTHER_NAMES.values() for rank in ranks for name in rank)}
+CHECKED = (
+    r"(?:\b(?:say|mentions?|contains?|includes?|excludes?|calls?|invoke|tools?|words|keywords?"
+    r"|phrases?|terms|substrings?|criteria|rubric|behaviou?r)\b|工具|关键词|包含|提到|调用)"
 )
+MADE_FOR_CODE = re.compile(r"[a-z][a-zA-Z0-9_]*")
 NESTED = re.compile(r"(input|expected|output|metadata)\.(.+)", re.IGNORECASE | re.DOTALL)
 PHOENIX_NESTED = re.compile(r"(input|output|metadata)[._](.+)", re.DOTALL)
-SPELLINGS = {field.replace("_", ""): field for field in FIELDS}
+SPELLINGS = {name_key(field): field for field in FIELDS}
 
 
 class Place(NamedTuple):
@@ -80,175 +109,131 @@ class Doubt(NamedTuple):
     """What the remedy proposes for the column."""
 
 
-Given = tuple[tuple[str, Place], ...]
-"""The user's own word on what some columns fill."""
+def check_header(table: Table, columns: Mapping[str, str]) -> Stated:
+    """What the user's `columns` say of this file. Refuses a header that leaves any doubt."""
+    parts = filter(NESTED.fullmatch, mentioned_in(columns)[1::2])  # such as "input.city"
+    stated = stated_columns(columns, table.columns, [*FIELDS, *parts])
+    plan = _plan(tuple(filter(None, table.columns)), stated)
+    doubts = _doubts(plan)
+    if all(place.field != "input" for place in (*plan.values(), *doubts.values())):
+        doubts = _ask_for_the_input(table, [c for c in _own(plan) if c not in doubts]) | doubts
+    elif not table.is_grid:
+        return stated  # each record has keys of its own, and is checked by itself
+    _refuse(doubts, stated)
+    return stated
 
 
-class LikelyHeaders(Container[str]):
-    """The plain names that tell a header of cases from a title, and its sheet from others."""
-
-    def __init__(self, given: Iterable[str]) -> None:
-        self.names = KNOWN_HEADERS.union(filter(None, map(plain_name, given)))
-
-    def __contains__(self, name: object) -> bool:
-        words = str(name).replace("_", " ")
-        return name in self.names or bool(headers.meaning(words) or headers.means_the_input(words))
-
-
-def given_targets(wanted: Mapping[str, str], columns: Sequence[str]) -> Given:
-    """`columns={header: field}`, checked against the file's own `columns`."""
-    if not isinstance(wanted, Mapping):
-        raise InputError(f"columns is {wanted!r:.80}. Give a mapping, such as {{'Ask': 'input'}}.")
-    spelt = {plain_name(column) or column: column for column in columns}
-    given, problems = {}, []
-    for header, field in wanted.items():
-        column = header if header in columns else spelt.get(plain_name(header))
-        target = _by_own_name(str(field), NESTED)
-        if not column:
-            remedy = suggest(str(header), filter(None, columns))
-            problems.append(f"there is no column {header!r}. {remedy}")
-        elif not target.field:
-            remedy = suggest(str(field), FIELDS)
-            problems.append(f"{header!r} cannot fill {field!r}, which is not a field. {remedy}")
-        else:
-            given[column.removesuffix(JSON_MARK)] = target
-    refuse(problems)
-    inputs = list(given.values()).count(Place("input"))
-    whole = {Place("metadata"), *([Place("input")] if inputs > 1 else [])}
-    return tuple((name, Place(t.field, name) if t in whole else t) for name, t in given.items())
+@lru_cache(maxsize=256)
+def plan_columns(columns: tuple[str, ...], stated: Stated = ()) -> dict[str, Place]:
+    """A place for each of the `columns`, or one refusal for all that are in doubt."""
+    plan = _plan(columns, stated)
+    _refuse(_doubts(plan), stated)
+    return plan
 
 
 def is_own_column(name: str) -> bool:
     """Whether a column of this name is always read as the user's own data."""
-    reserved = KNOWN_HEADERS.union(*WEAK_EXPECTED_NAMES)
-    return not (plain_name(name) in reserved or "." in name or _doubt(name, {}))
+    plan = _plan((name,), ())
+    return not ("." in name or plan[name].field or _doubts(plan))
 
 
 def names_an_input(columns: Iterable[str]) -> bool:
     """Whether one of the columns is the input, under any of its names."""
-    names = ("input", *OTHER_NAMES["input"][0])
-    return any(plain_name(column.removesuffix(JSON_MARK)) in names for column in columns)
+    names = {"input": ("input", *OTHER_NAMES["input"])}
+    return bool(match_columns((column.removesuffix(JSON_MARK) for column in columns), names))
 
 
-@lru_cache(maxsize=256)
-def plan_columns(
-    columns: tuple[str, ...], *, has_input: bool, grid: bool = False, given: Given = ()
-) -> dict[str, Place]:
-    """A target for each column, or one refusal for all that are in doubt.
+def _plan(columns: tuple[str, ...], stated: Stated) -> dict[str, Place]:
+    is_phoenix = "example_id" in columns and not names_an_input([*columns, *dict(stated).values()])
+    plan = {c: _by_own_name(c, PHOENIX_NESTED if is_phoenix else NESTED) for c in columns}
+    several_inputs = [field for _, field in stated].count("input") > 1
+    for column, field in stated:
+        if column in plan:
+            is_part = field == "metadata" or (field == "input" and several_inputs)
+            name = column.removesuffix(JSON_MARK)
+            plan[column] = Place(field, name) if is_part else _by_own_name(field, NESTED)
 
-    Without `has_input`, the user's own columns form the input. Only in a `grid` are headers read
-    by their meaning.
-    """
-    names = {column: column.removesuffix(JSON_MARK) for column in columns}
-    nested = PHOENIX_NESTED if "example_id" in columns and not has_input else NESTED
-    said = dict(given)
-    plan = {name: said.get(name) or _by_own_name(name, nested) for name in names.values()}
-    for field, ranks in OTHER_NAMES.items():
-        _adopt(plan, field, ranks)
-    if grid:
-        _adopt_by_meaning(plan)
-    if not _is_checked(plan):
-        _adopt(plan, "expected", WEAK_EXPECTED_NAMES)
-    doubts = {name: doubt for name in _own(plan) if (doubt := _doubt(name, plan))}
-    if not has_input and not any(target.field == "input" for target in plan.values()):
-        doubts |= _form_the_input(plan, [name for name in _own(plan) if name not in doubts])
-    _refuse_doubts(plan, doubts)
-    return {column: plan[name] for column, name in names.items()}
+    def fill(table: Mapping[str, tuple[str, ...]], headers: Iterable[str]) -> None:
+        column_of = {header.removesuffix(JSON_MARK): header for header in headers}
+        for field, names in match_columns(column_of, table).items():
+            is_part = field == "input" and len(names) > 1
+            plan.update({column_of[n]: Place(field, n if is_part else None) for n in names})
 
-
-def _own(plan: Mapping[str, Place]) -> list[str]:
-    return [name for name, target in plan.items() if not target.field]
+    filled = {place.field for place in plan.values()}
+    fill({field: names for field, names in OTHER_NAMES.items() if field not in filled}, _own(plan))
+    # "Should call?" holds yes or no, and not the tools.
+    fill(CHECK_NAMES, [column for column in _own(plan) if not column.endswith(("?", "？"))])
+    if CHECKING_FIELDS.isdisjoint(place.field for place in plan.values()):
+        fill(LAST_RESORT, _own(plan))
+    return plan
 
 
-def _is_checked(plan: Mapping[str, Place]) -> bool:
-    return any(target.field in CHECKING_FIELDS for target in plan.values())
-
-
-def _unread_meaning(name: str, plan: Mapping[str, Place]) -> str | None:
-    """Beside `expected`, a column such as `correct_answer` is the user's own."""
-    field = headers.meaning(name)
-    return None if field == "expected" and Place(field) in plan.values() else field
-
-
-def _adopt_by_meaning(plan: dict[str, Place]) -> None:
-    for name in _own(plan):
-        if field := _unread_meaning(name, plan):
-            plan[name] = Place(field)
-    _adopt(plan, "input", [tuple(map(plain_name, filter(headers.means_the_input, _own(plan))))])
-
-
-def _doubt(name: str, plan: Mapping[str, Place]) -> Doubt | None:
-    """Why a column cannot pass as the user's own data, if it may be meant as a check."""
-    slip = near_miss(name, FIELDS)
-    # Spelling says little about what a sentence such as "Must fix by" means.
-    if field := _unread_meaning(name, plan) or (len(name.split()) < 3 and slip):
-        return Doubt(f"{name!r} is not a field. Did you mean {field!r}?", field)
-    if slip or headers.sounds_like_an_expectation(name):
-        tools = re.search("tool|工具", name, re.IGNORECASE)
-        fields = "must_call, must_not_call" if tools else "must_include, must_not_include"
-        return Doubt(
-            f"{name!r} may be an expectation, which nothing would check. Say which it is: "
-            f"{fields}, expected or rubric.",
-            "FIELD",
-        )
-    return None
-
-
-def _form_the_input(plan: dict[str, Place], own: Sequence[str]) -> dict[str, Doubt]:
-    parts = [name for name in own if not (_is_an_answer(name) or headers.numbers_the_rows(name))]
-    checked = _is_checked(plan) or any(map(_is_an_answer, own))
-    plan.update({name: Place("input", name) for name in parts})
-    unsafe = headers.may_hold_the_answer(parts, checked=checked)
-    if len(parts) < 2 or not unsafe:
-        return {}
-    problem = (
-        f"no column is named as the input, and {', '.join(map(repr, unsafe))} could give the "
-        "answer away. Say which columns are the input: the agent sees only those."
-    )
-    return {"HEADER": Doubt(problem, "input")}
-
-
-def _refuse_doubts(plan: Mapping[str, Place], doubts: dict[str, Doubt]) -> None:
-    first: dict[Place, str] = {}
-    for name, target in plan.items():
-        if first.setdefault(target, name) != name:
-            problem = f"{first[target]!r} and {name!r} could each be {str(target)!r}."
-            doubts[name] = Doubt(problem, "metadata")
-    if doubts:
-        columns = {name: doubt.field for name, doubt in doubts.items()}
-        remedy = (
-            f"Rename {'them' if len(doubts) > 1 else 'it'}, or pass columns={columns!r} "
-            "(`columns:` under an experiment's `cases:`, or --column 'HEADER=FIELD'). "
-            "The field 'metadata' keeps a column as your own data."
-        )
-        problems = [doubt.problem for doubt in doubts.values()]
-        raise InputError(
-            " ".join([*problems, remedy])
-            if len(doubts) == 1
-            else "\n  ".join([f"{len(doubts)} names are unclear.", *problems, remedy])
-        )
-
-
-def _is_an_answer(name: str) -> bool:
-    """Such a column stays out of the input, where the agent would see it."""
-    plain = plain_name(name)
-    ranks = (*OTHER_NAMES["expected"], *WEAK_EXPECTED_NAMES)
-    return any(plain in rank for rank in ranks) or bool(GIVES_AWAY_THE_ANSWER.fullmatch(plain))
-
-
-def _by_own_name(name: str, nested: re.Pattern[str]) -> Place:
+def _by_own_name(column: str, nested: re.Pattern[str]) -> Place:
+    name = column.removesuffix(JSON_MARK)
     if parts := nested.fullmatch(name):
         return Place(parts[1].lower().replace("output", "expected"), parts[2])
-    field = SPELLINGS.get(plain_name(name).replace("_", ""))
+    field = SPELLINGS.get(name_key(name))
     return Place(field) if field else Place("", name)
 
 
-def _adopt(plan: dict[str, Place], field: str, ranks: Iterable[tuple[str, ...]]) -> None:
-    if any(target.field == field for target in plan.values()):
+def _own(plan: Mapping[str, Place]) -> list[str]:
+    return [column for column, place in plan.items() if not place.field]
+
+
+def _may_be_a_check(name: str) -> bool:
+    """A header may be a check if it makes a demand, or ends in something that is checked.
+
+    A name made for code must have both: `expected_total` is there for the user's own checks.
+    """
+    words = plain_name(re.sub(r"\([sS]\)", "", name)).replace("_", " ")
+    if MADE_FOR_CODE.fullmatch(name):
+        return bool(DEMAND.search(words) and re.search(CHECKED, words))
+    return bool(DEMAND.search(words) or re.search(f"{CHECKED}$", words))
+
+
+def _doubts(plan: Mapping[str, Place]) -> dict[str, Doubt]:
+    doubts: dict[str, Doubt] = {}
+    first: dict[Place, str] = {}
+    for column, place in plan.items():
+        name = column.removesuffix(JSON_MARK)
+        slip = None if place.field else near_miss(name, FIELDS)
+        if first.setdefault(place, name) != name:
+            problem = f"{first[place]!r} and {name!r} could each be {str(place)!r}."
+            doubts[column] = Doubt(problem, "metadata")
+        # Spelling says little about what a sentence such as "Must fix by" means.
+        elif slip and len(name.split()) < 3 and Place(slip) not in plan.values():
+            doubts[column] = Doubt(f"{name!r} is not a field. Did you mean {slip!r}?", slip)
+        elif slip or (not place.field and _may_be_a_check(name)):
+            problem = (
+                f"{name!r} may be an expectation, which nothing would check. If it is, give it "
+                f"one of these in place of 'metadata' below: {', '.join(CHECK_NAMES)}, expected."
+            )
+            doubts[column] = Doubt(problem, "metadata")
+    return doubts
+
+
+def _ask_for_the_input(table: Table, left_over: list[str]) -> dict[str, Doubt]:
+    """No input is made from left-over columns, since one of them may hold the answer."""
+    if not table.rows:
+        return {}
+    worded = [c for c in left_over if any(map(str.isalpha, str(table.column(c)[0])))]
+    proposed = (worded or left_over or ["HEADER"])[0]
+    problem = (
+        f"no column is named as the input. Is it {proposed!r}? The agent sees only what is given "
+        f"as 'input', and several such columns form a mapping. The columns are: "
+        f"{', '.join(filter(None, table.columns)):.400}."
+    )
+    return {proposed: Doubt(problem, "input")}
+
+
+def _refuse(doubts: Mapping[str, Doubt], stated: Stated) -> None:
+    if not doubts:
         return
-    for rank in ranks:
-        found = [name for name in plan if not plan[name].field and plain_name(name) in rank]
-        in_parts = field == "input" and len(found) > 1
-        plan.update({name: Place(field, name if in_parts else None) for name in found})
-        if found:
-            return
+    columns = dict(stated) | {column: doubt.field for column, doubt in doubts.items()}
+    remedy = f"Rename {'them' if len(doubts) > 1 else 'it'}, or pass "
+    remedy += f"{how_to_state(columns, in_experiment=True)}."
+    remedy += " The field 'metadata' keeps a column as your own data."
+    problems = [*(doubt.problem for doubt in doubts.values()), remedy]
+    if len(doubts) > 1:
+        raise InputError("\n  ".join([f"{len(doubts)} names are unclear.", *problems]))
+    raise InputError(" ".join(problems))

@@ -9,7 +9,6 @@ from typing import Any
 from workbench.formats.cases.columns import (
     JSON_MARK,
     LIST_FIELDS,
-    MAY_SAY_NOTHING,
     PHRASE_FIELDS,
     Place,
 )
@@ -29,6 +28,8 @@ from workbench.records.case import FIELDS
 from workbench.records.errors import InputError
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.near_miss import near_miss
+
+MAY_SAY_NOTHING = (*LIST_FIELDS, "checks", "rubric")
 
 
 def case_fields(record: Mapping[str, Any], plan: Mapping[str, Place], grid: bool) -> dict[str, Any]:

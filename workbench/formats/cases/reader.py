@@ -10,14 +10,10 @@ from functools import partial
 from typing import Any
 
 from workbench.formats.cases import promptfoo
-from workbench.formats.cases.columns import (
-    LikelyHeaders,
-    given_targets,
-    names_an_input,
-    plan_columns,
-)
+from workbench.formats.cases.columns import KNOWN_HEADERS, check_header, plan_columns
 from workbench.formats.cases.dataset import Dataset, Names
 from workbench.formats.cases.fields import case_fields
+from workbench.formats.columns import mentioned_in
 from workbench.formats.tables import Table, read_table
 from workbench.project import StrPath, name_in_project
 from workbench.records.case import Case, derived_id, name_suite, refuse_duplicates
@@ -91,8 +87,9 @@ def load_cases(
 ) -> Dataset:
     """The cases in a JSONL, JSON, YAML, CSV, TSV or xlsx file, optionally only some of them.
 
-    `columns` says which field a header fills, as in {"Ask": "input", "Must fix by": "metadata"},
-    where "metadata" means your own data. `sheet` names the sheet of a workbook.
+    `tags`, `split` and `ids` select cases, as in `Dataset.select`. `columns` says which field a
+    header fills, as in {"Ask": "input", "Must fix by": "metadata"}, where "metadata" means your
+    own data. `sheet` names the sheet of a workbook.
     Every problem in the file is reported at once, by line and with its remedy.
     """
     reading = describe_reading(path, columns=columns, sheet=sheet)
@@ -117,7 +114,8 @@ def read_cases(
 ) -> tuple[Table, list[Case], dict[str, str]]:
     """The file's table, the case in each of its rows, and the field that each column fills."""
     problems: list[str] = []
-    table = _without_totals(read_table(path, LikelyHeaders(given or ()), problems, sheet))
+    headers = [*KNOWN_HEADERS, *mentioned_in(given or {})]
+    table = _without_totals(read_table(path, headers, problems, sheet))
     read = _record_reader(table, given or {}, problems)
     columns: dict[str, str] = {}
     drafts = []
@@ -169,12 +167,7 @@ def _record_reader(
             raise InputError(f"{table.name} holds promptfoo's tests. Load it without `columns`.")
         return partial(promptfoo.read_test, table=table)
     try:
-        given = given_targets(wanted, table.columns)
-        said = dict(given)
-        has_input = names_an_input(said[c].field if c in said else c for c in table.columns)
-        plan_for = partial(plan_columns, has_input=has_input, grid=table.is_grid, given=given)
-        if table.is_grid:
-            plan_for(tuple(filter(None, table.columns)))
+        stated = check_header(table, wanted)
     except InputError as error:
         header = f", {table.unit} {table.header_line}" if table.is_grid else ""
         raise InputError(
@@ -182,7 +175,7 @@ def _record_reader(
         ) from None
 
     def read(record: Fields) -> tuple[Fields, dict[str, str]]:
-        plan = plan_for(tuple(record))
+        plan = plan_columns(tuple(record), stated)
         return case_fields(record, plan, table.is_grid), {c: str(t) for c, t in plan.items()}
 
     return read

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from workbench.formats.cases.columns import JSON_MARK, Place, names_an_input, plan_columns
+from workbench.formats.cases.columns import JSON_MARK, Place, plan_columns
 from workbench.formats.cases.writer import case_cells, list_cell
 from workbench.formats.cells import plain_name
 from workbench.formats.json_text import Located, items, members, to_json
@@ -158,7 +158,7 @@ class _GridText:
 
     def append(self, cases: Sequence[Case]) -> list[Edit]:
         named = tuple(filter(None, self.columns))
-        plan = plan_columns(named, has_input=names_an_input(named), grid=True)
+        plan = plan_columns(named)
         column_of = {target: column for column, target in plan.items() if JSON_MARK not in column}
         rows = []
         for case in cases:

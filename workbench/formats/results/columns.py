@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from workbench.formats.cells import plain_name
+from workbench.formats.columns import match_columns, one_column_each, stated_columns
 from workbench.formats.tables import Table
-from workbench.records.errors import InputError, refuse, suggest
+from workbench.records.errors import InputError
 
 VERDICT_NAMES = "pass is_pass success is_success correct is_correct resolved pass_fail ok"
 # The usual names for each field after its own, likeliest first.
 USUAL_NAMES = {
     "variant": "variant_name",
-    "case_id": "caseid task_id test_id test_case_id sample_id example_id question_id problem_id "
+    "case_id": "task_id test_id test_case_id sample_id example_id question_id problem_id "
     "instance_id item_id case test_case id test test_name case_name item task",
     "trial": "trial_id trial_number trial_index trial_no epoch repetition repetition_number "
     "repeat rep attempt run_index run_number run seed",
@@ -38,81 +39,40 @@ USUAL_NAMES = {
     "latency_ms": "duration_ms elapsed_ms time_ms",
     "model": "agent_model model_name model_id",
     "ran_at": "timestamp run_date date created_at",
-    "git_sha": "",
-    **dict.fromkeys(("git_dirty", "graded_by", "grades", "purpose", "replayed", "case_hash"), ""),
+    **dict.fromkeys(("git_sha", "git_dirty", "graded_by", "grades", "purpose"), ""),
+    **dict.fromkeys(("replayed", "case_hash"), ""),
 }
 NAMES = {field: (field, *names.split()) for field, names in USUAL_NAMES.items()}
-KNOWN_HEADERS = frozenset(name for names in NAMES.values() for name in names)
 # With no column for the variant, those of these that vary name it together.
 SETTINGS = (
     *("arm", "candidate", "experiment", "config", "agent", "provider", "model", "model_name"),
     *("model_id", "agent_model", "prompt_version", "prompt_name", "temperature"),
 )
-FIELD_ALIASES = {"case": "case_id", "id": "case_id", "cost": "cost_usd", "latency": "latency_s"}
 NAMED_CASE = ("test", "test_name", "case_name", "item", "task")
-REQUIRED = {"case_id": "the case's id", "passed": "whether the trial passed"}
+REQUIRED = {"case_id": "for the case's id", "passed": "for whether the trial passed"}
 
 
-def find_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
-    """The column for each field: the one `chosen`, or else the one with the likeliest name."""
-    by_name: dict[str, list[str]] = {}
-    for column in filter(None, table.columns):
-        by_name.setdefault(plain_name(column), []).append(column)
-    found = {}
-    for field, column in _by_field(chosen).items():
-        matches = [column] if column in table.columns else by_name.get(plain_name(column))
-        if not matches:
-            raise InputError(
-                f"{table.name} has no column {column!r} for {field}. "
-                f"{suggest(column, table.columns)}"
-            )
-        found[field] = matches[0]
-    taken = set(found.values()) | set(_row_ids(table, by_name))
-    for field, names in NAMES.items():
-        options = ([c for c in by_name.get(name, ()) if c not in taken] for name in names)
-        if field not in found and (matches := next(filter(None, options), None)):
-            if field == "passed" and "passed" not in by_name:
-                matches = _differing_verdicts(table) or matches
-            if len(matches) > 1:
-                raise InputError(
-                    f"{table.name}: {' and '.join(map(repr, matches))} could each be {field}. "
-                    f"Keep one, or choose with columns={{{field!r}: {matches[0]!r}}}."
-                )
-            found[field] = matches[0]
-            taken.add(matches[0])
-    refuse(
-        f"{table.name} has no column for {meaning}. Its columns are: "
-        f"{', '.join(table.columns):.400}. Name one {field!r}, or choose it with "
-        f"columns={{{field!r}: ...}}."
-        for field, meaning in REQUIRED.items()
-        if field not in found
-    )
-    return found
+def find_columns(table: Table, columns: Mapping[str, str]) -> dict[str, str]:
+    """The header for each field: the one in the user's `columns`, or else the likeliest."""
+    try:
+        stated = stated_columns(columns, table.columns, NAMES)
+    except InputError as error:
+        raise InputError(f"{table.name}: {error}") from None
+    if all(field != "passed" for _, field in stated):  # the outcome that was named decides
+        stated = tuple((h, "passed" if field == "outcome" else field) for h, field in stated)
+    row_ids = _row_ids(table)
+    found = match_columns([c for c in table.columns if c not in row_ids], NAMES, stated)
+    # `success` beside `correct` may only say that the call came back.
+    verdicts = match_columns(table.columns, {"passed": [VERDICT_NAMES]}, stated).get("passed", [])
+    is_named = "passed" in map(plain_name, table.columns)
+    if not is_named and len({str(table.column(column)) for column in verdicts}) > 1:
+        found["passed"] = verdicts
+    return one_column_each(found, table, REQUIRED)
 
 
-def _differing_verdicts(table: Table) -> list[str]:
-    """`success` beside `correct` may only say that the call came back."""
-    columns = [column for column in table.columns if plain_name(column) in VERDICT_NAMES.split()]
-    return columns if len({str(table.column(column)) for column in columns}) > 1 else []
-
-
-def _row_ids(table: Table, by_name: Mapping[str, list[str]]) -> list[str]:
+def _row_ids(table: Table) -> list[str]:
     """An `id` that numbers the rows of several variants or trials, beside the case's own name."""
-    repeats = any(name in by_name for name in ("variant", *NAMES["trial"]))
-    if not repeats or not any(name in by_name for name in NAMED_CASE):
-        return []
-    return [
-        c for c in by_name.get("id", ()) if len(set(map(str, table.column(c)))) == len(table.rows)
-    ]
-
-
-def _by_field(chosen: Mapping[str, str]) -> dict[str, str]:
-    fields = {FIELD_ALIASES.get(field, field): column for field, column in chosen.items()}
-    if "outcome" in fields and "passed" not in fields:
-        fields["passed"] = fields.pop("outcome")
-    refuse(
-        f"{field!r} is not a field of a trial. {suggest(field, NAMES)}"
-        for field in fields
-        if field not in NAMES
-    )
-    return fields
+    names = {"id": ["id"], "name": NAMED_CASE, "repeat": ["variant", *NAMES["trial"]]}
+    found = match_columns(table.columns, names)
+    ids = found["id"] if found.keys() == names.keys() else []
+    return [column for column in ids if len(set(map(str, table.column(column)))) == len(table.rows)]

@@ -34,8 +34,8 @@ def read_trials(
 ) -> RunRecord:
     """Read a table of trials, an Inspect log or promptfoo's results, or several as one run.
 
-    A table needs a case id and an outcome. `columns` names the column of a field whose name is
-    not a usual one, as in `{"passed": "verdict_v2"}`.
+    A table needs a case id and an outcome. `columns` says which field a header fills where its
+    name is not a usual one, as in `{"verdict_v2": "passed"}`.
     """
     sources = _listed(source)
     names = _source_names(sources)

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from workbench.formats.columns import mentioned_in, names_in
 from workbench.formats.files import suffix_of
 from workbench.formats.results import inspect_logs, promptfoo
-from workbench.formats.results.columns import KNOWN_HEADERS
+from workbench.formats.results.columns import NAMES
 from workbench.formats.results.recorded import Recorded
 from workbench.formats.results.table import read_trial_table
 from workbench.formats.tables import frame_table, read_table
@@ -22,13 +23,14 @@ if TYPE_CHECKING:
 
 def read_source(source: StrPath | pd.DataFrame, columns: Mapping[str, str]) -> Recorded:
     problems: list[str] = []
+    headers = [*names_in(NAMES), *mentioned_in(columns)]
     if not isinstance(source, (str, os.PathLike)):
         table = frame_table(source)
     elif suffix_of(locate(source)) == ".eval":
         with _expecting("an Inspect log", str(source)):
             return inspect_logs.read_archive(locate(source))
     else:
-        table = read_table(source, {*KNOWN_HEADERS, *columns.values()}, problems)
+        table = read_table(source, headers, problems)
     document = table.document or (table.rows[0] if table.rows else {})
     if inspect_logs.is_log(document):
         refuse(problems)

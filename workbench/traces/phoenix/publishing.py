@@ -95,7 +95,7 @@ def _case(example: Json, where: str) -> Case:
     own, given, output = example["metadata"].get(OWN_FIELDS), example["input"], example["output"]
     if not isinstance(own, dict):
         record = {key: example[key] for key in ("id", "input", "output", "metadata")}
-        plan = plan_columns(tuple(record), has_input=True)
+        plan = plan_columns(tuple(record))
         return Case.read(case_fields(record, plan, grid=False), where)
     fields = {**own, "id": example["id"]}
     is_mapping = fields.pop("input_is_a_mapping", False) or [*given] != ["input"]
