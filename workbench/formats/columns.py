@@ -86,7 +86,8 @@ def one_column_each(
 ) -> dict[str, str]:
     """The header of each field that was `found` in the `table`.
 
-    Refuses a field with two headers, and the lack of one in `required`, which describes each column.
+    Refuses a field with two headers. `required` maps each field that must have one to the words
+    that complete "has no column ...".
     """
     problems = [
         f"{table.name}: {' and '.join(map(repr, headers))} could each be {field}. Rename all "

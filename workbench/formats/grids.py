@@ -1,12 +1,13 @@
-"""Rows of text cells from CSV files and workbooks, and which of the rows is the header."""
+"""CSV files and workbooks as rows of text: finding the header, and keeping text as text."""
 
 from __future__ import annotations
 
 import csv
+import datetime
 import io
 import re
 import warnings
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -15,7 +16,6 @@ from typing import Any
 
 from workbench.formats.cells import name_key
 from workbench.formats.files import open_archive
-from workbench.formats.number_formats import shown
 from workbench.records.errors import InputError, suggest
 from workbench.records.limits import MAX_OUTPUT_CHARS, MAX_VALUES
 
@@ -25,6 +25,21 @@ SAMPLE_CHARS = 200_000
 # A formula that a script wrote has no result stored, and would read as an empty cell.
 NO_RESULT = re.compile(rb'<c r="(\w+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 MAX_SHEET_CELLS = 20 * MAX_VALUES
+LOCALE_OR_PADDING = re.compile(r"\[\$-[^\]]*\]|[_*].|[\\\"]")
+CURRENCY = re.compile(r"\[\$([^\]-]+)[^\]]*\]")
+NUMBER = re.compile(r"([$€£¥]? ?)(#,##)?(0+)(?:\.(0+))?( ?[$€£¥%]?)")
+CLOCK = re.compile(r"\[?(h+|m+)\]?([:.])(mm|ss)(:ss)?( ?am/pm)?")
+MAX_CELL_CHARS = 32_767
+MAX_SHEET_ROWS = 1_048_576
+# Text that already starts with apostrophes gets one more, so that the guard can be undone.
+FORMULA = re.compile(r"(?!-\d+(?:\.\d+)?\Z)'*(?:\s*[=+\-@]|[\t\r])")
+ESCAPE_CODES = r"u(005[cf]|00[01][0-9a-f]|d[89a-f][0-9a-f]{2}|fff[ef])"
+ESCAPE = re.compile(rf"\\{ESCAPE_CODES}")
+NOT_IN_CSV = re.compile(rf"[\x00\ud800-\udfff]|\\(?={ESCAPE_CODES})")
+# A workbook takes `_x000D_` for an escape of its own.
+NOT_IN_WORKBOOK = re.compile(
+    rf"[\x01-\x08\x0b-\x1f\ufffe\uffff]|(?<=x[0-9A-Fa-f]{{4}})_|{NOT_IN_CSV.pattern}"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,6 +194,104 @@ def _sheet_rows(sheet: Any, path: Path) -> Iterator[list[str]]:
         if cells > MAX_SHEET_CELLS:
             raise InputError(f"{path} has too many cells for a workbook. Save it as CSV.")
         texts = [
-            "" if cell.value is None else shown(cell.value, cell.number_format) for cell in row
+            "" if cell.value is None else _as_shown(cell.value, cell.number_format) for cell in row
         ]
         yield texts if any(texts) else []
+
+
+def _as_shown(value: object, number_format: str) -> str:
+    """A workbook's cell as its author saw it, except that nothing is rounded away."""
+    if isinstance(value, str):
+        return re.sub("_x000[dD]_", "\r", value)
+    if isinstance(value, bool):
+        return str(value).upper()
+    layout = LOCALE_OR_PADDING.sub("", CURRENCY.sub(r"\1", number_format.partition(";")[0]))
+    if isinstance(value, (int, float)):
+        return _number(value, layout.strip())
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, datetime.time):
+        since_midnight = datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min
+        return _clock(since_midnight, layout) or value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        return _clock(value, layout) or str(value)
+    return str(value)
+
+
+def _number(value: float, layout: str) -> str:
+    percent = "%" * layout.endswith("%")
+    value = value * 100 if percent else value
+    exact = str(value) if isinstance(value, int) else f"{value:.15g}"
+    if parts := NUMBER.fullmatch(layout):
+        before, grouped, whole, decimals, after = parts.groups("")
+        width = len(whole) + len(decimals) + bool(decimals)
+        padded = f"{abs(value):0{width}.{len(decimals)}f}"
+        if float(padded) == abs(float(exact)):
+            # A bare 1,234 could be read back as a decimal, so only money keeps its commas.
+            digits = f"{abs(value):,.{len(decimals)}f}" if grouped and before + after else padded
+            return f"{'-' * (value < 0)}{before}{digits}{after}"
+    return exact + percent
+
+
+def _clock(span: datetime.timedelta, layout: str) -> str | None:
+    parts = CLOCK.fullmatch(layout.lower())
+    if not parts or span.microseconds or span.days < 0:
+        return None
+    first, mark, _, with_seconds, half_day = parts.groups("")
+    minutes, seconds = divmod(int(span.total_seconds()), 60)
+    if first[0] == "m":
+        return f"{minutes:0{len(first)}}{mark}{seconds:02}"
+    hours, minutes = divmod(minutes, 60)
+    ending = f":{seconds:02}" if with_seconds or seconds else ""
+    if half_day:
+        ending += half_day.replace("am/pm", "AM" if hours % 24 < 12 else "PM")
+        hours = hours % 12 or 12
+    return f"{hours:0{len(first)}}{mark}{minutes:02}{ending}"
+
+
+def is_safe_cell(text: str) -> bool:
+    """Whether a CSV file can hold the text as it is."""
+    return guard(text) == text
+
+
+def guard(text: str, unwritable: re.Pattern[str] = NOT_IN_CSV) -> str:
+    """An apostrophe before what could run as a formula, and `\\uXXXX` for what cannot be held."""
+    text = unwritable.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return f"'{text}" if FORMULA.match(text) else text
+
+
+def unguard(text: str) -> str:
+    if text.startswith("'") and FORMULA.match(text):
+        text = text[1:]
+    return ESCAPE.sub(lambda found: chr(int(found[1], 16)), text) if "\\u" in text else text
+
+
+def csv_text(rows: Iterable[Iterable[Any]], delimiter: str = ",") -> str:
+    stream = io.StringIO(newline="")
+    csv.writer(stream, delimiter=delimiter).writerows(rows)
+    return stream.getvalue()
+
+
+def write_workbook(rows: Sequence[Sequence[Any]], path: Path) -> None:
+    """One sheet whose first row is the header."""
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+
+    guarded = [[guard(v, NOT_IN_WORKBOOK) if isinstance(v, str) else v for v in r] for r in rows]
+    longest = max(len(value) for row in guarded for value in row if isinstance(value, str))
+    if len(rows) > MAX_SHEET_ROWS or longest > MAX_CELL_CHARS:
+        raise InputError(
+            f"A workbook holds at most {MAX_SHEET_ROWS:,} rows and {MAX_CELL_CHARS:,} characters "
+            "in a cell, and would cut these results short. Save them as .csv or .jsonl."
+        )
+    with path.open("wb") as stream:
+        book = openpyxl.Workbook(write_only=True)
+        sheet = book.create_sheet("trials")
+        sheet.freeze_panes = "A2"
+        for row in guarded:
+            cells = [WriteOnlyCell(sheet, value) for value in row]
+            for cell in cells:
+                if cell.data_type == "e":  # text such as "#N/A"
+                    cell.data_type = "s"
+            sheet.append(cells)
+        book.save(stream)

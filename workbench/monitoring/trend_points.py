@@ -12,7 +12,7 @@ from typing import Any
 
 from workbench.analysis.summary import summarise
 from workbench.analysis.tally import Side
-from workbench.formats.results.sources import read_source
+from workbench.formats.results.reader import read_source
 from workbench.monitoring.queries import StoredRun, count_cases, list_runs, questions
 from workbench.monitoring.records import CaseCount, TrendPoint, is_traffic
 from workbench.monitoring.suites import number_suites

@@ -13,7 +13,7 @@ from workbench.records.errors import InputError, suggest
 from workbench.records.options import OptionArguments
 from workbench.traces import views
 from workbench.traces.readers.files import fields_of, read_traces, value_at
-from workbench.traces.readers.payloads import answer_in, request_in
+from workbench.traces.readers.trees import answer_in, request_in
 from workbench.traces.records import Trace
 from workbench.views.wording import as_text, listed, one_line
 

@@ -1,23 +1,33 @@
-"""A sequence of cases that can be filtered, saved and loaded again."""
+"""A sequence of cases that can be filtered, and saved so that it loads back the same."""
 
 from __future__ import annotations
 
+import json
+import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Any, overload
 
-from workbench.formats.cases.writer import write_cases
+from workbench.formats.cases.columns import JSON_MARK, LIST_FIELDS, is_own_column
+from workbench.formats.cells import NO_TOOL, is_missing, is_placeholder, plain_name
+from workbench.formats.files import write_text
+from workbench.formats.grids import csv_text, is_safe_cell
+from workbench.formats.json_text import to_json
 from workbench.formats.results.exports import exact_frame
+from workbench.formats.tables import YAML_SUFFIXES
+from workbench.formats.yaml_text import to_yaml
 from workbench.project import StrPath
-from workbench.records.case import FIELDS, Case, Suite, suite_of
+from workbench.records.case import FIELDS, Case, Suite, refuse_duplicates, suite_of
 from workbench.records.errors import InputError, refuse, suggest
+from workbench.records.hashing import jsonable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Names = str | int | Iterable[str | int] | None
 IDS_SHOWN = 3
+SIMPLE_ENTRY = re.compile(r"\w(?:[\w .:/-]*\w)?")
 
 
 class Dataset(Sequence[Case]):
@@ -67,7 +77,7 @@ class Dataset(Sequence[Case]):
 
     def save(self, path: StrPath) -> Path:
         """Write the cases, `passing` too, as JSONL, JSON, YAML or CSV, by the path's suffix."""
-        return write_cases([*self, *self.passing], path)
+        return _write_cases([*self, *self.passing], path)
 
     def to_frame(self) -> pd.DataFrame:
         """One row a case, with a column for each field in use and each key of `metadata`."""
@@ -131,3 +141,70 @@ def _wanted(kind: str, names: Names, present: Iterable[str]) -> set[str]:
 def _folded(name: str) -> str:
     """A case tagged "Smoke" must not drop out of the smoke tests unseen."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def _write_cases(cases: Sequence[Case], path: StrPath) -> Path:
+    refuse_duplicates(cases)
+    suffix = Path(path).suffix.lower()
+    records = [jsonable(case.to_dict()) for case in cases]
+    if suffix in (".jsonl", ".ndjson"):
+        text = "".join(f"{to_json(record)}\n" for record in records)
+    elif suffix == ".json":
+        text = f"{to_json(records, indent=2)}\n"
+    elif suffix in YAML_SUFFIXES:
+        if re.search("[\ud800-\udfff]", json.dumps(records, ensure_ascii=False)):
+            raise InputError("YAML cannot hold a lone surrogate. Save these cases as .jsonl.")
+        text = to_yaml(records)
+    elif suffix in (".csv", ".tsv"):
+        everywhere = set.intersection(*(set(case.metadata) for case in cases)) if cases else set()
+        rows = [case_cells(case, everywhere) for case in cases]
+        header = list(dict.fromkeys(["id", "input", *(name for row in rows for name in row)]))
+        grid = [header, *([row.get(name, "") for name in header] for row in rows)]
+        text = "\ufeff" + csv_text(grid, "," if suffix == ".csv" else "\t")
+    else:
+        raise InputError(f"Cannot save cases as {path}. End it in .jsonl, .json, .yaml or .csv.")
+    return write_text(path, text)
+
+
+def case_cells(case: Case, bare: Collection[str]) -> dict[str, str]:
+    """A case as a row. What plain text would change or run goes in a column marked "(json)".
+
+    Keys of `metadata` get a column of their own name only if in `bare`: an empty cell there reads
+    as empty text, while under `metadata.NAME` it reads as no key.
+    """
+    fields = jsonable(case.to_dict())
+    metadata = fields.pop("metadata", {})
+    if all(SIMPLE_ENTRY.fullmatch(key) for key in metadata):
+        fields |= {
+            k if k in bare and is_own_column(k) else f"metadata.{k}": v for k, v in metadata.items()
+        }
+    else:
+        fields["metadata"] = metadata
+    cells = {}
+    for name, value in fields.items():
+        if name in LIST_FIELDS:
+            cells[name] = list_cell(value)
+        elif name in ("checks", "selected_by", "max_tool_calls", "metadata"):
+            cells[name] = to_json(value)
+        elif _stays_as_text(name, value):
+            cells[name] = value
+        else:
+            cells[name + JSON_MARK] = to_json(value)
+    return cells
+
+
+def list_cell(entries: Sequence[str]) -> str:
+    simple = all(SIMPLE_ENTRY.fullmatch(entry) for entry in entries)
+    cell = "; ".join(entries)
+    reads_as_empty = is_placeholder(cell) or is_missing(cell) or plain_name(cell) in NO_TOOL
+    return cell if simple and not reads_as_empty else to_json(entries)
+
+
+def _stays_as_text(name: str, value: Any) -> bool:
+    if not (isinstance(value, str) and value.strip() and is_safe_cell(value)):
+        return False
+    if name == "rubric":
+        return not is_placeholder(value)
+    if name == "input":
+        return not value.lstrip().startswith("[")
+    return name not in ("id", "split") or value == value.strip()

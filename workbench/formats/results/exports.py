@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.formats.files import replacing, write_text
+from workbench.formats.grids import csv_text, guard, write_workbook
 from workbench.formats.json_text import to_json
-from workbench.formats.spreadsheets import csv_text, guard, write_workbook
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import InputError

@@ -20,7 +20,7 @@ from workbench.records.labels import HUMAN, Label
 from workbench.records.run import RunRecord
 from workbench.records.trial import Timing, ToolCall, Trial, Usage
 from workbench.traces.http import Json, iso
-from workbench.traces.readers.span_values import moment
+from workbench.traces.readers.otel_spans import moment
 from workbench.traces.readers.trees import SPAN_COUNT
 from workbench.traces.records import IN_PHOENIX
 

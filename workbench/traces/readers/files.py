@@ -14,9 +14,8 @@ from workbench.project import StrPath, locate
 from workbench.records.errors import InputError, refuse
 from workbench.records.hashing import digest
 from workbench.traces.readers import langfuse, otel_spans
-from workbench.traces.readers.payloads import ANSWER_KEYS, REQUEST_KEYS
-from workbench.traces.readers.span_values import paths
-from workbench.traces.readers.trees import assemble
+from workbench.traces.readers.otel_spans import paths
+from workbench.traces.readers.trees import ANSWER_KEYS, REQUEST_KEYS, assemble
 from workbench.traces.records import Span, Trace
 
 HEADERS = ("id", "trace_id", "span_id", "context_span_id", "name", "input", "output", "timestamp")

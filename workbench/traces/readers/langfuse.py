@@ -9,8 +9,9 @@ from typing import Any
 from workbench.formats.cells import first, mapping, mappings, parse_outcome, plain_name, structure
 from workbench.formats.json_text import json_or_text
 from workbench.records.trial import Usage
-from workbench.traces.readers.otel_spans import KINDS, TOOL_NAMES
-from workbench.traces.readers.span_values import (
+from workbench.traces.readers.otel_spans import (
+    KINDS,
+    TOOL_NAMES,
     count,
     moment,
     number,

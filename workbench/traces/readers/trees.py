@@ -1,4 +1,4 @@
-"""Spans, in any order, into traces."""
+"""Spans, in any order, into traces: each with its request, its answer and its tool calls."""
 
 from __future__ import annotations
 
@@ -10,22 +10,31 @@ from functools import reduce
 from operator import add
 from typing import Any, TypeVar
 
+from workbench.formats.cells import first, mapping, structure
 from workbench.formats.json_text import json_or_text
-from workbench.formats.messages import messages_in, read_tool_call, text_of
-from workbench.records.trial import ToolCall
-from workbench.traces.readers.payloads import (
-    answer_in,
-    arguments_in,
-    replies_in,
-    request_in,
-    result_in,
+from workbench.formats.messages import (
+    Message,
+    as_text,
+    messages_in,
+    read_message,
+    read_tool_call,
+    text_of,
 )
-from workbench.traces.readers.span_values import count
+from workbench.records.trial import ToolCall
+from workbench.traces.readers.otel_spans import count
 from workbench.traces.records import Span, Trace
 
 T = TypeVar("T")
 SPAN_COUNT = "workbench.spans"
 """On the root of a trial's trace: how many spans the whole trace has."""
+REQUEST_KEYS = (
+    *("input", "question", "query", "prompt", "message", "user_message", "user_input"),
+    *("user_query", "request", "text"),
+)
+ANSWER_KEYS = (
+    *("output", "answer", "final_output", "final_answer", "response", "result", "reply"),
+    *("completion", "output_text", "text", "content"),
+)
 
 
 def assemble(spans: Iterable[Span]) -> list[Trace]:
@@ -175,14 +184,14 @@ def _names(span_name: str, tool: str) -> bool:
 
 
 def _ran(span: Span) -> ToolCall:
-    result = span.error if span.output is None else result_in(span.output)
-    return ToolCall(span.name, arguments_in(span.input), result, span.error is not None)
+    result = span.error if span.output is None else _result_in(span.output)
+    return ToolCall(span.name, _arguments_in(span.input), result, span.error is not None)
 
 
 def _requested(span: Span) -> Sequence[Any]:
     if span.kind != "model":
         return span.calls or ()
-    asked = [call for reply in replies_in(span.output) for call in reply["calls"]]
+    asked = [call for reply in _replies_in(span.output) for call in reply["calls"]]
     return asked or span.calls or ()
 
 
@@ -195,3 +204,70 @@ def _results(spans: Sequence[Span]) -> dict[str, Any]:
         for message in messages_in(json_or_text(span.input))
         for call_id, result in message["results"].items()
     }
+
+
+def request_in(payload: Any) -> Any:
+    """As a case's input, without the system prompt, which is the agent's. None if there is none."""
+    value = _without_signature(json_or_text(payload))
+    if messages := messages_in(value):
+        turns = [
+            {"role": message["role"], "content": message["content"]}
+            for message in messages
+            if message["role"] in ("user", "assistant") and message["content"].strip()
+        ]
+        while turns and turns[-1]["role"] != "user":
+            turns.pop()
+        return turns[0]["content"] if len(turns) == 1 else turns or None
+    if isinstance(value, dict):
+        filled = {key: item for key, item in value.items() if item not in (None, "", [], {})}
+        if len(filled) == 1 and isinstance(only := first(filled, REQUEST_KEYS), (str, dict)):
+            return request_in(only)
+        return value if filled else None
+    return as_text(value) if value != [] and as_text(value).strip() else None
+
+
+def answer_in(payload: Any) -> str | None:
+    """The text that was answered. Data that wraps no known answer is given as JSON."""
+    value = json_or_text(payload)
+    if value in (None, {}, []):
+        return None
+    if said := _replies_in(value):
+        return next((message["content"] for message in reversed(said) if message["content"]), "")
+    if isinstance(value, dict):
+        inner = first(value, ANSWER_KEYS)
+        if isinstance(inner, str) or (inner is not None and len(value) == 1):
+            return inner if isinstance(inner, str) else answer_in(inner)
+    return as_text(payload)
+
+
+def _arguments_in(payload: Any) -> Any:
+    """A tool's arguments. Some frameworks record them as Python prints them."""
+    value = structure(payload)
+    return _without_signature(value) if isinstance(value, dict) and "kwargs" in value else value
+
+
+def _result_in(payload: Any) -> str:
+    """What a tool returned, without the message that LangChain wraps it in."""
+    message = read_message(mapping(payload))
+    return message["content"] if message and message["role"] == "tool" else as_text(payload)
+
+
+def _replies_in(payload: Any) -> list[Message]:
+    """The assistant's messages since the user last spoke."""
+    said: list[Message] = []
+    for message in messages_in(json_or_text(payload)):
+        if message["role"] == "user" and message["content"]:
+            said = []
+        elif message["role"] == "assistant":
+            said.append(message)
+    return said
+
+
+def _without_signature(value: Any) -> Any:
+    """Langfuse's decorator records `{"args": [...], "kwargs": {...}}`."""
+    if not isinstance(value, dict) or not value or value.keys() - {"args", "kwargs"}:
+        return value
+    args, kwargs = value.get("args") or [], mapping(value.get("kwargs"))
+    if not args:
+        return kwargs
+    return args[0] if isinstance(args, list) and len(args) == 1 and not kwargs else value
