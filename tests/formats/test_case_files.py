@@ -272,6 +272,7 @@ def test_a_misspelt_header_is_told_once():
         ("c.csv", "id,input,Input\na,q,r\n", "could each be 'input'"),
         ("c.json", '[{"id": "a", "input": "q"}, {"id": "b"}]', "record 2: case 'b'"),
         ("c.csv", "id,input\n", "holds no cases"),
+        ("c.csv", "id,expected\na,1\n", "Add one that is called 'input'"),
         ("c.json", '[\n{"id": "a", "input": "q"},\n{"id": "b"}\n]', "line 3: case 'b'"),
         ("c.yaml", "- id: a\n  input: q\n  input: r\n", "line 3: the key 'input' is given twice"),
         ("c.yaml", "- id: a\n  input: Note: this\n", "line 2: this is not valid YAML"),

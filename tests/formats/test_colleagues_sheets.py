@@ -40,6 +40,7 @@ def test_headers_in_plain_words_fill_their_fields(header):
         *("What a good answer looks like", "Pass criteria", "Things to avoid", "工具", "Tools"),
         *("Erwartete Antwort", "must_includes", "Must cal", "expected_behavior", "Don't say this"),
         *("Bot must include", "bot_must_say", "prohibited_terms", "Tool", "回答中需要包含"),
+        *("Tool name", "expected_outcome", "bot_doesnt_mention", "Golden bot reply"),
     ],
 )
 def test_a_header_that_may_be_an_expectation_is_asked_about(header):
@@ -68,7 +69,17 @@ def test_keys_have_the_same_names_as_headers():
     assert (case.input, case.must_include) == ("q", ("x",))
 
 
-@pytest.mark.parametrize("header", ["Tool version", "Notes", "Call date", "should_escalate"])
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Tool version",
+        "Notes",
+        "Call date",
+        "Search terms",
+        "should_escalate",
+        "expected_word_count",
+    ],
+)
 def test_a_harmless_column_is_the_users_own(header):
     [case] = load(f"input,{header}\nq,2.1\n")
     assert (case.input, case.metadata) == ("q", {header: "2.1"})
@@ -87,6 +98,7 @@ def remedies(message):
     [
         *("ticket,team", "review,stars", "text,sentiment,must_not_include", "Q,A", "情景,回答"),
         *("Caller's words: all,Agent reply", "Ticket,Team,Keywords", "ticket,expected"),
+        "Phrase,Translation",
     ],
 )
 def test_no_input_is_made_from_left_over_columns_and_the_remedy_works(header, name):

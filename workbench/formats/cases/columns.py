@@ -41,7 +41,10 @@ OTHER_NAMES = {
     "expected": (
         " ".join(EXPECTED_NAMES) + " ideal 期望输出 预期输出 标准答案",
         *("target gold", "answer 答案"),
-        "expected_reply correct_response ideal_response right_answer answer_key "
+        "expected_reply expected_bot_reply expected_agent_response answer_expected answer_key "
+        "response_key correct_response correct_reply correct_output right_answer right_response "
+        "right_reply right_output ideal_response ideal_reply ideal_output golden_response "
+        "golden_reply golden_output 参考回答 参考回复 "
         "参考答案 正确答案 期望答案 预期答案 期望回答 预期结果",
     ),
     "metadata": ("additional_metadata",),
@@ -53,7 +56,8 @@ CHECK_NAMES = {
         "must_contain must_mention must_say should_include should_contain should_mention "
         "should_say answer_should_mention answer_should_include answer_should_contain "
         "answer_must_include answer_must_contain required_phrases required_words "
-        "required_keywords expected_keywords words_to_include 必须包含 应包含 必须提到",
+        "required_keywords expected_keywords words_to_include words_to_mention "
+        "必须包含 应包含 必须提到",
     ),
     "must_not_include": (
         "must_not_contain must_not_mention must_not_say should_not_include should_not_contain "
@@ -65,9 +69,13 @@ CHECK_NAMES = {
         "should_call expected_tool expected_tools tool_expected tools_expected required_tool "
         "required_tools expected_tool_calls tools_to_call 必须调用 应调用的工具 期望工具",
     ),
-    "must_not_call": ("should_not_call forbidden_tools banned_tools 不能调用 禁止调用",),
-    "max_tool_calls": ("maximum_tool_calls tool_call_limit",),
-    "rubric": ("grading_criteria grading_rubric judge_criteria scoring_criteria 评分标准",),
+    "must_not_call": (
+        "should_not_call forbidden_tools banned_tools tools_to_avoid 不能调用 禁止调用",
+    ),
+    "max_tool_calls": ("maximum_tool_calls max_number_of_tool_calls tool_call_limit",),
+    "rubric": (
+        "grading_criteria grading_rubric judge_criteria scoring_criteria scoring_rubric 评分标准",
+    ),
 }
 CHECKING_FIELDS = {*CHECK_NAMES, "expected", "checks"}
 # These are the expectation only where nothing else checks the case.
@@ -77,15 +85,18 @@ KNOWN_HEADERS = (*FIELDS, *names_in(OTHER_NAMES), *names_in(CHECK_NAMES))
 # The words by which `_may_be_a_check` refuses a header. They never decide what one means.
 DEMAND = re.compile(
     r"\b(?:must\w?|mustnt|should\w*|shall|expect\w*|required|mandatory|forbidden|banned|prohibited"
-    r"|disallowed|not allowed|never|avoid|cannot|(?:do|does|may) not|don t|has to|needs to|correct"
+    r"|disallowed|not allowed|never|avoid|cannot|(?:do|does|may) ?n[o ]?t|has to|needs to|correct"
     r"|ideal|desired|criteria|key (?:points|facts)|red flags?|checks? for|answer key"
     r"|(?:good|bad|right|wrong|model|sample|reference|gold|golden|acceptable|target)"
-    r" (?:answer|response|reply|output)s?|muss|soll\w*|darf|erwartet\w*|doit|attendue?s?|debe"
-    r"|esperad[oa]s?)\b|必须|必須|应该|应当|不能|不得|不应|不可|禁止|期望|预期|期待|正确|参考答案"
+    r"(?: bot| agent)? (?:answer|response|reply|output)s?"
+    r"|muss|soll\w*|darf|erwartet\w*|doit|attendue?s?|debe|esperad[oa]s?)\b"
+    r"|必须|必須|应该|应当|不能|不得|不应|不可|禁止|期望|预期|期待|正确|参考(?:答案|回)"
 )
-CHECKED = (
-    r"(?:\b(?:say|mentions?|contains?|includes?|excludes?|calls?|invoke|tools?|words|keywords?"
-    r"|phrases?|terms|substrings?|criteria|rubric|behaviou?r)\b|工具|关键词|包含|提到|调用)"
+CHECKED = re.compile(
+    r"(?:\b(?:say|mentions?|contains?|includes?|excludes?|calls?|invoke|tools?(?: names?| used)?"
+    r"|words|keywords?|phrases?|substrings?|criteria|rubric|behaviou?r)"
+    r"|(?:required|mandatory|forbidden|prohibited|disallowed|banned|expected)"
+    r" (?:word|terms?|outcome)|工具|关键词|包含|提到|提及|出现|调用)(?: all| any)?$"
 )
 MADE_FOR_CODE = re.compile(r"[a-z][a-zA-Z0-9_]*")
 NESTED = re.compile(r"(input|expected|output|metadata)\.(.+)", re.IGNORECASE | re.DOTALL)
@@ -115,8 +126,9 @@ def check_header(table: Table, columns: Mapping[str, str]) -> Stated:
     stated = stated_columns(columns, table.columns, [*FIELDS, *parts])
     plan = _plan(tuple(filter(None, table.columns)), stated)
     doubts = _doubts(plan)
-    if all(place.field != "input" for place in (*plan.values(), *doubts.values())):
-        doubts = _ask_for_the_input(table, [c for c in _own(plan) if c not in doubts]) | doubts
+    fields = {place.field for place in plan.values()} | {doubt.field for doubt in doubts.values()}
+    if "input" not in fields:
+        doubts |= _ask_for_the_input(table, _own(plan))
     elif not table.is_grid:
         return stated  # each record has keys of its own, and is checked by itself
     _refuse(doubts, stated)
@@ -180,15 +192,17 @@ def _own(plan: Mapping[str, Place]) -> list[str]:
     return [column for column, place in plan.items() if not place.field]
 
 
+def _words(name: str) -> str:
+    return plain_name(re.sub(r"\([sS]\)", "", name)).replace("_", " ")
+
+
 def _may_be_a_check(name: str) -> bool:
     """A header may be a check if it makes a demand, or ends in something that is checked.
 
     A name made for code must have both: `expected_total` is there for the user's own checks.
     """
-    words = plain_name(re.sub(r"\([sS]\)", "", name)).replace("_", " ")
-    if MADE_FOR_CODE.fullmatch(name):
-        return bool(DEMAND.search(words) and re.search(CHECKED, words))
-    return bool(DEMAND.search(words) or re.search(f"{CHECKED}$", words))
+    signs = DEMAND.search(_words(name)), CHECKED.search(_words(name))
+    return all(signs) if MADE_FOR_CODE.fullmatch(name) else any(signs)
 
 
 def _doubts(plan: Mapping[str, Place]) -> dict[str, Doubt]:
@@ -216,8 +230,15 @@ def _ask_for_the_input(table: Table, left_over: list[str]) -> dict[str, Doubt]:
     """No input is made from left-over columns, since one of them may hold the answer."""
     if not table.rows:
         return {}
-    worded = [c for c in left_over if any(map(str.isalpha, str(table.column(c)[0])))]
-    proposed = (worded or left_over or ["HEADER"])[0]
+    if not left_over:
+        raise InputError("no column is named as the input. Add one that is called 'input'.")
+    # Row numbers and demands are not proposed.
+    likely = [
+        column
+        for column in left_over
+        if any(map(str.isalpha, str(table.column(column)[0]))) and not DEMAND.search(_words(column))
+    ]
+    proposed = (likely or left_over)[0]
     problem = (
         f"no column is named as the input. Is it {proposed!r}? The agent sees only what is given "
         f"as 'input', and several such columns form a mapping. The columns are: "
