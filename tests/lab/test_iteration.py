@@ -176,12 +176,14 @@ def own_agent(case, system="Know: fruit."):
     return "known" if case.input.split()[0] in system else "no idea"
 
 
-def test_a_task_is_edited_through_its_text_parameters_and_keeps_its_sample():
-    baseline = wb.Variant("mine", task=own_agent)
+@pytest.mark.parametrize(("version", "redrawn"), [(1, set()), (None, {"Know: fruit."})])
+def test_a_task_is_edited_through_its_text_parameters(version, redrawn):
+    """Only a version can say that the baseline's sample still holds."""
+    baseline = wb.Variant("mine", task=own_agent, version=version)
     assert lab(baseline=baseline).run(system=BOTH).delta == 1
     CALLS.clear()
     lab(baseline=baseline).run(system="fruit metal")
-    assert set(CALLS) == {"fruit metal"}
+    assert set(CALLS) == {"fruit metal"} | redrawn
     assert lab(baseline=baseline).variant.version is None
 
 

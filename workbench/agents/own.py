@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import copy
-import json
 import re
 import sys
 from abc import abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from workbench.agents.base import Agent, Attempt, Services, describe_function
+from workbench.formats.messages import read_tool_call
 from workbench.records.case import Case
 from workbench.records.errors import CallError, InputError
 from workbench.records.hashing import as_text, jsonable
 from workbench.records.limits import size_problem
-from workbench.records.trial import ToolCall, Usage
+from workbench.records.trial import Usage
 from workbench.records.variant import Variant
 from workbench.user_code import require_parameters, wants_text
 
@@ -127,7 +126,10 @@ def _read_answer(answer: Any, attempt: Attempt) -> None:
     calls = answer.get("tool_calls") or []
     if not isinstance(calls, (list, tuple)):
         raise CallError(f"the agent's tool_calls are {calls!r:.80}; it must return {ANSWER_SHAPE}")
-    attempt.tool_calls += map(_read_tool_call, jsonable(calls))
+    try:
+        attempt.tool_calls += [read_tool_call(call, require_name=True) for call in jsonable(calls)]
+    except InputError as error:
+        raise CallError(f"{error} The agent must return {ANSWER_SHAPE}") from None
     output = answer.get("output")
     attempt.output = "" if output is None and calls else as_text(output)
     if isinstance(answer.get("metadata"), Mapping):
@@ -144,21 +146,3 @@ def _read_account(answer: Mapping[str, Any], attempt: Attempt) -> None:
         meter.usage = Usage(
             **{n: v for n in Usage.__slots__ if isinstance(v := counts.get(n), int)}
         )
-
-
-def _read_tool_call(call: Any) -> ToolCall:
-    """Our own shape, a bare name, or a call as Anthropic's or OpenAI's SDK gives it."""
-    if isinstance(call, str):
-        return ToolCall(call)
-    if isinstance(call, dict) and isinstance(call.get("function"), dict):
-        call = call["function"]
-    if not isinstance(call, dict) or not isinstance(call.get("name"), str):
-        raise CallError(
-            f"the tool call {call!r:.80} has no name; the agent must return {ANSWER_SHAPE}"
-        )
-    arguments = next((call[key] for key in ("arguments", "input", "args") if key in call), None)
-    if isinstance(arguments, str):
-        with suppress(ValueError, RecursionError):
-            arguments = jsonable(json.loads(arguments))
-    result = as_text(call["result"]) if "result" in call else None
-    return ToolCall(call["name"], arguments, result, bool(call.get("is_error")))

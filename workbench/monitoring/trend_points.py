@@ -13,7 +13,7 @@ from typing import Any
 from workbench.analysis.summary import summarise
 from workbench.analysis.tally import Side
 from workbench.formats.cases.dataset import Dataset
-from workbench.formats.results.sources import read_source
+from workbench.formats.results.reader import read_source
 from workbench.monitoring.queries import StoredRun, count_cases, drew_since, list_runs
 from workbench.monitoring.records import CaseCount, TrendPoint
 from workbench.records.errors import InputError
@@ -153,7 +153,7 @@ def _nights(table: Mapping[str, list[Any]]) -> list[str]:
         return list(map(str, column))
     raise InputError(
         "A history needs the night of every trial, in a column called 'trial' or 'date', with any "
-        "date written as 2027-01-05. To name another column: columns={'trial': 'night'}."
+        "date written as 2027-01-05. To name another column: columns={'night': 'trial'}."
     )
 
 

@@ -80,7 +80,7 @@ def analyze(
     baseline: Annotated[str | None, Option(help="The variant to compare the others with.")] = None,
     candidate: Annotated[Several, Option(help="Compare only this variant. Repeatable.")] = None,
     column: Annotated[
-        Several, Option(metavar="FIELD=COLUMN", help="Where a field is, as in passed=ok.")
+        Several, Option(metavar="HEADER=FIELD", help="What a column is, as in ok=passed.")
     ] = None,
     margin: Annotated[float | None, Option(help="The margin for 'equivalent' (0.05).")] = None,
     as_json: AsJson = False,
@@ -92,7 +92,7 @@ def analyze(
         raise InputError("--candidate and --margin are for a comparison. Add --baseline NAME.")
     if clash := {html, junit} & {path.resolve() for path in trials}:
         raise InputError(f"The report would overwrite {clash.pop()}. Name another file.")
-    recorded = wb.load_trials(trials, columns=pairs_of("--column", column, "passed=ok"))
+    recorded = wb.load_trials(trials, columns=pairs_of("--column", column, "ok=passed"))
     if baseline is None:
         return present(recorded, as_json, html, junit)
     options: Any = {} if margin is None else {"margin": margin}

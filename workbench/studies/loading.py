@@ -16,9 +16,11 @@ from workbench.studies.results import Comparison, Result, Run, result_of
 
 
 def load_trials(source: Any, *, columns: Mapping[str, str] | None = None) -> Run:
-    """Results recorded elsewhere: a file, several files or a DataFrame.
+    """Results recorded elsewhere.
 
-    `columns` maps our field names to the source's, where those are not found by themselves.
+    Args:
+        source: A file, several files or a DataFrame.
+        columns: Which field each column is, as in {"ok": "passed"}, where its name does not say.
     """
     return Run(read_trials(source, columns=columns))
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.formats.files import replacing, write_text
+from workbench.formats.grids import csv_text, guard, write_workbook
 from workbench.formats.json_text import to_json
-from workbench.formats.spreadsheets import csv_text, guard, write_workbook
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import InputError
@@ -18,8 +18,6 @@ from workbench.records.trial import Grade, Trial
 
 if TYPE_CHECKING:
     import pandas as pd
-
-__all__ = ["exact_frame", "trials_frame", "write_text", "write_trials"]
 
 GRADE_DEFAULTS = jsonable(Grade("error")) | {"label": ""}
 FRACTIONS = ("cost_usd", "latency_s")
