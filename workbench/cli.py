@@ -3,8 +3,6 @@
 Commands import what they need inside their bodies, so that `--help` is instant.
 """
 
-from __future__ import annotations
-
 import io
 import sys
 

@@ -1,7 +1,5 @@
 """Where the user's project is, and which commit it stands on."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 from pathlib import Path

@@ -9,7 +9,8 @@ import workbench as wb
 from tests.conftest import DUMMY_KEY
 from tests.model_runs import HAIKU, outcomes, questions, run
 from tests.scripted_api import DROP, Response, error, last_user_text
-from workbench.models import pacing, retry
+from workbench.models import pacing
+from workbench.models import pacing as retry
 from workbench.records.errors import FatalError, InputError
 
 

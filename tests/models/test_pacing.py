@@ -5,7 +5,7 @@ import pytest
 
 from tests.model_runs import outcomes, questions, run
 from tests.scripted_api import error, last_user_text, message
-from workbench.models.retry import HttpFault
+from workbench.models.pacing import HttpFault
 
 
 class Limit:

@@ -14,8 +14,7 @@ from statsmodels.stats.proportion import proportion_confint
 from tests.benchmarks import intervals as simulation
 from tests.benchmarks.suites import case_rates, cruxeval
 from workbench.stats.changes import classify_changes, signed_rank_p
-from workbench.stats.intervals import mean_interval, paired_interval, verdict
-from workbench.stats.rates import pass_at_k, pass_hat_k
+from workbench.stats.intervals import mean_interval, paired_interval, pass_at_k, pass_hat_k, verdict
 
 shares = st.one_of(st.sampled_from([0, 1 / 3, 2 / 3, 1]), st.floats(0, 1))
 

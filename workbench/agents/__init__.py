@@ -1,7 +1,5 @@
 """Make one trial."""
 
-from __future__ import annotations
-
 from workbench.agents.agent_sdk import SdkAgent
 from workbench.agents.base import Agent, AgentMaker
 from workbench.agents.builtin import BuiltInAgent

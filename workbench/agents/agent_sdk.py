@@ -1,7 +1,5 @@
 """The Claude Agent SDK as the agent under test, cut off from the user's own settings."""
 
-from __future__ import annotations
-
 import asyncio
 import tempfile
 import time

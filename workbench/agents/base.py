@@ -1,7 +1,5 @@
 """What every kind of agent has in common."""
 
-from __future__ import annotations
-
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping

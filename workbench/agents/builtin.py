@@ -1,7 +1,5 @@
 """The built-in agent: a prompt, a model, and a loop over its tool calls."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext

@@ -1,7 +1,5 @@
 """The user's agent behind a URL."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import time
@@ -13,7 +11,7 @@ import aiohttp
 from workbench.agents.base import Attempt, Services
 from workbench.agents.own import ANSWER_SHAPE, OwnAgent
 from workbench.models.calls import Meter
-from workbench.models.retry import HttpFault, retry
+from workbench.models.pacing import HttpFault, retry
 from workbench.records.case import Case
 from workbench.records.errors import CallError, FatalError, InputError
 from workbench.records.hashing import as_text, jsonable

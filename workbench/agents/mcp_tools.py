@@ -1,7 +1,5 @@
 """An MCP server as a source of tools."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import time

@@ -1,7 +1,5 @@
 """The user's own agent: what a function and a URL share, and the function itself."""
 
-from __future__ import annotations
-
 import asyncio
 import copy
 import re

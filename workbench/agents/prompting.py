@@ -3,8 +3,6 @@
 A case's text is put into a template once, as data, and is never read as a template itself.
 """
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Mapping

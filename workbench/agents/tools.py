@@ -1,7 +1,5 @@
 """A variant's tools: what the model is told of them, and the running of its calls."""
 
-from __future__ import annotations
-
 import inspect
 import re
 import time

@@ -1,7 +1,5 @@
 """One candidate against the baseline."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace

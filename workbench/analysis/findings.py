@@ -1,7 +1,5 @@
 """From a run's record to its findings."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -11,8 +9,7 @@ from workbench.analysis import gate
 from workbench.analysis.contrast import contrast
 from workbench.analysis.shifts import label_shifts, label_spread
 from workbench.analysis.states import Pairing, rows, state_alone
-from workbench.analysis.summary import summarise
-from workbench.analysis.tally import Side
+from workbench.analysis.tally import Side, summarise
 from workbench.records.findings import CaseRow, Findings, LabelSpread, Shift
 from workbench.records.hashing import jsonable
 from workbench.records.limits import without_collection

@@ -1,7 +1,5 @@
 """Whether the run passes, fails or leaves it undecided, and why."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 

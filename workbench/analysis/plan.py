@@ -1,16 +1,13 @@
 """What a suite can detect, and the cheapest way to settle an open comparison."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.records.findings import Plan
-from workbench.stats.intervals import paired_interval, verdict
+from workbench.stats.intervals import Floats, paired_interval, verdict
 from workbench.stats.power import Forecast, smallest_detectable, trial_noise
-from workbench.stats.rates import Floats
 
 Counts = tuple[ArrayLike, ArrayLike]
 """Passes and trials, by case."""

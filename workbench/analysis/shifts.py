@@ -1,7 +1,5 @@
 """Changes in behaviour that a pass rate hides. Only those both marked and real are reported."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

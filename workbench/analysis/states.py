@@ -1,7 +1,5 @@
 """What became of each case, and its line in the grid."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, get_args

@@ -4,8 +4,6 @@ Only the user's own code goes out. Model calls, grading and the store stay with 
 the budget and the rate limits hold exactly as they do on one machine.
 """
 
-from __future__ import annotations
-
 import asyncio
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A run's identity in the store: which trials it may draw on, and the writing of new ones."""
 
-from __future__ import annotations
-
 import secrets
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

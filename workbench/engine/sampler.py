@@ -1,7 +1,5 @@
 """Gives a study the trials that it asks for, and runs only those that the store lacks."""
 
-from __future__ import annotations
-
 import random
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence

@@ -1,7 +1,5 @@
 """A study's inputs, checked and fingerprinted. Nothing here costs anything."""
 
-from __future__ import annotations
-
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

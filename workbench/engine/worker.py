@@ -4,8 +4,6 @@ Only paid replies are replayed. The user's tools, set-up, task and function grad
 a trial goes on live from the first request that differs from the stored one.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What people and programs put in a cell: names, outcomes, numbers, lists and mappings."""
 
-from __future__ import annotations
-
 import ast
 import math
 import re

@@ -3,8 +3,6 @@
 Each reader has a table of names for its fields. The user's `columns=` overrules the table.
 """
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """The example notebooks and suites, and a new project made from them."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from workbench.formats.files import write_text

@@ -1,7 +1,5 @@
 """Bytes in and out: bounded reads and atomic writes, with errors that name the remedy."""
 
-from __future__ import annotations
-
 import gzip
 import os
 import shutil

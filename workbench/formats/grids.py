@@ -1,7 +1,5 @@
 """CSV files and workbooks as rows of text: finding the header, and keeping text as text."""
 
-from __future__ import annotations
-
 import csv
 import datetime
 import io

@@ -1,7 +1,5 @@
 """JSON text into values, with the place where each record stands."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ It knows the shapes of Anthropic, OpenAI (chat completions and Responses), Googl
 Vercel's AI SDK, Inspect and OpenTelemetry. A trial's transcript is in Anthropic's.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, TypedDict
 

@@ -1,7 +1,5 @@
 """Functions that a file names, as `agent.py:answer` or `package.module:answer`."""
 
-from __future__ import annotations
-
 import importlib
 import sys
 from pathlib import Path

@@ -1,7 +1,5 @@
 """YAML text into values and back, keeping `no`, `007`, `1.10`, `12:30` and dates as typed."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager

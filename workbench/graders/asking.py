@@ -1,7 +1,5 @@
 """Asking a model for a JSON object about material that may not be trusted."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence

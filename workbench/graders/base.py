@@ -1,16 +1,22 @@
-"""What every grader has in common, and the two kinds that call no model."""
+"""What every grader has in common, and the two kinds that call no model: checks and functions."""
 
 from __future__ import annotations
 
 import asyncio
+import functools
+import inspect
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec
+
+from pydantic import ConfigDict, ValidationError, validate_call
 
 from workbench.records.case import Case
+from workbench.records.errors import InputError, explain, suggest
 from workbench.records.hashing import digest, jsonable
 from workbench.records.run import JudgeInfo, VariantInfo
 from workbench.records.trial import Grade, Trial
@@ -141,3 +147,55 @@ def _as_grade(value: Any) -> Grade:
         return Grade(score=float(plain), explanation=f"scored {plain:.3g}")
     wanted = "True, False, a score from 0 to 1, or a Grade"
     return Grade("error", None, f"returned {quote(value)}; a grader must return {wanted}")
+
+
+P = ParamSpec("P")
+CHECKS: dict[str, Callable[..., Check]] = {}
+
+
+def check(make_test: Callable[P, Callable[[Trial], Grade]]) -> Callable[P, Check]:
+    """Turn a maker of tests into a maker of named checks that validates its arguments."""
+    name, signature = make_test.__name__, inspect.signature(make_test)
+    validated = validate_call(config=ConfigDict(defer_build=True))(make_test)
+
+    @functools.wraps(make_test)
+    def make_check(*args: P.args, **kwargs: P.kwargs) -> Check:
+        try:
+            arguments = signature.bind(*args, **kwargs).arguments
+            test = validated(**arguments)  # type: ignore[call-arg]
+        except ValidationError as error:
+            raise InputError(f"the check {name!r}: {explain(error)}") from None
+        except (TypeError, ValueError) as error:
+            takes = ", ".join(signature.parameters) or "nothing"
+            raise InputError(f"the check {name!r}: {error}. It takes: {takes}.") from None
+        return Check(name, {key: _plain(value) for key, value in arguments.items()}, test)
+
+    CHECKS[name] = make_check
+    return make_check
+
+
+def build_check(spec: object) -> Check:
+    """A check from a file: `valid_json`, `{regex: "a+"}` or `{length: {max: 9}, name: short}`."""
+    if isinstance(spec, Check):
+        raise InputError("write a case's own checks as data, such as {'regex': 'a+'}.")
+    fields = {spec: None} if isinstance(spec, str) else spec
+    if not isinstance(fields, Mapping) or len(fields.keys() - {"name"}) != 1:
+        raise InputError(f"{spec!r:.80} is not a check. Write one such as {{'regex': 'a+'}}.")
+    (kind,) = fields.keys() - {"name"}
+    if kind not in CHECKS:
+        raise InputError(f"there is no check called {kind!r}. {suggest(str(kind), CHECKS)}")
+    make_check, given = CHECKS[kind], fields[kind]
+    parameters = len(inspect.signature(make_check).parameters)
+    if not parameters and given in (None, True):
+        built = make_check()
+    elif parameters > 1 and isinstance(given, Mapping):
+        built = make_check(**given)
+    elif kind == "length":
+        raise InputError("the check 'length' needs its bounds by name, such as {'max': 200}.")
+    else:
+        built = make_check(given)
+    return built.named(str(fields.get("name", kind)))
+
+
+def _plain(value: Any) -> Any:
+    return [value.pattern, value.flags] if isinstance(value, re.Pattern) else jsonable(value)

@@ -3,8 +3,6 @@
 Pass them as `graders=`, or name them under `checks` in a case or an experiment file.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter
@@ -14,8 +12,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from workbench.graders.base import quote, verdict
-from workbench.graders.registry import check
+from workbench.graders.base import check, quote, verdict
 from workbench.graders.values import (
     folded,
     matches,

@@ -1,7 +1,5 @@
 """What a judge is told and shown, and how its reply is read."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self

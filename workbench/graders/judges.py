@@ -3,8 +3,6 @@
 Each takes the settings of `Judge`, as in `wb.judges.faithfulness(model="claude-sonnet-5-6")`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path

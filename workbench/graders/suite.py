@@ -1,7 +1,5 @@
 """Which graders apply to each case, and in what order."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,9 +8,8 @@ from typing import Any
 
 from workbench.formats.cells import plain_name
 from workbench.graders import checks, judges
-from workbench.graders.base import Check, FunctionGrader, Grader
+from workbench.graders.base import Check, FunctionGrader, Grader, build_check
 from workbench.graders.judge import Judge
-from workbench.graders.registry import build_check
 from workbench.records.case import Case
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.gate import OVERALL, Rule

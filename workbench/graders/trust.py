@@ -1,7 +1,5 @@
 """When a judge may be trusted, and what the card says against it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Reading a value out of an answer, and deciding whether it is the expected one."""
 
-from __future__ import annotations
-
 import json
 import re
 import unicodedata

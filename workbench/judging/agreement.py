@@ -1,7 +1,5 @@
 """How well a judge's labels match people's."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import Counter

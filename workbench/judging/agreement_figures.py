@@ -1,7 +1,5 @@
 """How well a judge's labels match the reference labels: the figures, and how they are shown."""
 
-from __future__ import annotations
-
 import math
 import unicodedata
 from collections.abc import Mapping

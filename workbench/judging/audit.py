@@ -1,7 +1,5 @@
 """What a ladder's cheap judge let through, and what it saved."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Running judges on labelled outputs, to see how far they can be trusted."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial

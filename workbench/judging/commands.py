@@ -1,7 +1,5 @@
 """`calibrate`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,7 +23,7 @@ def calibrate(
     by: Annotated[Several, Option(metavar="COLUMN", help="Report each value apart.")] = None,
     where: Annotated[Several, Option(metavar="COLUMN=VALUE", help="Only these rows.")] = None,
     column: Annotated[
-        Several, Option(metavar="FIELD=COLUMN", help="Where human, judge or id is.")
+        Several, Option(metavar="HEADER=FIELD", help="Which column is human, judge or id.")
     ] = None,
     judge: Annotated[
         Several,
@@ -50,7 +48,7 @@ def calibrate(
         with users_code():
             found = wb.calibrate(labels, *judges, budget_usd=budget_usd, store=store)
         return print_json(found.to_dict()) if as_json else print(found)
-    pairs = read_label_pairs(labels, judge_labels, pairs_of("--column", column, "human=gold"))
+    pairs = read_label_pairs(labels, judge_labels, pairs_of("--column", column, "gold=human"))
     groups = agreement_by(pairs.where(pairs_of("--where", where, "subset=dev")), by or ())
     if list(groups) == [""]:
         return print_json(groups[""].to_dict()) if as_json else print(groups[""])

@@ -1,7 +1,5 @@
 """Asking judges outside a study, and waiting for them under a progress bar."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial

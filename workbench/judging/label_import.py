@@ -1,7 +1,5 @@
 """A file of labels on outputs, read and put into the store."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +7,7 @@ from typing import Any
 
 from workbench.formats.cells import is_blank, is_missing, parse_number, plain_name
 from workbench.formats.columns import match_columns, names_in
-from workbench.formats.results import cells as trial_cells
+from workbench.formats.results import recorded as trial_cells
 from workbench.judging.label_files import (
     LIKELY,
     VERDICTS,

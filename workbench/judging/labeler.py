@@ -1,7 +1,5 @@
 """Label outputs by keyboard, blind to the variant and to the judge."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast

@@ -1,7 +1,5 @@
 """People's labels on a run's outputs, and the sample that they are asked to review."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 

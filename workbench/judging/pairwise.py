@@ -1,7 +1,5 @@
 """A blind judge of one variant's answers against another's, in both orders."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Probes for the biases that judges are known to have."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """New graders for trials that have already been run."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace

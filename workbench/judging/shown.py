@@ -1,7 +1,5 @@
 """What the small results, such as an audit or a calibration, have in common."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Failure themes: a model describes each failure freely, and only then groups the descriptions."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """The pass rate that people would give, from the graders' verdicts and a few labels."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass

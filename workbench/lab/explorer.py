@@ -1,7 +1,5 @@
 """Search, filter, open, retest and save the cases of a result."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What the explorer and the prompt lab share: a paged case grid, and the price of a button."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor

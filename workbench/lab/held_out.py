@@ -1,7 +1,5 @@
 """Which cases are kept back while a prompt is tuned on the others, and what they can prove."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """Iterate on a prompt: find what fails, try revisions on that, and confirm on held-out cases."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Finding cases in a result, and what can be done with those picked: retest them or save them."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Edit a prompt beside its failures, and see each revision against the baseline."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """What a prompt lab keeps: its revisions, its draft, its looks at held-out cases and its saves."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What a prompt lab has tried so far, read from the store. Nothing here calls a model."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from workbench.analysis.findings import analyze

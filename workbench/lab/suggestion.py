@@ -1,7 +1,5 @@
 """A model proposes one edit of a prompt, from the themes of its failures."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

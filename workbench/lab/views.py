@@ -1,7 +1,5 @@
 """The prompt lab's own wording: a card that claims no more than tuning shows, and the next step."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

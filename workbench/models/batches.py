@@ -4,8 +4,6 @@ The journal holds a record of each batch from before it is created until its res
 journalled under the calls' own keys. Whenever the process dies, a later run finds one or the other.
 """
 
-from __future__ import annotations
-
 import asyncio
 import json
 import time
@@ -17,9 +15,9 @@ from datetime import datetime
 from typing import Any
 
 from workbench.models.calls import Journal, Json, Request, encode
+from workbench.models.pacing import HttpFault, retry
 from workbench.models.providers.anthropic import Anthropic
 from workbench.models.providers.base import NotSent
-from workbench.models.retry import HttpFault, retry
 from workbench.records.errors import CallError, FatalError
 
 PATH = "/v1/messages/batches"

@@ -1,7 +1,5 @@
 """A hard cap on spending: a call's worst case is set aside before the call is sent."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 from collections import deque

@@ -4,8 +4,6 @@ Writing a prefix costs a quarter more than sending it, and reading it back a ten
 prefix is marked once a second call is seen to share it, and short prompts are left untouched.
 """
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections import Counter

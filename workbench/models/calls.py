@@ -1,7 +1,5 @@
 """What goes into a model call, what comes out, and the account that is kept of it."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """The one door through which a run's agents and judges call models."""
 
-from __future__ import annotations
-
 import asyncio
 from contextlib import nullcontext
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Live calls to one model at one endpoint: reserve, wait for a turn, send, retry."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from contextlib import AbstractAsyncContextManager
@@ -9,10 +7,9 @@ from dataclasses import dataclass, field
 
 from workbench.models.budget import Budget, Hold
 from workbench.models.calls import InputTokens, Json, Meter, Request, read_usage
-from workbench.models.pacing import Pacer
+from workbench.models.pacing import HttpFault, Pacer, retry
 from workbench.models.prices import Prices
 from workbench.models.providers.base import Answer, NotSent, Provider
-from workbench.models.retry import HttpFault, retry
 from workbench.records.errors import CallError, FatalError
 from workbench.records.trial import Usage
 

@@ -1,17 +1,32 @@
-"""When the next request to one model may leave, going by a copy of the server's rate limits."""
+"""When the next request to one model may leave, and when one that failed is tried again.
 
-from __future__ import annotations
+`retry` is the one retry layer, for model calls and for users' HTTP agents. It tries again on an
+`HttpFault` that may pass. That is a `CallError`, so its message must hold no key.
+"""
 
 import asyncio
+import random
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from itertools import islice
+from typing import TypeVar
 
-from workbench.models.retry import HttpFault
+from workbench.records.errors import CallError
 from workbench.records.trial import Usage
 
+T = TypeVar("T")
+
+# Eight attempts lose one call in four million at 15% faults, and end in about five seconds.
+FAULT_DELAYS_S = (0.1, 0.2, 0.4, 0.8, 1.6, 2.0, 2.0)
+# A busy server is worth a longer wait than a broken one.
+BUSY_DELAYS_S = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 8.0, 8.0, 8.0)
+BUSY_STATUSES = (429, 529)
+MOST_WAIT_S = 130.0
+_jitter = random.Random()  # its own generator, so that users' seeded draws are left alone
 # Requests do not arrive as evenly as they leave, so run a little under the limit.
 RATE_SHARE = 0.98
 SPARE_SHARE, MOST_SPARE_S = 0.15, 0.15
@@ -36,6 +51,54 @@ MOST_PAUSES, PAUSE_GROWTH = 7, 2.75
 MOST_PAUSED_S = 75.0
 FIRST_OUTPUT_GUESS = 200.0
 LEARNING_RATE = 0.1
+
+
+class HttpFault(CallError):
+    """One attempt failed. `status` is None where no answer came."""
+
+    def __init__(
+        self, message: str, status: int | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = {name.lower(): value for name, value in (headers or {}).items()}
+
+    @property
+    def may_pass(self) -> bool:
+        if advice := self.headers.get("x-should-retry"):
+            return advice == "true"
+        return self.status in (None, 408, 409, 429) or (self.status or 0) >= 500
+
+    @property
+    def retry_after_s(self) -> float:
+        """The wait that the server asked for; 0 where it named none."""
+        with suppress(KeyError, ValueError):
+            return max(0.0, float(self.headers["retry-after-ms"]) / 1000)
+        with suppress(KeyError, ValueError):
+            return max(0.0, float(self.headers["retry-after"]))
+        with suppress(KeyError, ValueError):
+            moment = parsedate_to_datetime(self.headers["retry-after"])
+            return max(0.0, moment.timestamp() - time.time())
+        return 0.0
+
+
+async def retry(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Await `attempt()` until it returns, backing off with jitter after each `HttpFault`."""
+    waited = 0.0
+    failures = {FAULT_DELAYS_S: 0, BUSY_DELAYS_S: 0}
+    while True:
+        try:
+            return await attempt()
+        except HttpFault as fault:
+            delays = BUSY_DELAYS_S if fault.status in BUSY_STATUSES else FAULT_DELAYS_S
+            if not fault.may_pass or failures[delays] == len(delays):
+                raise
+            delay = fault.retry_after_s + delays[failures[delays]] * _jitter.uniform(0.5, 1)
+            failures[delays] += 1
+            waited += delay
+            if waited > MOST_WAIT_S:
+                raise
+        await asyncio.sleep(delay)
 
 
 @dataclass(frozen=True, slots=True)

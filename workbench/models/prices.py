@@ -1,7 +1,5 @@
 """What tokens cost: the user's own prices first, then those of genai-prices."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields

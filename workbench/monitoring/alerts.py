@@ -1,7 +1,5 @@
 """Alerts from a history: where each lasting drop began, and whether it was an outage."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median
@@ -11,7 +9,7 @@ import numpy as np
 from workbench.analysis.changes import Conditions, changed_conditions
 from workbench.monitoring.records import Alert, TrendPoint, by_series
 from workbench.stats.drops import Drop, find_drops
-from workbench.stats.rates import Ints
+from workbench.stats.intervals import Ints
 
 Points = Sequence[TrendPoint]
 

@@ -1,7 +1,5 @@
 """A headline over labelled lines: what `doctor` and `mutate` found."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

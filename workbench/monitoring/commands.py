@@ -1,7 +1,5 @@
 """`history`, `pin`, `prune`, `doctor` and `mutate`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any
 

@@ -1,7 +1,5 @@
 """Is the suite still any good? A look at its cases and their history, with no model call."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence

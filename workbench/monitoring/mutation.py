@@ -1,7 +1,5 @@
 """Break the agent on purpose, and see which breakages the suite notices."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +17,7 @@ from workbench.records.options import OptionArguments, Options
 from workbench.records.trial import Trial
 from workbench.records.variant import Variant
 from workbench.studies.designs import design_study
-from workbench.studies.retest import find_regressions
+from workbench.studies.procedures import find_regressions
 from workbench.studies.running import Conclusions, Design, Running
 from workbench.views.wording import Tone, as_text, count, listed, money
 

@@ -1,7 +1,5 @@
 """A scheduled check: fresh trials of today's agent, held to the pinned baseline."""
 
-from __future__ import annotations
-
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Make the store smaller, and keep what later nights and people's labels rest on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from numbers import Real

@@ -1,7 +1,5 @@
 """Many runs at once, without reading their trials; and which of them are pinned."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -5,8 +5,6 @@ edit. More trials of today's agent against the stored ones catch what would brea
 baseline too, such as a new model behind an alias, or new data behind a tool.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -20,7 +18,7 @@ from workbench.records.run import Claim, Note
 from workbench.records.variant import Variant
 from workbench.stats.recheck import Recheck
 from workbench.stats.retesting import PATIENCE, Retest, dipped, tally
-from workbench.studies.retest import drive
+from workbench.studies.procedures import drive
 from workbench.studies.running import Conclusions, Design
 from workbench.views.wording import listed
 

@@ -1,7 +1,5 @@
 """Runs over time: the points of a trend, and the alerts that it raises."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """The points of a history, from the store or from trials recorded elsewhere."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,8 +8,7 @@ from dataclasses import fields, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from workbench.analysis.summary import summarise
-from workbench.analysis.tally import Side
+from workbench.analysis.tally import Side, summarise
 from workbench.formats.cases.dataset import Dataset
 from workbench.formats.results.reader import read_source
 from workbench.monitoring.queries import StoredRun, count_cases, drew_since, list_runs

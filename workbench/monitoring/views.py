@@ -1,7 +1,5 @@
 """A history as lines of text, Markdown, and HTML with charts."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby

@@ -1,7 +1,5 @@
 """Suites as pytest tests. Every session imports this, so it loads the rest only when needed."""
 
-from __future__ import annotations
-
 import re
 import sys
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A test for each case, and one for the gate. The first to run draws the trials of them all."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A case: one input, and what a right answer to it must and must not do."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass

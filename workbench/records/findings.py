@@ -1,7 +1,5 @@
 """What a run showed. Analysis makes these records, views render them, `to_dict` prints them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal

@@ -1,7 +1,5 @@
 """What each check means for the gate."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Stable digests of plain data."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import json

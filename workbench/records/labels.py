@@ -1,7 +1,5 @@
 """A label on an output, and how outputs are known from one run to the next."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Stated limits on input, all well above real use, and what keeps large input quick."""
 
-from __future__ import annotations
-
 import gc
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Tell a slip for a case's field, which would silently drop a check, from a column of one's own."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Collection

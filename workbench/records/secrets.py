@@ -1,7 +1,5 @@
 """Keep keys out of everything that is stored or shown."""
 
-from __future__ import annotations
-
 import os
 import re
 from base64 import b64encode

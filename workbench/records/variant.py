@@ -1,7 +1,5 @@
 """A variant: the agent under test."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any, Literal, Self

@@ -1,7 +1,5 @@
 """Run a notebook through papermill, on this interpreter, writing nothing of it to disk."""
 
-from __future__ import annotations
-
 import json
 import logging
 import math

@@ -3,8 +3,6 @@
 It writes after every cell, so that what was found outlives the kernel.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import sys

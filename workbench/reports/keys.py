@@ -1,7 +1,5 @@
 """The keys that a notebook is given, and the notebook without them."""
 
-from __future__ import annotations
-
 import html
 import json
 import os

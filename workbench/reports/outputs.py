@@ -3,8 +3,6 @@
 Widgets are drawn as they stood, and mathematics becomes MathML.
 """
 
-from __future__ import annotations
-
 import base64
 import json
 import mimetypes

@@ -1,7 +1,5 @@
 """An executed notebook as one page, and its summary as Markdown."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Run a notebook, and write its four files and the page that lists the folder's reports."""
 
-from __future__ import annotations
-
 import json
 import secrets
 import shutil

@@ -1,7 +1,5 @@
 """Files that run a check by themselves: for systemd, cron, GitHub Actions or git's pre-push."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """What a report is of, a notebook or an experiment file, and the parameters that it is given."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Mapping

@@ -7,8 +7,6 @@ combined by recovering variances from their score intervals (Zou and Donner, 200
 the interval honest where a stratum shows no error at all.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,8 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from workbench.stats.intervals import mean_interval, paired_interval
-from workbench.stats.rates import Floats, Ints
+from workbench.stats.intervals import Floats, Ints, mean_interval, paired_interval
 
 Z = float(ndtri(0.975))
 DRAWS = 4000

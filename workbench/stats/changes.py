@@ -1,14 +1,12 @@
 """What changed between two fixed samples: single cases, and measures such as length or cost."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from workbench.stats.rates import Floats, Ints, Mask, log_choose
+from workbench.stats.intervals import Floats, Ints, Mask, log_choose
 
 Change = Literal["regressed", "fixed", "suspect", "cleared"]
 

@@ -6,13 +6,11 @@ moves nothing. The worst of the latest runs is left out of the test, so no singl
 Arrays have a row for each run and a column for each case.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from workbench.stats.rates import Floats, Ints, log_choose
+from workbench.stats.intervals import Floats, Ints, log_choose
 
 LONGEST_WINDOW = 14
 LONGEST_REFERENCE = 30

@@ -1,7 +1,5 @@
 """What a suite can detect, and what more cases or more trials would be likely to show."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from workbench.stats.intervals import change_interval
-from workbench.stats.rates import Floats
+from workbench.stats.intervals import Floats, change_interval
 
 POWER = 0.8
 MOST_CASES = 100_000

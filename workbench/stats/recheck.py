@@ -5,8 +5,6 @@ are fixed beforehand by how many stored trials there are. A case may be let go a
 can only make false alarms rarer.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import ceil, comb
 

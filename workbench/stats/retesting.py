@@ -8,15 +8,13 @@ A row of counts is baseline passes, baseline failures, candidate passes, candida
 priors here decide where trials go and how much power they have. No false-alarm rate rests on them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 from scipy.special import expit
 
-from workbench.stats.rates import Floats, Ints, Mask
+from workbench.stats.intervals import Floats, Ints, Mask
 
 _RATES = np.array([0.005, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.995])
 # Most real cases nearly always pass or nearly always fail. The weights were tuned by simulation,

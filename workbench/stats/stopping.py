@@ -5,15 +5,12 @@ made by betting (Waudby-Smith and Ramdas, 2024). If the cases run out, planned l
 trials a case use what is left of the false-verdict rate.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
 
-from workbench.stats.intervals import Verdict, paired_interval, verdict
+from workbench.stats.intervals import Floats, Verdict, paired_interval, verdict
 from workbench.stats.power import Forecast, trial_noise
-from workbench.stats.rates import Floats
 
 FIRST_CASES = 10
 FEWEST_CASES = 8

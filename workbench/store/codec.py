@@ -4,8 +4,6 @@ It is the standard library's JSON, escaped to ASCII: a lone surrogate, which SQL
 both refuse, then survives.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

@@ -1,7 +1,5 @@
 """Opening the store: where it lies, its migrations, and what to say when SQLite fails."""
 
-from __future__ import annotations
-
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress

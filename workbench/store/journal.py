@@ -1,7 +1,5 @@
 """Paid work outside any stored trial: unfinished trials' replies, batch ids, judges' answers."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 from typing import Any

@@ -1,7 +1,5 @@
 """Labels from people and judges, and the samples drawn for review."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 

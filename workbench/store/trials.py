@@ -1,7 +1,5 @@
 """Writing and reading trials and their grades."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 from collections import defaultdict

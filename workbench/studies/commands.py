@@ -1,7 +1,5 @@
 """`run`, `analyze`, `show`, `demo`, `init` and `cases`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any
 

@@ -1,7 +1,5 @@
 """The studies that users call."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Unpack
 

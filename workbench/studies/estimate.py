@@ -1,7 +1,5 @@
 """What a study would cost, before anything is paid for."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace

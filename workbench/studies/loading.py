@@ -1,7 +1,5 @@
 """Results that were run before, here or elsewhere."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

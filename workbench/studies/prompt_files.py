@@ -1,7 +1,5 @@
 """The parts of a variant that can be edited as text, and prompt files that hold them."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Mapping

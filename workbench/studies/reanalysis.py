@@ -1,7 +1,5 @@
 """New questions for trials that have already been run: other pairs, and which cases fail."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypedDict

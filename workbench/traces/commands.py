@@ -1,7 +1,5 @@
 """`phoenix`, `traces` and `drafts`."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated

@@ -1,7 +1,5 @@
 """Failing traces into draft cases: masked, merged where they ask the same, and stored."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,9 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.formats.messages import as_text
-from workbench.graders.base import Check, Grader
+from workbench.graders.base import CHECKS, Check, Grader, build_check
 from workbench.graders.judge import Judge
-from workbench.graders.registry import CHECKS, build_check
 from workbench.project import StrPath
 from workbench.records.case import Case, derived_id
 from workbench.records.errors import InputError

@@ -1,7 +1,5 @@
 """Draft cases that wait in the store, out of git, for someone to read and accept them."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Traces as a run: each is a case with one trial, which the usual graders judge."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What Phoenix and Langfuse share: JSON over HTTP with retries and paging, over a time window."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import AsyncIterator, Mapping
@@ -14,7 +12,7 @@ import aiohttp
 from yarl import URL
 
 from workbench.models.calls import encode
-from workbench.models.retry import HttpFault, retry
+from workbench.models.pacing import HttpFault, retry
 from workbench.records.errors import FatalError, InputError
 from workbench.records.hashing import jsonable
 from workbench.records.secrets import Redactor, endpoint_secrets

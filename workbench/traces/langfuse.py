@@ -1,7 +1,5 @@
 """Traces from Langfuse's v2 observations API."""
 
-from __future__ import annotations
-
 import base64
 import os
 from dataclasses import replace

@@ -3,8 +3,6 @@
 It is known by its shape in text, or by the name of the field that holds it.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """What a tracing tool recorded of one request to an agent."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime

@@ -1,7 +1,5 @@
 """Phoenix and Langfuse, as users meet them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any, TypeVar

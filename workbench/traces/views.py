@@ -1,7 +1,5 @@
 """Traces and draft cases, as HTML and as text."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The decision card's wording, once, as plain data for every renderer."""
 
-from __future__ import annotations
-
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence

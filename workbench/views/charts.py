@@ -1,7 +1,5 @@
 """Charts as inline SVG, which needs no script and survives export. `html.styles()` colours them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What changed between two texts, two lists of tool calls, or two variants."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest

@@ -1,7 +1,5 @@
 """The card's labelled lines: cases, behaviour, cost and judges. Empty ones are left out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple

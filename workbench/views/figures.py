@@ -1,7 +1,5 @@
 """The card's rates and differences, each with its interval."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from workbench.records.findings import Contrast, Difference, Findings, Interval, Summary

@@ -1,7 +1,5 @@
 """The decision in one line, from the gate and the verdict together."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Nothing here has a script, an id or a link to a resource, so any number of piece
 A piece that is shown on its own needs `styles()` somewhere in that page.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cache
 

@@ -1,7 +1,5 @@
 """JUnit XML for CI: a test for each case, and one for the gate."""
 
-from __future__ import annotations
-
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 

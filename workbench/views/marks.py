@@ -1,7 +1,5 @@
 """A mark for each trial and a tone for each state, so that colour is never the only cue."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from workbench.formats.results.recorded import CHECK

@@ -1,7 +1,5 @@
 """A small result in the card's dress: a headline, figures and tables, as HTML or text."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass

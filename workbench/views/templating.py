@@ -1,7 +1,5 @@
 """The Jinja environment behind every piece of HTML and SVG. It escapes all that it is given."""
 
-from __future__ import annotations
-
 from functools import cache
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Choose the trials that a case's diff offers, and read what a trial holds for display."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """What the widgets share: one picture drawn by the kernel, actions, errors and a static view."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """How figures and users' text are written, the same in every view."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

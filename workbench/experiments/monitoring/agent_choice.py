@@ -1,7 +1,5 @@
 """The one agent of an experiment that a check is about."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from workbench.formats.files import read_text

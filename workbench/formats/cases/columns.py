@@ -1,7 +1,5 @@
 """Which field of a case each column of a file fills."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache

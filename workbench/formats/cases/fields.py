@@ -1,7 +1,5 @@
 """One record of a file as the fields of a case."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from string import ascii_uppercase
 from typing import Any

@@ -1,7 +1,5 @@
 """promptfoo's tests, from YAML, JSON or CSV, as the fields of cases."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Read a file of cases, ours or another tool's."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping

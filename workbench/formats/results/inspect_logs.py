@@ -1,7 +1,5 @@
 """Inspect's logs, as .eval archives or as JSON."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,8 +10,7 @@ from workbench.formats.cells import parse_number, parse_outcome
 from workbench.formats.files import open_archive
 from workbench.formats.json_text import parse_json
 from workbench.formats.messages import as_text, read_conversation, text_of
-from workbench.formats.results.cells import score
-from workbench.formats.results.recorded import RECORDED, Recorded, as_columns, utc_time
+from workbench.formats.results.recorded import RECORDED, Recorded, as_columns, score, utc_time
 from workbench.records.errors import InputError
 from workbench.records.trial import Grade, Usage
 

@@ -1,15 +1,12 @@
 """The results that `promptfoo eval --output` writes, as JSON, JSONL or YAML."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.formats.cells import parse_number
 from workbench.formats.messages import as_text
-from workbench.formats.results.cells import score, tags
-from workbench.formats.results.recorded import RECORDED, Recorded, agreeing, as_columns
+from workbench.formats.results.recorded import RECORDED, Recorded, agreeing, as_columns, score, tags
 from workbench.formats.tables import Table
 from workbench.records.case import derived_id
 from workbench.records.hashing import digest

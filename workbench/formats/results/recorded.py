@@ -1,17 +1,34 @@
-"""Results from one source, as columns, before they are joined with others into a run."""
-
-from __future__ import annotations
+"""Results from one source as columns, and their cells as the values that a trial holds."""
 
 import datetime
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from workbench.records.trial import Grade, Trial
+from workbench.formats.cells import (
+    is_blank,
+    is_missing,
+    parse_list,
+    parse_number,
+    parse_outcome,
+    plain_name,
+)
+from workbench.formats.json_text import json_or_text
+from workbench.formats.messages import as_text, read_tool_call
+from workbench.records.errors import InputError
+from workbench.records.limits import MAX_OUTPUT_CHARS
+from workbench.records.trial import Grade, ToolCall, Trial
 
 RECORDED = "recorded"
 CHECK = "outcome"
+ENDINGS = {
+    **dict.fromkeys(("error", "errored", "exception", "crash", "crashed", "timeout"), "error"),
+    **dict.fromkeys(("timed_out", "skip", "skipped", "cancelled", "canceled"), "error"),
+    **{ending: ending for ending in ("refused", "truncated", "grader_error")},
+}
+NO_ERROR = frozenset({"false", "no", "0", "0.0", "ok", "{}", "[]"})
 
 
 @dataclass(slots=True)
@@ -68,3 +85,96 @@ def utc_time(value: Any) -> str | None:
         return moment.astimezone(datetime.UTC).isoformat() if moment.utcoffset() else str(value)
     except (ValueError, OverflowError):
         return None
+
+
+def name(value: Any) -> str:
+    """A case's id or a variant's name."""
+    if is_blank(value):
+        raise InputError("it is blank. Fill it in, or remove the row.")
+    return as_text(_whole(value)).strip()
+
+
+def label(value: Any) -> int | str | None:
+    """A trial's number, or any other label such as a timestamp."""
+    text = as_text(_whole(value)).strip()
+    digits = text.removesuffix(".0")
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else text or None
+
+
+def verdict(value: Any) -> bool | float | str | None:
+    """Passed or not; a score; a word for how the trial ended instead; or None if not recorded."""
+    if found := ending(value):
+        return found
+    try:
+        return parse_outcome(value)
+    except InputError as not_an_outcome:
+        if (number := score(value)) is None:
+            raise not_an_outcome from None
+        return number
+
+
+def ending(value: Any) -> str | None:
+    return ENDINGS.get(plain_name(value)) if isinstance(value, str) else None
+
+
+def score(value: Any) -> float | None:
+    """A number from 0 to 1; None for anything else."""
+    try:
+        number = parse_number(value)
+    except InputError:
+        return None
+    return number if number is not None and number <= 1 else None
+
+
+def text(value: Any) -> str:
+    if len(shown := as_text(value)) > MAX_OUTPUT_CHARS:
+        raise InputError(f"it holds more than {MAX_OUTPUT_CHARS:,} characters. Shorten it.")
+    return shown
+
+
+def optional_text(value: Any) -> str | None:
+    return None if is_blank(value) else text(value)
+
+
+def error(value: Any) -> str | None:
+    return None if is_missing(value) or text(value).strip().lower() in NO_ERROR else text(value)
+
+
+def count(value: Any) -> int | None:
+    number = parse_number(value, whole=True)
+    return None if number is None else int(number)
+
+
+def purpose(value: Any) -> str:
+    return "retest" if value == "retest" else "measure"
+
+
+def tags(value: Any) -> tuple[str, ...]:
+    entries = value if isinstance(value, list) else parse_list(as_text(value))
+    return tuple(map(as_text, entries))
+
+
+def tool_calls(value: Any) -> tuple[ToolCall, ...] | int | None:
+    """The calls, or their number where that is all there is."""
+    value = json_or_text(value)
+    if isinstance(value, str) and re.match(r"\s*(?:[^\W\d]|\[[^{]*$)", value):
+        value = None if is_missing(value) else parse_list(value)
+    if isinstance(value, (list, dict)):
+        return tuple(map(read_tool_call, value if isinstance(value, list) else [value]))
+    return count(value)
+
+
+def grades(value: Any) -> tuple[Grade, ...]:
+    """The `grades` column of our own exports."""
+    listed = json_or_text(value) or []
+    try:
+        if all(isinstance(fields, Mapping) for fields in listed):
+            return tuple(Grade(**fields) for fields in listed)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"{value!r:.80} is not a list of grades. Remove the column.")
+
+
+def _whole(value: Any) -> Any:
+    """pandas turns 7 into 7.0 in a column that has a gap."""
+    return int(value) if type(value) is float and value.is_integer() else value

@@ -1,7 +1,5 @@
 """A table with one row a trial, read a column at a time so that large files stay quick."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from itertools import repeat
@@ -12,7 +10,7 @@ from workbench.formats.columns import match_columns, one_column_each, stated_col
 from workbench.formats.grids import unguard
 from workbench.formats.json_text import json_or_text
 from workbench.formats.messages import as_text, read_conversation
-from workbench.formats.results import cells
+from workbench.formats.results import recorded as cells
 from workbench.formats.results.recorded import (
     CHECK,
     RECORDED,

@@ -1,7 +1,5 @@
 """The registry of providers. Nothing here needs a key or imports an SDK."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from datetime import date

@@ -1,7 +1,5 @@
 """What a provider states about itself, and what the failure of a request means for the run."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -12,8 +10,7 @@ from datetime import date
 from typing import Any
 
 from workbench.models.calls import Json, Request, read_usage
-from workbench.models.pacing import MOST_IN_FLIGHT
-from workbench.models.retry import HttpFault
+from workbench.models.pacing import MOST_IN_FLIGHT, HttpFault
 from workbench.records.errors import FatalError
 from workbench.records.secrets import Redactor, endpoint_secrets, public_url
 

@@ -1,7 +1,5 @@
 """OpenAI or any server that speaks its chat completions, and the translation to that format."""
 
-from __future__ import annotations
-
 import json
 import os
 import uuid

@@ -3,8 +3,6 @@
 Like the SQL files beside it, this is never edited once released, so it imports nothing of ours.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

@@ -4,8 +4,6 @@ Phoenix's own client finds the server and its key. The calls are made here, beca
 stops at an empty page, and blocks.
 """
 
-from __future__ import annotations
-
 import asyncio
 import json
 import time

@@ -1,7 +1,5 @@
 """Sends a run's trials to Phoenix as they finish, from a thread that the run never waits for."""
 
-from __future__ import annotations
-
 import asyncio
 import atexit
 import logging

@@ -1,7 +1,5 @@
 """Cases as a Phoenix dataset and back, and a finished run as one experiment for each variant."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import urlencode

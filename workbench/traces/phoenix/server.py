@@ -3,8 +3,6 @@
 The server's requirements conflict with the workbench's, so it cannot share an environment.
 """
 
-from __future__ import annotations
-
 import os
 import socket
 import subprocess

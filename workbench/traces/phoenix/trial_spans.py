@@ -4,8 +4,6 @@ The trace is built from the trial's record, not by instrumenting a client. So ea
 counted once, the judges' calls are not in it, and keys have been masked already.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

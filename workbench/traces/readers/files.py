@@ -1,7 +1,5 @@
 """Traces from a file or a DataFrame, in whichever tool's shape its records turn out to be."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any

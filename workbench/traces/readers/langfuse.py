@@ -1,7 +1,5 @@
 """Langfuse's traces, observations and scores, from its API and from its exports."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any

@@ -3,8 +3,6 @@
 Langfuse's reader shares the reading of their times, counts and text.
 """
 
-from __future__ import annotations
-
 import base64
 import json
 import math

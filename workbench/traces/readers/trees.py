@@ -1,7 +1,5 @@
 """Spans, in any order, into traces: each with its request, its answer and its tool calls."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
