@@ -22,6 +22,8 @@ from workbench.store.journal import StoredJournal
 from workbench.store.runs import EarlierRun
 from workbench.store.trials import TrialKey, TrialRow
 
+MOST_EARLIER = 3
+"""How many of a slot's trials may lend their replies, so that undoing an edit costs nothing."""
 Grades = Mapping[str, Grade]
 """By the key of the step that gave each."""
 
@@ -65,6 +67,7 @@ class Ledger:
         project = setup.options.trace
         self._exporter = hook("exporter")(project, setup.redact) if project else None
         self._today = {info.name: info for info in blank.variants}
+        self._opaque = {name for name, agent in setup.agents.items() if agent.variant.is_opaque}
         earlier = runs.earlier_runs(store, blank.name, blank.role)
         self.known = {info.fingerprint: info for run in earlier for info in run.variants.values()}
         """By fingerprint, the variants that have run under the name."""
@@ -108,13 +111,16 @@ class Ledger:
         """Every trial that was drawn under the name for the same try at a case, newest first."""
         return self._rows.get(key.slot, ())
 
-    def current(self, key: TrialKey) -> TrialRow | None:
-        """The stored answer of this agent to this very case. Its code may yet say otherwise."""
-        rows = [
-            row for row in self.rows(key) if row.is_answer and row.key.case_hash == key.case_hash
-        ]
-        kept = (row for row in rows if row.id in self.kept and self.is_alike(row))
-        return next(kept, None) or next(filter(self.may_replay, rows), None)
+    def latest(self, key: TrialKey) -> tuple[list[TrialRow], TrialRow | None]:
+        """The slot's newest trials; and among them, this agent's answer to this very case."""
+        rows, current = self.rows(key), None
+        for row in rows:
+            if row.is_answer and row.key.case_hash == key.case_hash and self.is_alike(row):
+                if row.id in self.kept:
+                    return [row], row
+                is_opaque = key.variant in self._opaque
+                current = current or (row if not is_opaque and self.is_same_endpoint(row) else None)
+        return [row for n, row in enumerate(rows) if n < MOST_EARLIER or row is current], current
 
     def is_alike(self, row: TrialRow) -> bool:
         """Whether its variant was today's in all but code, which is judged by running it."""
@@ -122,10 +128,6 @@ class Ledger:
 
     def is_same_endpoint(self, row: TrialRow) -> bool:
         return row.endpoint in (None, self._setup.agents[row.key.variant].endpoint)
-
-    def may_replay(self, row: TrialRow) -> bool:
-        is_opaque = self._setup.agents[row.key.variant].variant.is_opaque
-        return not is_opaque and self.is_alike(row) and self.is_same_endpoint(row)
 
     def _is_alike(self, info: VariantInfo) -> bool:
         today = self._today.get(info.name)
@@ -199,9 +201,7 @@ class Ledger:
         return findings
 
     def _merges_into(self, run: EarlierRun, record: RunRecord) -> bool:
-        if record.stopped or run.is_pinned or not run.finished:
-            return False
-        if any(agent.variant.is_opaque for agent in self._setup.agents.values()):
+        if record.stopped or run.is_pinned or not run.finished or self._opaque:
             return False
         return not runs.replaces_a_trial(self.store, self.run_id, run.id)
 

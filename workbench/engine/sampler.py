@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from workbench.engine.ledger import Ledger
@@ -22,8 +22,6 @@ from workbench.store.trials import TrialKey, count_history, read_trials
 
 __all__ = ["Sampler", "Slot"]
 
-MOST_EARLIER = 3
-"""How many of a slot's trials may lend their replies, so that undoing an edit costs nothing."""
 Work = Callable[[], Awaitable[Trial]]
 
 
@@ -81,12 +79,13 @@ class Sampler:
     def missing(self) -> int:
         return len(self._asked) - len(self._trials)
 
+    @without_collection()
     def _replay(self, wanted: dict[TrialKey, Slot]) -> dict[TrialKey, Work]:
         """Take what the store has, and return the work that is left."""
         work: dict[TrialKey, Work] = {}
         replayed = {}
         needs_models = needs_judges = False
-        for key, (earlier, current) in self._stored(wanted).items():
+        for key, earlier, current in self._stored(wanted):
             slot, agent = wanted[key], self._setup.agents[key.variant]
             if current:
                 answer = slot.case, current.trial, current.grades
@@ -112,26 +111,19 @@ class Sampler:
             self.session.total += len(replayed)
         return work
 
-    @without_collection()
     def _stored(
         self, wanted: dict[TrialKey, Slot]
-    ) -> dict[TrialKey, tuple[list[Stored], Stored | None]]:
+    ) -> Iterator[tuple[TrialKey, list[Stored], Stored | None]]:
         """Each slot's latest trials, and among them the answer to today's case by today's agent."""
-        ledger = self._ledger
-        current = {key: ledger.current(key) for key in wanted}
-        rows = {
-            key: {*ledger.rows(key)[:MOST_EARLIER], row} - {None} for key, row in current.items()
-        }
-        read = read_trials(ledger.store, [row.id for own in rows.values() for row in own if row])
-        found = {}
-        for key, own in rows.items():
-            earlier = []
-            for row in sorted(filter(None, own), reverse=True):
+        found = [(key, *self._ledger.latest(key)) for key in wanted]
+        ids = [row.id for _, rows, _ in found for row in rows]
+        read = read_trials(self._ledger.store, ids) if ids else {}
+        for key, rows, current in found:
+            earlier, purpose = [], wanted[key].purpose
+            for row in rows:
                 fields, grades = read[row.id]
-                trial = Trial(**fields, purpose=wanted[key].purpose, replayed=True)
-                earlier.append(Stored(row, trial, grades))
-            found[key] = earlier, next((old for old in earlier if old.row is current[key]), None)
-        return found
+                earlier.append(Stored(row, Trial(**fields, purpose=purpose, replayed=True), grades))
+            yield key, earlier, earlier[rows.index(current)] if current else None
 
     def _begin(self, *, needs_models: bool, needs_judges: bool) -> None:
         """Check every request before the first is sent. A pure replay needs no key."""

@@ -210,7 +210,7 @@ class Worker:
         )
 
     def _graded(self, trial: Trial, grades: Grades) -> Trial:
-        return under_rules(replace(trial, grades=tuple(grades.values())), self._setup.rules)
+        return under_rules(trial.with_grades(tuple(grades.values())), self._setup.rules)
 
     def _trial(self, slot: Slot, attempt: Attempt) -> Trial:
         meter = attempt.meter

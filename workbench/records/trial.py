@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Literal
 
 PASS_MARK = 0.5
@@ -165,6 +166,11 @@ class Trial:
         """For a variant with a `setup`: the state that the trial left, as JSON data."""
         return self.metadata.get("state")
 
+    def with_grades(self, grades: tuple[Grade, ...]) -> Trial:
+        """Faster than `dataclasses.replace`, which is much of a large replay."""
+        values = _TRIAL_VALUES(self)
+        return Trial(*values[:3], grades, *values[4:])
+
     @property
     def tool_call_count(self) -> int:
         """Recorded results may give only the number."""
@@ -207,6 +213,9 @@ class Trial:
         if grade is None:
             return "not graded"
         return "" if grade.passed else f"{grade.check}: {grade.explanation or grade.label}"
+
+
+_TRIAL_VALUES = attrgetter(*Trial.__slots__)
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:

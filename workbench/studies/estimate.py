@@ -87,7 +87,7 @@ def estimate_design(design: Design) -> Estimate:
             name: recent_effort(store, agent.info.fingerprint, options.batch)
             for name, agent in setup.agents.items()
         }
-    missing = [slot for slot in slots if not ledger.current(trial_key(setup, slot))]
+    missing = [slot for slot in slots if not ledger.latest(trial_key(setup, slot))[1]]
     repeats = Counter((slot.case, slot.variant.name) for slot in missing)
     agents, judges = [], []
     for (case, name), times in repeats.items():
