@@ -12,10 +12,19 @@ from workbench.analysis.findings import analyze
 from workbench.records.case import Case
 from workbench.records.run import RunRecord, VariantInfo
 from workbench.records.trial import Grade, ToolCall, Trial
-from workbench.views.html import render_fragment, render_page
+from workbench.views import shown
+from workbench.views.html import IN_A_NOTEBOOK, IN_A_PAGE, render_report
 
 SIZES = [(60, 3), (167, 3), (6000, 10)]
 WORDS = [f"word{n}" for n in range(300)]
+
+
+def render_page(findings):
+    return shown.page("Benchmark", render_report(findings, IN_A_PAGE))
+
+
+def render_fragment(findings):
+    return shown.fragment(render_report(findings, IN_A_NOTEBOOK))
 
 
 def synthetic(case_count, trial_count):

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 import workbench as wb
-from workbench.views import html
+from workbench.views import shown
 from workbench.views.charts import trend_chart
 
 pytestmark = pytest.mark.browser
@@ -49,7 +49,7 @@ def test_outputs_and_tool_results_are_shown_literally_and_offline(page, tmp_path
 def test_labels_that_look_like_numbers_are_drawn_as_categories(page):
     labels = ["1", "007", "7", "9007199254740993", "2e3"]
     chart = trend_chart({"a": [(label, 0.5, (0.4, 0.6)) for label in labels]}, marked={"7": "drop"})
-    page.set_content(html.styles() + html.scoped(chart))
+    page.set_content(shown.fragment(chart))
     places = [dot.bounding_box()["x"] for dot in page.locator(".wb-dot circle").all()]
     steps = [right - left for left, right in pairwise(places)]
     assert steps == pytest.approx([steps[0]] * 4, abs=2)

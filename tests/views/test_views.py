@@ -19,11 +19,11 @@ from rich.console import Console
 import workbench as wb
 from workbench.records.run import JudgeInfo, Progress, VariantInfo
 from workbench.records.trial import Commit, ToolCall, Trial
-from workbench.views import html
 from workbench.views.card import build_card
 from workbench.views.charts import trend_chart
-from workbench.views.diffs import align_calls, word_diff
+from workbench.views.diffs import align_calls, changed_settings, word_diff
 from workbench.views.progress import ProgressBar
+from workbench.views.templating import macros
 from workbench.views.text import print_findings, render_text
 from workbench.views.wording import money, percent, points
 
@@ -266,7 +266,7 @@ def test_junit_does_not_blame_a_candidate_for_old_failures(tmp_path):
     ],
 )
 def test_only_the_changed_words_are_marked(before, after, removed, added):
-    page = html.render_word_diff(before, after)
+    page = macros("diff").words(before, after)
     assert re.findall("<del>(.*?)</del>", page) == removed
     assert re.findall("<ins>(.*?)</ins>", page) == added
 
@@ -279,14 +279,14 @@ def test_a_diff_loses_no_text(before, after):
 
 def test_unrelated_texts_are_unmarked_but_an_addition_is_marked():
     one, other = (" ".join(f"the {word}{n}," for n in range(60)) for word in ("cat", "dog"))
-    assert "<ins>" not in html.render_word_diff(one, other)
-    assert f"<ins> {other}</ins>" in html.render_word_diff(
+    assert "<ins>" not in macros("diff").words(one, other)
+    assert f"<ins> {other}</ins>" in macros("diff").words(
         "Be very brief.", f"Be very brief. {other}"
     )
 
 
 def test_a_long_output_is_cut_around_its_first_change():
-    page = html.render_word_diff("la " * 500_000 + "yes" + " la" * 9000, "la " * 500_000 + "no")
+    page = macros("diff").words("la " * 500_000 + "yes" + " la" * 9000, "la " * 500_000 + "no")
     assert "<del>yes" in page
     assert "identical characters cut" in page
     assert "more characters cut" in page
@@ -305,7 +305,8 @@ def test_a_settings_diff_shows_only_what_differs():
         tools = [{"name": "refund", "description": description}]
         return VariantInfo(name, settings={"model": "same-model", "tools": tools})
 
-    page = html.render_settings_diff(info("a", "Refund an order"), info("b", "Refund any order"))
+    changes = changed_settings(info("a", "Refund an order"), info("b", "Refund any order"))
+    page = macros("diff").settings("a", "b", changes)
     assert "tool refund" in page
     assert "<ins>any</ins>" in page
     assert "same-model" not in page
@@ -314,7 +315,7 @@ def test_a_settings_diff_shows_only_what_differs():
 @pytest.mark.parametrize(("url", "links"), [("https://t.test/1", 1), ("javascript:alert(1)", 0)])
 def test_only_a_web_address_becomes_a_trace_link(url, links):
     trial = Trial("a", "c", 1, metadata={"trace_url": url})
-    assert html.render_diff(None, None, trial).count("href=") == links
+    assert macros("diff").diff(None, None, trial).count("href=") == links
 
 
 def test_a_transcript_shows_each_block():
@@ -323,7 +324,7 @@ def test_a_transcript_shows_each_block():
         {"type": "tool_use", "name": "f", "input": {}},
     ]
     messages = ({"role": "user", "content": "a < b"}, {"role": "assistant", "content": blocks})
-    page = html.render_transcript(Trial("a", "c", 1, transcript=messages))
+    page = macros("diff").transcript(Trial("a", "c", 1, transcript=messages))
     assert all(text in page for text in ("a &lt; b", "hmm", "calls f"))
 
 

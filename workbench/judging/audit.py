@@ -17,16 +17,17 @@ from workbench.judging.consulting import (
     grade_all,
     left_undone,
     question,
+    spending,
 )
-from workbench.judging.shown import Shown, spending
 from workbench.records.errors import InputError
 from workbench.records.run import RunRecord
 from workbench.records.trial import Grade, Trial, total_cost
 from workbench.stats.intervals import mean_interval
 from workbench.studies.results import Result
-from workbench.views.figures import Figure
-from workbench.views.sheet import Listing, Sheet
-from workbench.views.wording import count, money, percent, percent_range
+from workbench.views.figures import Figure, rate_figure
+from workbench.views.headline import Headline
+from workbench.views.sheet import Listing, Sheet, ShownAsSheet
+from workbench.views.wording import count, money
 
 
 class Audited(NamedTuple):
@@ -36,7 +37,7 @@ class Audited(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Audit(Shown):
+class Audit(ShownAsSheet):
     audited: Sequence[Audited]
     missing: int
     """Grades that the strict judge did not give, for an error or the budget."""
@@ -82,7 +83,7 @@ class Audit(Shown):
         balance = f": {money(abs(saved))} {'saved' if saved > 0 else 'lost'}" if saved else ""
         decision = "INCOMPLETE" if self.missing else "DISAGREES" if wrong else "AGREES"
         return Sheet(
-            (decision, because, "good" if decision == "AGREES" else "open"),
+            Headline("good" if decision == "AGREES" else "open", decision, because),
             subject=f"Judging cost {money(self.ladder_cost_usd)}, against "
             f"{money(self.strict_cost_usd)} for the strict judge alone{balance}.",
             warnings=self.problems,
@@ -96,11 +97,7 @@ class Audit(Shown):
         for trial, grade, strict in self.audited:
             by_case[trial.case_id].append(grade.passed is not strict.passed)
         shares = [fmean(own) for own in by_case.values()]
-        share, interval = fmean(shares), mean_interval(shares)
-        figure = Figure(
-            "overturned", percent(share), "", percent_range(interval), "mean over cases"
-        )
-        return replace(figure, point=share, interval=interval)
+        return rate_figure("overturned", fmean(shares), mean_interval(shares), "mean over cases")
 
 
 def audit(

@@ -11,10 +11,16 @@ from typing import Any, NamedTuple
 from workbench.graders.judge import Judge
 from workbench.graders.judge_prompt import find
 from workbench.graders.trust import UNCHECKED
-from workbench.judging.agreement import Agreement, agreement
-from workbench.judging.agreement_figures import KEY, agreement_figures, confusion, side_by_side
+from workbench.judging.agreement import (
+    KEY,
+    Agreement,
+    agreement,
+    agreement_figures,
+    confusion,
+    side_by_side,
+)
+from workbench.judging.consulting import spending
 from workbench.judging.labels import ReviewItem
-from workbench.judging.shown import Shown, spending
 from workbench.records.findings import Difference
 from workbench.records.hashing import jsonable
 from workbench.records.labels import HUMAN, WORDS, Label
@@ -22,7 +28,8 @@ from workbench.records.run import DEFAULT_MARGIN, JudgeInfo
 from workbench.records.trial import Grade
 from workbench.stats.intervals import paired_interval, verdict
 from workbench.views.figures import difference_figure
-from workbench.views.sheet import Listing, Sheet
+from workbench.views.headline import Headline
+from workbench.views.sheet import Listing, Sheet, ShownAsSheet
 from workbench.views.wording import count, listed, percent
 
 
@@ -60,7 +67,7 @@ class JudgeReport:
 
 
 @dataclass(frozen=True, repr=False)
-class Calibration(Shown):
+class Calibration(ShownAsSheet):
     """The shortcuts are to the last judge, which is the candidate where there are several."""
 
     judges: Sequence[JudgeReport]
@@ -133,8 +140,9 @@ class Calibration(Shown):
         models = [model for report in self.judges for model in report.judge.models]
         standing = last.info.standing
         because = standing if standing == UNCHECKED else standing.partition(": ")[2]
+        decision = "TRUSTED" if self.trusted else "NOT TRUSTED"
         return Sheet(
-            ("TRUSTED", because, "good") if self.trusted else ("NOT TRUSTED", because, "open"),
+            Headline("good" if self.trusted else "open", decision, because),
             subject=f"{last.name} · the figures are on the held-out quarter of the cases",
             warnings=[*self.problems, *_cautions(last)],
             figures=figures,

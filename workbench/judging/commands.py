@@ -35,9 +35,9 @@ def calibrate(
 ) -> None:
     """Measure a judge against human labels. Without --judge it calls no model."""
     from workbench.graders.judges import from_entry
-    from workbench.judging.agreement import agreement_by
-    from workbench.judging.agreement_figures import side_by_side
+    from workbench.judging.agreement import agreement_by, side_by_side
     from workbench.judging.label_files import read_label_pairs
+    from workbench.views.headline import Headline
     from workbench.views.sheet import Sheet, sheet_text
 
     found: Any
@@ -55,4 +55,4 @@ def calibrate(
     if as_json:
         return print_json({"groups": {name: group.to_dict() for name, group in groups.items()}})
     table, about = side_by_side(groups, "group"), f"{len(groups):,} groups in {labels}"
-    return print(sheet_text(Sheet(("AGREEMENT", about, "plain"), listings=[table])))
+    return print(sheet_text(Sheet(Headline("plain", "AGREEMENT", about), listings=[table])))

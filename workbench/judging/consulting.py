@@ -19,6 +19,7 @@ from workbench.records.options import Options
 from workbench.records.run import RunRecord, VariantInfo
 from workbench.records.trial import Grade, Trial
 from workbench.store.journal import read_answer, write_answer
+from workbench.views.wording import money
 
 T = TypeVar("T")
 
@@ -125,3 +126,9 @@ def consult(
     """Say which models will be asked, and wait for the work."""
     session, named = Session(name, options), ", ".join(dict.fromkeys(models))
     return session.wait(session.start(work), named and f"Asking {named}.")
+
+
+def spending(models: Iterable[str], spent_usd: float | None) -> str:
+    """A result's footer: the models that were asked, and what that cost."""
+    cost = "cost unknown" if spent_usd is None else f"{money(spent_usd)} spent"
+    return f"{', '.join(dict.fromkeys(models))} · {cost}"

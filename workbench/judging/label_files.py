@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -19,9 +20,9 @@ from workbench.formats.columns import (
     stated_columns,
 )
 from workbench.formats.tables import Table, read_table
-from workbench.judging.agreement_figures import NO_VERDICT, category
 from workbench.project import StrPath
 from workbench.records.errors import InputError, refuse, suggest
+from workbench.records.hashing import jsonable
 from workbench.records.labels import WORDS, Word
 
 IDS = ("id", "item", "item_id", "case_id", "case", "example_id", "sample_id")
@@ -38,6 +39,8 @@ LIKELY = {
     "id": IDS,
 }
 MORE_OUTCOMES = {"good": True, "bad": False}
+BLANKS = ("", "nan", "<na>", "n/a", "#n/a", "-")
+NO_VERDICT = "no verdict"
 UNSURE = ("unsure", "?", "maybe", "skip", "unknown")
 
 
@@ -143,6 +146,17 @@ def plain_rows(table: Table) -> list[dict[str, Any]]:
 
 def text_of(value: object) -> str:
     return "" if value is None else str(value).strip()
+
+
+def category(label: object) -> str:
+    """A label as text, so that 1, 1.0, True and " Pass" are one label."""
+    plain = jsonable(label)
+    if isinstance(plain, float) and plain.is_integer():
+        plain = int(plain)
+    text = "" if plain is None else unicodedata.normalize("NFKC", str(plain))
+    text = text.strip().casefold().removesuffix(".")
+    text = text.removesuffix(".0") if text.removesuffix(".0").isdecimal() else text
+    return NO_VERDICT if text in BLANKS else text
 
 
 def verdict_word(label: object) -> Word | None:

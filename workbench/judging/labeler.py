@@ -22,9 +22,8 @@ from workbench.records.errors import InputError
 from workbench.records.gate import OVERALL
 from workbench.records.labels import HUMAN, Label, Word
 from workbench.studies.results import Result
-from workbench.views.html import scoped
 from workbench.views.templating import macros
-from workbench.views.widget import Panel, panel_styles
+from workbench.views.widget import Panel, with_panel_styles
 
 
 class Labeler(Panel):
@@ -145,4 +144,4 @@ class Labeler(Panel):
         given = list(filter(None, map(self._reveal, range(len(self._queue)))))
         waiting = next((item for output, item in self._queue if output not in self._labels), None)
         html = parts.still(tally, given, waiting and parts.output(waiting, self._criteria()))
-        return f"<style>{panel_styles()}</style>{scoped(html)}"
+        return with_panel_styles(html)

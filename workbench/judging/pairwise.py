@@ -26,8 +26,8 @@ from workbench.judging.consulting import (
     checked_options,
     consult,
     left_undone,
+    spending,
 )
-from workbench.judging.shown import Shown, spending
 from workbench.models.calls import Request
 from workbench.records.case import Case
 from workbench.records.errors import InputError
@@ -38,7 +38,8 @@ from workbench.records.trial import Trial
 from workbench.stats.intervals import paired_interval, verdict
 from workbench.studies.results import Result
 from workbench.views.figures import Figure
-from workbench.views.sheet import Listing, Sheet
+from workbench.views.headline import Headline
+from workbench.views.sheet import Listing, Sheet, ShownAsSheet
 from workbench.views.wording import VERDICTS, count, percent, point_range, points
 
 # Each is scored as a pass, because the reader is most careful with those.
@@ -95,7 +96,7 @@ class Bout:
 
 
 @dataclass(frozen=True, repr=False)
-class Pairwise(Shown):
+class Pairwise(ShownAsSheet):
     baseline: str
     candidate: str
     bouts: Sequence[Bout]
@@ -144,7 +145,7 @@ class Pairwise(Shown):
         header = ("Case", "Trial", self.candidate, "The judge's reason")
         score = f"wins {seen['wins']:,}, loses {seen['losses']:,} and ties {seen['ties']:,}"
         return Sheet(
-            (reading.upper(), f"{self.candidate} {score}", tone),
+            Headline(tone, reading.upper(), f"{self.candidate} {score}"),
             subject=f"{self.baseline} → {self.candidate} · {count(len(bouts), 'pair')}, in both "
             f"orders · {seen['flips']:,} of the ties flipped with the order · "
             f"{count(seen['errors'], 'error')}",

@@ -20,16 +20,16 @@ from workbench.judging.consulting import (
     grade_all,
     left_undone,
     question,
+    spending,
 )
 from workbench.judging.labels import items_of
 from workbench.judging.pairwise import hold_bouts
-from workbench.judging.shown import Shown, spending
 from workbench.records.errors import InputError
-from workbench.records.hashing import jsonable
 from workbench.records.run import RunRecord
 from workbench.records.trial import Trial
 from workbench.studies.results import Result
-from workbench.views.sheet import Listing, Sheet
+from workbench.views.headline import Headline
+from workbench.views.sheet import Listing, Sheet, ShownAsSheet
 from workbench.views.wording import Tone, listed
 
 State = Literal["flagged", "clear", "unclear", "not run"]
@@ -146,7 +146,7 @@ def _state(excess: float, is_established: bool, answers: int) -> State:
 
 
 @dataclass(frozen=True, repr=False)
-class Probes(Shown):
+class Probes(ShownAsSheet):
     judge: str
     probes: Mapping[str, Probe]
     models: Sequence[str]
@@ -160,15 +160,12 @@ class Probes(Shown):
     def flagged(self) -> list[str]:
         return self._in("flagged")
 
-    def to_dict(self) -> dict[str, Any]:
-        return dict(jsonable(self))
-
     def sheet(self) -> Sheet:
-        headline: tuple[str, str, Tone] = ("NO BIAS FOUND", listed(self._in("clear"), 5), "good")
+        headline = Headline("good", "NO BIAS FOUND", listed(self._in("clear"), 5))
         if self.flagged:
-            headline = ("BIASED", listed(self.flagged, 5), "bad")
+            headline = Headline("bad", "BIASED", listed(self.flagged, 5))
         elif unclear := self._in("unclear"):
-            headline = ("UNCLEAR", f"too little evidence on {listed(unclear, 5)}", "open")
+            headline = Headline("open", "UNCLEAR", f"too little evidence on {listed(unclear, 5)}")
         rows = [(name, probe.state, probe.finding) for name, probe in self.probes.items()]
         tones = [TONES[probe.state] for probe in self.probes.values()]
         return Sheet(

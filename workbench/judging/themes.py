@@ -17,9 +17,9 @@ from workbench.judging.consulting import (
     checked_options,
     consult,
     left_undone,
+    spending,
 )
 from workbench.judging.labels import items_of, store_of
-from workbench.judging.shown import Shown, spending
 from workbench.models.calls import Json, Request
 from workbench.records.case import Case
 from workbench.records.errors import InputError, suggest
@@ -29,7 +29,8 @@ from workbench.records.trial import Trial
 from workbench.store.labels import read_labels
 from workbench.studies.reanalysis import failing_cases
 from workbench.studies.results import Result
-from workbench.views.sheet import Listing, Sheet
+from workbench.views.headline import Headline
+from workbench.views.sheet import Listing, Sheet, ShownAsSheet
 from workbench.views.wording import as_text, count
 
 SEVERITIES = {"low": 1, "medium": 2, "high": 3}
@@ -91,7 +92,7 @@ class Theme:
 
 
 @dataclass(repr=False)
-class Themes(Shown):
+class Themes(ShownAsSheet):
     """Worst first. Take one by its place or its name."""
 
     _themes: list[Theme]
@@ -128,7 +129,7 @@ class Themes(Shown):
     def sheet(self) -> Sheet:
         total = sum(len(theme.trials) for theme in self)
         if not total:
-            return Sheet(("NO THEMES", "no trial failed", "good"))
+            return Sheet(Headline("good", "NO THEMES", "no trial failed"))
         rows = [(t.name, f"{len(t.trials):,}", f"{t.severity:g}", t.description) for t in self]
         listings = [Listing("", ("Theme", "Trials", "Severity", "What goes wrong"), rows)]
         for theme in self:
@@ -137,7 +138,7 @@ class Themes(Shown):
             listings.append(Listing(title, ("Case", "Trial", "Reason"), trials, theme.trials))
         worst = f"{self[0].name} ({len(self[0].trials):,} of {count(total, 'failed trial')})"
         return Sheet(
-            ("FIX FIRST", worst, "open") if self[0].score else ("NO THEMES", worst, "open"),
+            Headline("open", "FIX FIRST" if self[0].score else "NO THEMES", worst),
             subject="Ranked by trials × severity. Severity is the model's guess until you set it.",
             warnings=self.problems,
             listings=listings,

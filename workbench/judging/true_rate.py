@@ -3,26 +3,25 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from workbench.judging.agreement_figures import KEY
+from workbench.judging.agreement import KEY
 from workbench.judging.labels import check_name, items_of, store_of, verdict_of
-from workbench.judging.shown import Shown
 from workbench.records.errors import InputError
 from workbench.records.findings import Difference, Interval
 from workbench.records.gate import OVERALL
-from workbench.records.hashing import jsonable
 from workbench.records.labels import HUMAN
 from workbench.records.trial import Trial
 from workbench.stats.agreement import Sample, corrected_difference, corrected_rate
 from workbench.stats.intervals import verdict
 from workbench.store.labels import read_labels, read_sample
 from workbench.studies.results import Result
-from workbench.views.figures import Figure, difference_figure
-from workbench.views.sheet import Sheet
-from workbench.views.wording import VERDICTS, Tone, count, percent, percent_range, points
+from workbench.views.figures import difference_figure, rate_figure
+from workbench.views.headline import Headline
+from workbench.views.sheet import Sheet, ShownAsSheet
+from workbench.views.wording import VERDICTS, count, percent, points
 
 
 class _Row(NamedTuple):
@@ -42,7 +41,7 @@ class CorrectedRate:
 
 
 @dataclass(frozen=True, repr=False)
-class TrueRate(Shown):
+class TrueRate(ShownAsSheet):
     """`rate` and `interval` are those of the last variant."""
 
     variants: Mapping[str, CorrectedRate]
@@ -58,38 +57,18 @@ class TrueRate(Shown):
     def interval(self) -> Interval:
         return list(self.variants.values())[-1].interval
 
-    def to_dict(self) -> dict[str, Any]:
-        return dict(jsonable(self))
-
     def sheet(self) -> Sheet:
-        figures = [
-            Figure(
-                name,
-                percent(own.rate),
-                range=percent_range(own.interval),
-                reading=f"the graders said {percent(own.judged)}; {count(own.labels, 'label')}",
-                point=own.rate,
-                interval=own.interval,
-            )
-            for name, own in self.variants.items()
-        ]
-        figures += [
-            difference_figure(f"change to {name}", d) for name, d in self.differences.items()
-        ]
+        figures = []
+        for name, own in self.variants.items():
+            reading = f"the graders said {percent(own.judged)}; {count(own.labels, 'label')}"
+            figures.append(rate_figure(name, own.rate, own.interval, reading))
+        figures += [difference_figure(f"change to {n}", d) for n, d in self.differences.items()]
         last = list(self.variants)[-1]
-        headline: tuple[str, str, Tone] = (
-            "TRUE PASS RATE",
-            f"{last} passes about {percent(self.rate)}",
-            "plain",
-        )
-        if last in self.differences:
-            difference = self.differences[last]
+        headline = Headline("plain", "TRUE PASS RATE", f"{last} passes about {percent(self.rate)}")
+        if difference := self.differences.get(last):
             reading, tone = VERDICTS[difference.verdict]
-            headline = (
-                reading.upper(),
-                f"{last} differs by {points(difference.delta)} points",
-                tone,
-            )
+            because = f"{last} differs by {points(difference.delta)} points"
+            headline = Headline(tone, reading.upper(), because)
         subject = "The graders' verdicts, corrected by the labels on a sample of the trials"
         return Sheet(headline, subject, self.cautions, figures, footer=KEY)
 

@@ -15,7 +15,6 @@ from workbench.records.trial import Trial
 from workbench.studies.results import Result, result_of
 from workbench.studies.running import Running
 from workbench.views.card import build_card
-from workbench.views.html import render_fragment
 from workbench.views.templating import macros
 from workbench.views.wording import count
 
@@ -145,7 +144,7 @@ class Explorer(GridPanel):
         return html
 
     def _static(self) -> str:
-        return render_fragment(self.result.findings)
+        return self.result._repr_html_()
 
 
 def _with_retests(row: CaseRow, again: CaseRow | None) -> CaseRow:

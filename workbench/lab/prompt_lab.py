@@ -31,9 +31,11 @@ from workbench.records.variant import Variant
 from workbench.studies.prompt_files import PromptFile
 from workbench.studies.results import Result
 from workbench.studies.running import Running
-from workbench.views.html import render_grid, scoped
+from workbench.views.grid import grid
+from workbench.views.html import IN_A_NOTEBOOK
+from workbench.views.shown import scoped
 from workbench.views.templating import ENVIRONMENT, macros
-from workbench.views.widget import panel_styles
+from workbench.views.widget import with_panel_styles
 
 TEXT_FIELD = "text "
 Loaded = tuple[Result | None, Result | None]
@@ -378,11 +380,11 @@ class PromptLab(GridPanel):
     def _static(self) -> str:
         history, chart = self._draw_history(None), self._draw_chart()
         summary = macros("lab").still(self.iteration, self._card, history, chart)
-        html = f"<style>{panel_styles()}</style>{scoped(summary)}"
+        html = with_panel_styles(summary)
         if self._findings:
             record = self._findings.record
             names = record.baseline or "", record.variants[-1].name
-            html += render_grid(self._rows, cases=record.cases, names=names)
+            html += scoped(grid(self._rows, record.cases, names, IN_A_NOTEBOOK.share(1)))
         return html
 
 

@@ -17,7 +17,6 @@ from workbench.graders.base import Grader
 from workbench.graders.judges import with_current_standing
 from workbench.graders.suite import plan_grading
 from workbench.models.providers import is_retired, retires_on
-from workbench.monitoring.checkup import Line, Listed
 from workbench.monitoring.queries import (
     CaseTally,
     case_tallies,
@@ -37,6 +36,8 @@ from workbench.stats.intervals import mean_interval
 from workbench.store.database import IN_MEMORY, Store, store_path
 from workbench.store.runs import read_run
 from workbench.studies.experiment_file import Experiment, load_experiment
+from workbench.views.headline import Headline
+from workbench.views.sheet import Line, Sheet, ShownAsSheet
 from workbench.views.wording import as_text, count, listed, percent
 
 FEWEST_CASES = 20
@@ -186,16 +187,17 @@ def _days_since(moment: str | None) -> int:
 
 
 @dataclass(frozen=True, repr=False)
-class Checkup(Listed):
+class Checkup(ShownAsSheet):
     problems: Sequence[Problem]
     cases: int
     runs: int
 
-    def _shown(self) -> tuple[str, list[Line], str]:
+    def sheet(self) -> Sheet:
         found = count(len(self.problems), "problem") if self.problems else "No problem found"
         headline = f"{found} in {count(self.cases, 'case')} and {count(self.runs, 'run')}"
         lines = [Line("open", problem.kind, problem.message) for problem in self.problems]
-        return headline, lines, "" if self.runs else "Some checks need stored runs of this suite."
+        footer = "" if self.runs else "Some checks need stored runs of this suite."
+        return Sheet(Headline("open" if lines else "good", headline), lines=lines, footer=footer)
 
 
 def doctor(

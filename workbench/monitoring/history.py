@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import html
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.formats.cases.dataset import Dataset
-from workbench.formats.files import write_text
 from workbench.formats.results.exports import exact_frame
 from workbench.monitoring import views
 from workbench.monitoring.alerts import find_alerts
 from workbench.monitoring.queries import add_posted_alerts, posted_alerts
 from workbench.monitoring.records import Alert, Trend, TrendPoint, by_series
 from workbench.monitoring.trend_points import points_on, recorded_points, stored_points
-from workbench.monitoring.views import describe_alert
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import CallError, InputError, suggest
@@ -23,6 +20,8 @@ from workbench.records.hashing import digest, jsonable
 from workbench.records.secrets import Redactor
 from workbench.store.codec import dump
 from workbench.store.database import Store, store_path
+from workbench.views.shown import Shown
+from workbench.views.wording import web_address
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +34,7 @@ COLUMNS = (
 TIMEOUT_S = 15
 
 
-class History:
+class History(Shown):
     """One point for each variant in each run. In a notebook it displays as alerts and charts."""
 
     def __init__(self, trend: Trend, store: StrPath | None = None) -> None:
@@ -61,21 +60,20 @@ class History:
             "left_out": dict(self.trend.left_out),
         }
 
-    def to_html(self, path: StrPath) -> Path:
-        """Write one page that works offline."""
-        return write_text(path, views.render_page(self.trend))
-
     def to_markdown(self) -> str:
         return views.render_markdown(self.trend)
 
     def __len__(self) -> int:
         return len(self.trend.points)
 
-    def _repr_html_(self) -> str:
-        return views.render_fragment(self.trend)
-
-    def __repr__(self) -> str:
+    def _text(self) -> str:
         return views.render_text(self.trend)
+
+    def _html(self) -> str:
+        return views.render_html(self.trend)
+
+    def _title(self) -> str:
+        return "History"
 
 
 def history(
@@ -118,7 +116,7 @@ def history(
         points = [point for point in points if point.suite == suite]
     elif on_cases is not None:
         points = [point for point in points if point.suite in on_cases]
-    return History(narrowed(trend, points), store)
+    return History(only_series_of(trend, points), store)
 
 
 def _refuse_unknown(kind: str, name: str, known: Sequence[str]) -> None:
@@ -126,7 +124,7 @@ def _refuse_unknown(kind: str, name: str, known: Sequence[str]) -> None:
         raise InputError(f"No run has a {kind} {name!r}. {suggest(name, dict.fromkeys(known))}")
 
 
-def narrowed(trend: Trend, points: Sequence[TrendPoint]) -> Trend:
+def only_series_of(trend: Trend, points: Sequence[TrendPoint]) -> Trend:
     """Only the series, each one variant on one suite, that these points belong to."""
     kept = by_series(points)
     return Trend(
@@ -157,7 +155,7 @@ def _row(point: TrendPoint) -> dict[str, Any]:
 
 def post_new_alerts(alerts: Sequence[Alert], url: str, store: StrPath | None) -> list[Alert]:
     """The store remembers what was delivered, so a failed post is made again next time."""
-    if not url.lower().startswith(("http://", "https://")):
+    if not web_address(url):
         raise InputError("The webhook's URL must start with https:// or http://.")
     keyed = {digest([url, a.kind, a.variant, a.run]): a for a in alerts if a.ended is None}
     if not keyed:
@@ -176,7 +174,7 @@ def _post(alerts: Sequence[Alert], url: str) -> None:
     import httpx2
 
     # Slack reads <!channel> as a mention.
-    text = html.escape("\n".join(map(describe_alert, alerts)), quote=False)
+    text = html.escape("\n".join(map(views.describe_alert, alerts)), quote=False)
     body = dump(Redactor()({"text": text, "alerts": jsonable(alerts)}))
     headers = {"content-type": "application/json"}
     try:

@@ -10,7 +10,6 @@ from workbench.agents.prompting import placeholders
 from workbench.agents.tools import Tool, prepare
 from workbench.analysis.contrast import FALSE_ALARM_RATE
 from workbench.engine.sampler import Sampler, Slot
-from workbench.monitoring.checkup import Line, Listed
 from workbench.records.case import Case, spelt_ids
 from workbench.records.errors import InputError
 from workbench.records.options import OptionArguments, Options
@@ -19,6 +18,8 @@ from workbench.records.variant import Variant
 from workbench.studies.designs import design_study
 from workbench.studies.procedures import find_regressions
 from workbench.studies.running import Conclusions, Design, Running
+from workbench.views.headline import Headline
+from workbench.views.sheet import Line, Sheet, ShownAsSheet
 from workbench.views.wording import Tone, as_text, count, listed, money
 
 BLANK_RESULT = "blanked the result of"
@@ -27,6 +28,7 @@ SENTENCE = re.compile(r"\S.*?(?:(?<!\b\w)(?<!^\d\d)[.!?](?=\s+[^\sa-z])|[。！�
 HEADING = re.compile(r"#+ .*|</?[\w-]+>|[\W\d_]*|[^.]{0,40}:")
 Outcome = Literal["missed", "undecided", "caught"]
 TONES: dict[Outcome, Tone] = {"missed": "bad", "undecided": "open", "caught": "good"}
+"""Worst first, which is the order of the lines. The headline takes the tone of the first."""
 FIRST_CASES = 4
 
 
@@ -104,7 +106,7 @@ class Breakage:
 
 
 @dataclass(frozen=True, repr=False)
-class Mutations(Listed):
+class Mutations(ShownAsSheet):
     breakages: Sequence[Breakage]
     name: str
     trials: int
@@ -115,7 +117,7 @@ class Mutations(Listed):
     def missed(self) -> list[Breakage]:
         return [breakage for breakage in self.breakages if breakage.outcome == "missed"]
 
-    def _shown(self) -> tuple[str, list[Line], str]:
+    def sheet(self) -> Sheet:
         lines = [
             Line(tone, outcome, str(breakage))
             for outcome, tone in TONES.items()
@@ -131,7 +133,8 @@ class Mutations(Listed):
             f"Stopped early ({self.stopped}). To resume, run again with name={self.name!r}."
             * bool(self.stopped),
         ]
-        return headline, lines, " ".join(filter(None, notes))
+        footer = " ".join(filter(None, notes))
+        return Sheet(Headline(lines[0].tone, headline), lines=lines, footer=footer)
 
 
 def mutate(

@@ -13,10 +13,9 @@ from workbench.records.case import UNNAMED_SUITE, spelt_ids
 from workbench.records.findings import Interval
 from workbench.records.trial import Commit
 from workbench.views.charts import MOST_SERIES, trend_chart
-from workbench.views.html import scoped, styles
 from workbench.views.templating import macros
 from workbench.views.text import escape_markdown
-from workbench.views.wording import count, listed, money, one_line, percent, visible
+from workbench.views.wording import count, listed, money, one_line, percent
 
 LATEST_RUNS = 10
 MOST_FAILURES = 10
@@ -73,16 +72,7 @@ def render_markdown(trend: Trend) -> str:
     return "\n\n".join(["#### History", "\n".join(lines) or NO_RUNS, *alerts[-MOST_ALERTS:]]) + "\n"
 
 
-def render_fragment(trend: Trend) -> str:
-    return styles() + scoped(render_body(trend))
-
-
-def render_page(trend: Trend) -> str:
-    body = Markup(scoped(render_body(trend)))
-    return visible(str(macros("report").page("History", Markup(styles()), body)))
-
-
-def render_body(trend: Trend) -> Markup:
+def render_html(trend: Trend) -> Markup:
     suites = list(dict.fromkeys(point.suite for point in reversed(trend.points)))
     alerts = sorted(trend.alerts, key=lambda alert: alert.ended is None)[::-1]
     unseen = [

@@ -10,7 +10,7 @@ from nbformat import NotebookNode
 
 from workbench.reports.keys import WIDGET_STATE
 from workbench.reports.outputs import Outputs
-from workbench.views.html import styles
+from workbench.views.shown import styles
 from workbench.views.templating import macros
 from workbench.views.text import ICONS, escape_markdown
 from workbench.views.wording import Tone, as_text, seconds, visible
@@ -50,7 +50,7 @@ def render_page(
     body = Markup().join(cells)
     tone, headline = HEADLINES[summary["status"]]
     banner = pieces.banner(tone, headline, summary["message"], about(summary))
-    head = Markup(styles()) + _plotly_library(body)
+    head = styles() + _plotly_library(body)
     return str(pieces.page(f"{summary['name']}: {headline}", head, banner, body))
 
 

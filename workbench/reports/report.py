@@ -12,11 +12,10 @@ from urllib.parse import quote
 
 import nbformat
 from filelock import FileLock
-from markupsafe import Markup
 
 from workbench.formats.files import replacing, write_text
-from workbench.monitoring.history import history, narrowed
-from workbench.monitoring.views import render_body
+from workbench.monitoring.history import history, only_series_of
+from workbench.monitoring.views import render_html
 from workbench.project import current_commit, project_root
 from workbench.records.errors import InputError, WorkbenchError
 from workbench.records.hashing import jsonable
@@ -26,7 +25,7 @@ from workbench.reports.keys import masked, redactor_for, without_keys
 from workbench.reports.page import HEADLINES, about, render_page, render_summary
 from workbench.reports.subject import Subject, declared
 from workbench.store.database import now
-from workbench.views.html import styles
+from workbench.views.shown import styles
 from workbench.views.templating import macros
 from workbench.views.wording import visible
 
@@ -47,9 +46,7 @@ def write_index(folder: Path, store: Path | None) -> Path | None:
     rows = [row for file in files[:MOST_LISTED] if (row := _row(file, folder))]
     pieces = macros("notebook")
     body = pieces.index(rows, len(files) - MOST_LISTED, _trend(store))
-    return write_text(
-        path, Redactor()(visible(str(pieces.page("Reports", Markup(styles()), "", body))))
-    )
+    return write_text(path, Redactor()(visible(str(pieces.page("Reports", styles(), "", body)))))
 
 
 def _row(file: Path, folder: Path) -> dict[str, Any] | None:
@@ -76,7 +73,7 @@ def _trend(store: Path | None) -> str:
         return str(error)
     # Where some agents are checked every night, the others are experiments.
     nights = [point for point in trend.points if point.gate]
-    return render_body(replace(narrowed(trend, nights), left_out={}) if nights else trend)
+    return render_html(replace(only_series_of(trend, nights), left_out={}) if nights else trend)
 
 
 @dataclass(frozen=True)

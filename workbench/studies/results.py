@@ -24,8 +24,10 @@ from workbench.records.trial import Trial
 from workbench.studies import procedures
 from workbench.studies.reanalysis import AnalysisOptions, failing_cases, narrowed
 from workbench.studies.running import REGRESSION, Design, Running
-from workbench.views.html import render_fragment, render_page
+from workbench.views.headline import headline
+from workbench.views.html import IN_A_NOTEBOOK, IN_A_PAGE, render_report
 from workbench.views.junit import render_junit
+from workbench.views.shown import Shown
 from workbench.views.text import render_markdown, render_text
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ assertion_listeners: list[Callable[[Any], None]] = []
 its report must keep to the gate."""
 
 
-class Result:
+class Result(Shown):
     """Trials and what they show. In a notebook it displays as the card, grid, diffs and charts."""
 
     def __init__(self, source: Findings | RunRecord, design: Design | None = None) -> None:
@@ -129,10 +131,6 @@ class Result:
         """Write the rows of `to_frame` as CSV, JSONL or xlsx, which `load_trials` reads back."""
         return write_trials(self._rows(retests), path, self.record.cases)
 
-    def to_html(self, path: StrPath) -> Path:
-        """Write one page that works offline."""
-        return write_text(path, render_page(self.findings))
-
     def to_junit(self, path: StrPath) -> Path:
         """Write JUnit XML: one test a case, and one for the gate."""
         return write_text(path, render_junit(self.findings))
@@ -149,11 +147,17 @@ class Result:
         address: str = hook("publisher")().publish(self, dataset)
         return address
 
-    def _repr_html_(self) -> str:
-        return render_fragment(self.findings)
-
-    def __repr__(self) -> str:
+    def _text(self) -> str:
         return render_text(self.findings)
+
+    def _html(self) -> str:
+        return render_report(self.findings, IN_A_NOTEBOOK)
+
+    def _page_html(self) -> str:
+        return render_report(self.findings, IN_A_PAGE)
+
+    def _title(self) -> str:
+        return f"{self.name}: {headline(self.findings).decision}"
 
     def _rows(self, retests: bool) -> list[Trial]:
         return [trial for trial in self.trials if retests or trial.purpose == "measure"]

@@ -1,6 +1,7 @@
 """Draft cases that wait in the store, out of git, for someone to read and accept them."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -15,12 +16,16 @@ from workbench.records.case import Case
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.store.codec import dump
 from workbench.store.database import Store, store_path
-from workbench.traces import views
 from workbench.traces.records import Draft
+from workbench.views.shown import Shown
+from workbench.views.templating import macros
+from workbench.views.wording import as_text, count, one_line, visible
 
 State = Literal["waiting", "accepted", "dismissed"]
 Ids = str | Iterable[str] | None
 MOST_PREVIEWED = 200
+PLACEHOLDER = re.compile(r"(\[[A-Z_]+_\d+\])")
+READ_FIRST = "No rule finds every name. Read each input before you accept it into a case file."
 
 
 def read_drafts(store: Store, *, waiting: bool) -> dict[str, Draft]:
@@ -35,11 +40,6 @@ def replace_waiting(writer: sqlite3.Connection, drafts: Iterable[Draft]) -> None
     writer.executemany("INSERT INTO drafts VALUES (?, 'waiting', ?)", rows)
 
 
-def decide(store: Store, ids: Iterable[str], state: State) -> None:
-    with store.transaction() as writer:
-        writer.executemany("UPDATE drafts SET state = ? WHERE id = ?", [(state, i) for i in ids])
-
-
 def _encoded(draft: Draft) -> str:
     fields = {name: getattr(draft, name) for name in Draft.__slots__}
     return dump(fields | {"case": draft.case.to_dict()})
@@ -50,7 +50,7 @@ def _decoded(body: str) -> Draft:
     return Draft(**fields | {"case": Case(**fields["case"])})
 
 
-class Drafts:
+class Drafts(Shown):
     """Displaying or printing them is the preview. Only a previewed draft can be accepted."""
 
     def __init__(
@@ -108,16 +108,12 @@ class Drafts:
 
     def _decide(self, drafts: list[Draft], state: State) -> list[str]:
         ids = [draft.id for draft in drafts]
-        with Store(self._store) as store:
-            decide(store, ids, state)
+        with Store(self._store) as store, store.transaction() as writer:
+            sql = "UPDATE drafts SET state = ? WHERE id = ?"
+            writer.executemany(sql, [(state, draft_id) for draft_id in ids])
         for draft_id in ids:
             del self._waiting[draft_id]
         return ids
-
-    def _preview(self) -> views.Preview:
-        shown = list(self)[:MOST_PREVIEWED]
-        self._previewed.update(draft.id for draft in shown)
-        return views.Preview(shown, len(self), self._left_out)
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -125,11 +121,39 @@ class Drafts:
     def __iter__(self) -> Iterator[Draft]:
         return iter(list(self._waiting.values()))
 
-    def _repr_html_(self) -> str:
-        return views.render_drafts(self._preview())
+    def _text(self) -> str:
+        rows = self._preview()
+        lines = [f"{self._title()}. {READ_FIRST if rows else ''}".strip()]
+        for draft, asked, checks in rows:
+            fields = {
+                "input": asked.replace("\n", f"\n{'':11}"),
+                "answered": one_line(draft.answer or "", 300),
+                "failed": one_line("; ".join(draft.reasons), 300),
+                "checks": checks,
+                "trace": draft.case.metadata["trace"],
+            }
+            lines += ["", f"{draft.id} ({count(len(draft.traces), 'trace')})"]
+            lines += [f"  {name:<9}{text}" for name, text in fields.items() if text]
+        return visible("\n".join([*lines, "", *self._notes()]).rstrip())
 
-    def __repr__(self) -> str:
-        return views.drafts_text(self._preview())
+    def _html(self) -> str:
+        parts = self._title(), self._preview(), self._notes(), READ_FIRST, PLACEHOLDER.split
+        return str(macros("traces").drafts(*parts))
+
+    def _title(self) -> str:
+        return count(len(self), "draft case") if self._waiting else "No drafts are waiting"
+
+    def _preview(self) -> list[tuple[Draft, str, str]]:
+        """The drafts to show, each with its input and checks. They now count as previewed."""
+        shown = list(self)[:MOST_PREVIEWED]
+        self._previewed.update(draft.id for draft in shown)
+        return [(draft, _whole_input(draft.case.input), _checks(draft)) for draft in shown]
+
+    def _notes(self) -> list[str]:
+        notes = [f"Left out: {count(n, 'trace')} {why}." for why, n in self._left_out.items()]
+        if (more := len(self) - MOST_PREVIEWED) > 0:
+            notes.append(f"{more:,} more will show once these are accepted or dismissed.")
+        return notes
 
 
 def load_drafts(*, store: StrPath | None = None) -> Drafts:
@@ -143,12 +167,25 @@ def load_drafts(*, store: StrPath | None = None) -> Drafts:
 def _filled(cases: list[Case], fill: Mapping[str, str]) -> list[Case]:
     inputs = to_json([case.input for case in cases])
     values = {f"[{name.strip('[]')}]": to_json(str(value))[1:-1] for name, value in fill.items()}
-    known = sorted(set(views.PLACEHOLDER.findall(inputs)))
+    known = sorted(set(PLACEHOLDER.findall(inputs)))
     unknown = [name for name in values if name not in known] if cases else []
     refuse(f"No draft has {name}. {suggest(name, known)}" for name in unknown)
-    filled = json.loads(views.PLACEHOLDER.sub(lambda m: values.get(m[0], m[0]), inputs))
+    filled = json.loads(PLACEHOLDER.sub(lambda m: values.get(m[0], m[0]), inputs))
     return [case.replace(input=asked) for case, asked in zip(cases, filled, strict=True)]
 
 
 def _has_content(file: Path) -> bool:
     return bool(file.exists() and file.stat().st_size)
+
+
+def _whole_input(asked: Any) -> str:
+    """Never shortened: what is not shown cannot be checked for names."""
+    if isinstance(asked, list):
+        return "\n".join(f"{turn['role']}: {turn['content']}" for turn in asked)
+    return as_text(asked)
+
+
+def _checks(draft: Draft) -> str:
+    checks = [one_line(as_text(spec)) for spec in draft.case.checks]
+    checks += [f"rubric: {draft.case.rubric}"] if draft.case.rubric else []
+    return "; ".join(checks) or "none of its own: add one when you accept it, or pass graders="

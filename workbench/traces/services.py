@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any, TypeVar
 
+from markupsafe import Markup
+
 from workbench.engine.session import Job
 from workbench.formats.cases.dataset import Dataset
 from workbench.judging.labels import ReviewItem, items_of, labels_of, save_label
@@ -18,10 +20,18 @@ from workbench.traces.phoenix.publishing import Publisher, read_cases
 from workbench.traces.phoenix.trial_spans import place_of, trace_ids
 from workbench.traces.records import Annotation, Trace
 from workbench.traces.traces import Traces
-from workbench.traces.views import Link
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Service)
+
+
+class Link(str):
+    """An address that a notebook shows as a link."""
+
+    __slots__ = ()
+
+    def _repr_html_(self) -> str:
+        return str(Markup('<a href="{0}" target="_blank" rel="noopener">{0}</a>').format(str(self)))
 
 
 class Phoenix:

@@ -11,25 +11,26 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 from workbench.formats.results.exports import exact_frame
 from workbench.records.errors import InputError, suggest
 from workbench.records.options import OptionArguments
-from workbench.traces import views
 from workbench.traces.readers.files import fields_of, read_traces, value_at
 from workbench.traces.readers.trees import answer_in, request_in
 from workbench.traces.records import Trace
-from workbench.views.wording import as_text, listed, one_line
+from workbench.views.shown import Shown
+from workbench.views.templating import macros
+from workbench.views.wording import as_text, count, listed, one_line, visible
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from workbench.studies.results import Run
 
-TRACES_SURVEYED = 200
+TRACES_SHOWN, TRACES_SURVEYED = 10, 200
 COLUMNS = (
     *("id", "started_at", "input", "output", "tool_calls", "tokens", "cost_usd", "latency_s"),
     *("model", "error", "incomplete", "url"),
 )
 
 
-class Traces(Sequence[Trace]):
+class Traces(Shown, Sequence[Trace]):
     """Each has an `input`, an `output` and `tool_calls`. In a notebook they display as a table."""
 
     def __init__(self, traces: Iterable[Trace] = ()) -> None:
@@ -104,11 +105,23 @@ class Traces(Sequence[Trace]):
     def __iter__(self) -> Iterator[Trace]:
         return iter(self._traces)
 
-    def _repr_html_(self) -> str:
-        return views.render_traces(self)
+    def _text(self) -> str:
+        lines = [self._title()]
+        for trace, asked, answered, tools in self._rows():
+            lines += ["", visible(trace.id)]
+            lines += [f"  input   {asked}", f"  output  {answered}", f"  tools   {tools}"]
+        return "\n".join([*lines, "", *_notes(self)]).rstrip()
 
-    def __repr__(self) -> str:
-        return views.traces_text(self)
+    def _html(self) -> str:
+        return str(macros("traces").table(self._title(), self._rows(), _notes(self)))
+
+    def _title(self) -> str:
+        days = sorted({f"{trace.started_at:%Y-%m-%d}" for trace in self if trace.started_at})
+        period = " to ".join(dict.fromkeys([*days[:1], *days[-1:]]))
+        return ", ".join(filter(None, [count(len(self), "trace"), period]))
+
+    def _rows(self) -> list[tuple[Trace, str, str, str]]:
+        return [(t, _asked(t), _answered(t), _tools(t)) for t in self._traces[:TRACES_SHOWN]]
 
 
 def load_traces(source: Any, *, input: str | None = None, output: str | None = None) -> Traces:
@@ -131,3 +144,34 @@ def _is_unrecognised(trace: Trace) -> bool:
     is_a_bare_record = root.kind == "header" and not steps and trace.started_at is None
     has_more = bool(root.fields.keys() - {"id", "name"})
     return is_a_bare_record and has_more and trace.input is None and trace.output is None
+
+
+def _notes(traces: Sequence[Trace]) -> list[str]:
+    notes = [f"The first {TRACES_SHOWN} are shown."] if len(traces) > TRACES_SHOWN else []
+    gaps = Counter(trace.incomplete for trace in traces if trace.incomplete)
+    notes += [f"{number:,} incomplete: {why}." for why, number in gaps.items()]
+    for side in ("input", "output"):
+        if lacking := sum(getattr(t, side) is None and not t.error for t in traces):
+            remedy = f".fields() lists what they hold, and .map({side}=...) chooses a field."
+            notes.append(f"{lacking:,} with no {side}: {remedy}")
+    return notes
+
+
+def _asked(trace: Trace) -> str:
+    if isinstance(trace.input, list):
+        earlier = count(len(trace.input) - 1, "earlier message")
+        return f"{one_line(trace.input[-1]['content'], 160)} (after {earlier})"
+    return "not recorded" if trace.input is None else one_line(as_text(trace.input), 160)
+
+
+def _answered(trace: Trace) -> str:
+    if trace.error:
+        return one_line(f"error: {trace.error}", 160)
+    return "not recorded" if trace.output is None else one_line(trace.output, 160)
+
+
+def _tools(trace: Trace) -> str:
+    names = listed([call.name for call in trace.tool_calls], last="then")
+    if trace.incomplete:
+        return f"{names}, perhaps more" if names else "not known"
+    return names or "none"

@@ -1,4 +1,4 @@
-"""Charts as inline SVG, which needs no script and survives export. `html.styles()` colours them."""
+"""Charts as inline SVG, which needs no script and survives export. `styles.css` colours them."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence

@@ -59,13 +59,9 @@ def difference_figure(label: str, difference: Difference) -> Figure:
     )
 
 
-def _rate(label: str, rate: float | None, interval: Interval | None) -> Figure:
+def rate_figure(label: str, rate: float | None, interval: Interval | None, reading: str) -> Figure:
     spread = percent_range(interval) if interval else ""
-    return Figure(label, percent(rate), range=spread, point=rate, interval=interval)
-
-
-def _pass_rate(label: str, summary: Summary) -> Figure:
-    return _rate(label, summary.pass_rate, summary.interval)
+    return Figure(label, percent(rate), "", spread, reading, point=rate, interval=interval)
 
 
 def _odd_endings(summary: Summary) -> tuple[str, ...]:
@@ -75,18 +71,19 @@ def _odd_endings(summary: Summary) -> tuple[str, ...]:
 
 def _ranked(name: str, summary: Summary) -> Figure:
     passed = f"{summary.passed:,} of {summary.trials:,} passed"
-    return replace(_pass_rate(name, summary), reading=passed, notes=_odd_endings(summary))
+    row = rate_figure(name, summary.pass_rate, summary.interval, passed)
+    return replace(row, notes=_odd_endings(summary))
 
 
 def _one_variant(summary: Summary) -> list[Figure]:
-    rows = [replace(_pass_rate("pass rate", summary), reading=tally(summary))]
+    rows = [rate_figure("pass rate", summary.pass_rate, summary.interval, tally(summary))]
     k = max(summary.pass_hat_k, default=1)
     for each in range(2, k + 1) if k <= MOST_KS else [k]:
-        row = _rate(f"pass^{each}", summary.pass_hat_k[each], summary.pass_hat_k_interval.get(each))
-        rows.append(replace(row, reading=f"{each} of {each} tries pass"))
+        rate, interval = summary.pass_hat_k[each], summary.pass_hat_k_interval.get(each)
+        rows.append(rate_figure(f"pass^{each}", rate, interval, f"{each} of {each} tries pass"))
     if k > 1:
-        row = _rate(f"pass@{k}", summary.pass_at_k[k], summary.pass_at_k_interval.get(k))
-        rows.append(replace(row, reading=f"at least 1 of {k} tries passes"))
+        rate, interval = summary.pass_at_k[k], summary.pass_at_k_interval.get(k)
+        rows.append(rate_figure(f"pass@{k}", rate, interval, f"at least 1 of {k} tries passes"))
     return rows
 
 
@@ -125,11 +122,8 @@ def _one_candidate(findings: Findings, contrast: Contrast) -> list[Figure]:
     rows = [replace(_overall(label, findings, contrast), notes=notes)]
     if contrast.pass_hat_k and contrast.scope != "regressions only":
         row = difference_figure(f"pass^{contrast.k}", contrast.pass_hat_k)
-        rows.append(
-            replace(
-                row, notes=(f"the chance that {contrast.k} of {contrast.k} tries at a case pass",)
-            )
-        )
+        note = f"the chance that {contrast.k} of {contrast.k} tries at a case pass"
+        rows.append(replace(row, notes=(note,)))
     return rows
 
 

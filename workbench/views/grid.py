@@ -30,6 +30,7 @@ class Allowance:
     size: int
 
     def share(self, ways: int) -> Allowance:
+        """A new allowance, of one of so many equal parts."""
         return Allowance(self.rows // ways, self.pairs // ways, self.size // ways)
 
     def take(self, html: Markup, pairs: int) -> bool:
@@ -45,6 +46,7 @@ class Allowance:
 def grid(
     rows: Sequence[CaseRow], cases: Mapping[str, Case], names: tuple[str, str], allowance: Allowance
 ) -> Markup:
+    """Rows carry `data-case` and `data-state`. It spends the `allowance` that it is given."""
     shown = rows[: allowance.rows]
     groups: dict[str, list[CaseRow]] = {"worst": [], "more": [], "stable": [], "not run": []}
     for row in shown:

@@ -17,10 +17,10 @@ STOPS = {
 class Headline(NamedTuple):
     tone: Tone
     decision: str
-    because: str
+    because: str = ""
 
     def __str__(self) -> str:
-        return f"{self.decision}: {self.because}"
+        return f"{self.decision}: {self.because}" if self.because else self.decision
 
 
 def headline(findings: Findings) -> Headline:

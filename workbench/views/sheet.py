@@ -1,17 +1,21 @@
-"""A small result in the card's dress: a headline, figures and tables, as HTML or text."""
+"""A small result laid out like the card: a headline, figures and tables, as HTML or text."""
 
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from typing import Any, NamedTuple
 
-from markupsafe import Markup
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
+from workbench.records.hashing import jsonable
 from workbench.records.trial import Trial
 from workbench.views.figures import Figure
-from workbench.views.html import scoped, styles
-from workbench.views.templating import asset, macros
-from workbench.views.wording import Tone, one_line, visible
+from workbench.views.headline import Headline
+from workbench.views.shown import Shown
+from workbench.views.templating import macros
+from workbench.views.wording import Tone, one_line
 
 ROWS_IN_HTML, ROWS_IN_TEXT = 40, 10
 TEXT_WIDTH, CELL_IN_TEXT = 100, 160
@@ -30,71 +34,72 @@ class Listing:
     """One for each row, for the word in its second cell."""
 
 
+class Line(NamedTuple):
+    """A finding under a coloured label. Unlike a table's cell, it is never cut short."""
+
+    tone: Tone
+    label: str
+    text: str
+
+
 @dataclass(frozen=True, slots=True)
 class Sheet:
-    headline: tuple[str, str, Tone]
-    """The decision, its reason and its tone."""
+    headline: Headline
     subject: str = ""
     warnings: Sequence[str] = ()
     figures: Sequence[Figure] = ()
+    lines: Sequence[Line] = ()
     listings: Sequence[Listing] = ()
-    advice: str = ""
     footer: str = ""
 
 
-def sheet_html(sheet: Sheet) -> str:
-    return _styles() + _body(sheet)
+class ShownAsSheet(Shown):
+    """A dataclass that displays as its `sheet()`."""
 
+    def sheet(self) -> Sheet:
+        """What is displayed, as plain data."""
+        raise NotImplementedError
 
-def sheet_page(sheet: Sheet) -> str:
-    page = macros("report").page(sheet.headline[0], Markup(_styles()), Markup(_body(sheet)))
-    return visible(str(page))
+    def to_dict(self) -> dict[str, Any]:
+        return dict(jsonable(self))
+
+    def _text(self) -> str:
+        return sheet_text(self.sheet())
+
+    def _html(self) -> str:
+        return str(macros("sheet").sheet(self.sheet(), ROWS_IN_HTML))
+
+    def _title(self) -> str:
+        return self.sheet().headline.decision
 
 
 def sheet_text(sheet: Sheet) -> str:
-    decision, because, _ = sheet.headline
-    opening = [f"{decision}: {because}", sheet.subject, *(f"! {line}" for line in sheet.warnings)]
+    opening = [str(sheet.headline), sheet.subject, *(f"! {line}" for line in sheet.warnings)]
     figures = [
         (f.label, f.value, f.change, f.range, " ".join([f.reading, f.caveat, *f.notes]))
         for f in sheet.figures
     ]
-    closing = [sheet.advice and f"Next: {sheet.advice}", sheet.footer]
-    blocks = [_lines(opening), _table(figures), *map(_listed, sheet.listings), _lines(closing)]
+    width = max((len(line.label) for line in sheet.lines), default=0)
+    blocks = [
+        "\n".join(one_line(line) for line in opening if line),
+        _table(figures),
+        "\n".join(f"  {line.label:{width}}  {one_line(line.text)}" for line in sheet.lines),
+        *map(_listing_text, sheet.listings),
+        one_line(sheet.footer),
+    ]
     return "\n\n".join(filter(None, blocks))
 
 
-@cache
-def _styles() -> str:
-    css = asset("sheet.css")
-    return f"{styles()}<style>{css}</style>"
-
-
-def _body(sheet: Sheet) -> str:
-    return scoped(macros("sheet").sheet(sheet, ROWS_IN_HTML))
-
-
-def _lines(lines: Sequence[str]) -> str:
-    return "\n".join(one_line(line) for line in lines if line)
-
-
-def _listed(listing: Listing) -> str:
+def _listing_text(listing: Listing) -> str:
     rows = listing.rows[:ROWS_IN_TEXT] if listing.title else listing.rows
     if not rows:
         return ""
     more = len(listing.rows) - len(rows)
-    parts = [
-        one_line(listing.title),
-        _table([listing.header, *rows]),
-        more and f"and {more:,} more",
-    ]
-    return "\n".join(part for part in parts if isinstance(part, str) and part)
+    rest = f"and {more:,} more" if more else ""
+    return "\n".join(filter(None, [one_line(listing.title), _table([listing.header, *rows]), rest]))
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     table = Table.grid(padding=(0, 2))
     used = [
         place for place, column in enumerate(zip(*rows, strict=True)) if "".join(column).strip()

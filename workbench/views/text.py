@@ -3,12 +3,9 @@
 Users' text goes to rich as `Text`, which is never read as markup.
 """
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -19,9 +16,6 @@ from workbench.views.card import Card, build_card
 from workbench.views.figures import Figure
 from workbench.views.marks import LEGEND, OUTCOMES, TONES, needs_a_look, plain_marks, short_reason
 from workbench.views.wording import count, one_line
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 STYLES = {"good": "green", "bad": "red", "open": "yellow", "plain": ""}
 WIDEST = 100
@@ -123,16 +117,12 @@ def _pad(text: str, width: int) -> str:
 
 
 def render_text(findings: Findings) -> str:
-    from rich.console import Console
-
     sink = io.StringIO()
     print_findings(findings, Console(file=sink, width=80, color_system=None, force_jupyter=False))
     return sink.getvalue().rstrip()
 
 
 def print_findings(findings: Findings, console: Console) -> None:
-    from workbench.views.text import print_card, print_cases
-
     print_card(build_card(findings), console)
     for name, rows, more in _cases_to_list(findings):
         print_cases(name, rows, more, console)

@@ -7,7 +7,7 @@ from typing import Any
 from workbench.records.case import Case
 from workbench.records.findings import CaseRow
 from workbench.records.trial import Trial
-from workbench.views.wording import as_text, count, money, seconds
+from workbench.views.wording import as_text, count, money, seconds, web_address
 
 MOST_CHOICES = 6
 """Distinct trials a side in a picker. The stylesheet has a rule for each."""
@@ -60,8 +60,7 @@ def has_content(row: CaseRow) -> bool:
 
 
 def trace_url(trial: Trial) -> str | None:
-    url = trial.metadata.get("trace_url")
-    return url if isinstance(url, str) and url.lower().startswith(("http://", "https://")) else None
+    return web_address(trial.metadata.get("trace_url"))
 
 
 def trial_details(trial: Trial) -> str:

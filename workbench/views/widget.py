@@ -17,25 +17,22 @@ from markupsafe import Markup
 from workbench.records.errors import WorkbenchError
 from workbench.records.secrets import Redactor
 from workbench.user_code import describe_error
-from workbench.views.html import scoped
 from workbench.views.progress import status
+from workbench.views.shown import scoped
 from workbench.views.templating import ENVIRONMENT, asset, macros
 
 REDRAW_EVERY_S = 0.25
+PANEL_CSS = asset("styles.css") + asset("panels.css")
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 ENVIRONMENT.globals.update(status=status)
-
-
-def panel_styles() -> str:
-    return asset("styles.css") + asset("panels.css")
 
 
 class Panel(anywidget.AnyWidget):
     """A subclass draws itself in `_draw`, and answers the action `name` in `_on_name`."""
 
     _esm = asset("panel.js")
-    _css = panel_styles()
+    _css = PANEL_CSS
     picture = traitlets.Dict({"html": "", "receipt": ""}).tag(sync=True)
 
     def __init__(self) -> None:
@@ -155,6 +152,11 @@ class Panel(anywidget.AnyWidget):
 
     def _static_bundle(self) -> dict[str, Any]:
         return {"text/html": self._repr_html_(), "text/plain": repr(self)}
+
+
+def with_panel_styles(html: str) -> str:
+    """For a static view, which the widget's own style sheet does not reach."""
+    return f"<style>{PANEL_CSS}</style>{scoped(html)}"
 
 
 def problem_of(error: Exception | None) -> str:

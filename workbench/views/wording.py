@@ -111,3 +111,8 @@ def as_text(value: object) -> str:
         return value
     flat = json.dumps(jsonable(value), ensure_ascii=False)
     return flat if len(flat) <= 80 else json.dumps(jsonable(value), ensure_ascii=False, indent=2)
+
+
+def web_address(url: object) -> str | None:
+    """The URL if it is safe to link to, which `javascript:` and the like are not."""
+    return url if isinstance(url, str) and url.lower().startswith(("http://", "https://")) else None
