@@ -50,7 +50,7 @@ from .studies.loading import load_trials as load_trials
 from .studies.prompt_files import load_prompt as load_prompt
 from .studies.results import Comparison as Comparison
 from .studies.results import Run as Run
-from .traces.drafting import draft_cases as draft_cases
+from .traces.drafts import draft_cases as draft_cases
 from .traces.drafts import load_drafts as load_drafts
 from .traces.services import Langfuse as Langfuse
 from .traces.services import Phoenix as Phoenix

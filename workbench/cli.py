@@ -13,7 +13,7 @@ from workbench.monitoring import commands as monitoring
 from workbench.records.errors import WorkbenchError
 from workbench.reports import commands as reports
 from workbench.studies import commands as studies
-from workbench.studies.command_line import WRONG_CALL, complain
+from workbench.studies.command_line import WRONG_CALL, notify
 from workbench.traces import commands as traces
 
 app = typer.Typer(
@@ -34,7 +34,7 @@ def main() -> None:
     try:
         app(prog_name="workbench")
     except WorkbenchError as error:
-        complain(f"error: {error}")
+        notify(f"error: {error}")
         sys.exit(WRONG_CALL)
     except Exception:
         # Python's own exit code for a crash is 1, which would read as a failed gate.

@@ -19,7 +19,7 @@ from tests.report_tools import experiment, notebook, open_offline, workbench
 from tests.scripted_api import error, system_text
 from tests.scripted_support import play_support
 from workbench.formats.examples import lay_out_project
-from workbench.reports.outputs import render_markdown
+from workbench.reports.page import render_markdown
 from workbench.reports.subject import declared, read_notebook, read_values, typed
 
 DEFAULTS = """

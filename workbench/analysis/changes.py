@@ -9,7 +9,7 @@ from workbench.records.hashing import digest
 from workbench.records.run import JudgeInfo, RunRecord, VariantInfo
 from workbench.records.trial import Trial
 
-SETTINGS = {
+SETTING_NAMES = {
     "system": "the system prompt",
     "prompt": "the prompt template",
     "examples": "the examples",
@@ -21,7 +21,7 @@ MOST_NAMED = 3
 
 
 class Conditions(NamedTuple):
-    """What stood behind one variant's trials."""
+    """The settings, models, cases and judges that one variant's trials ran with."""
 
     variant: VariantInfo
     models: Sequence[str]
@@ -30,7 +30,7 @@ class Conditions(NamedTuple):
     judges: Sequence[JudgeInfo]
 
 
-class Answer(NamedTuple):
+class ToolResult(NamedTuple):
     text: str
     """What a tool returned; of an error, only its kind."""
     is_error: bool
@@ -41,14 +41,14 @@ def changes_between_runs(before: RunRecord, after: RunRecord) -> list[str]:
     old, new = _measured(before), _measured(after)
     return [
         *changed_conditions(_conditions(before, old), _conditions(after, new)),
-        *_regrouped("checks", *(_checks(trials, old, new) for trials in (old, new))),
+        *_edited_added_removed("checks", *(_checks(trials, old, new) for trials in (old, new))),
         *_answer_changes(old, new),
     ]
 
 
 def what_differs_in(before: VariantInfo | None, after: VariantInfo) -> str:
     """Such as "the system prompt and max_tokens changed"."""
-    names = [SETTINGS.get(key, key) for key in before.differences(after)] if before else []
+    names = [SETTING_NAMES.get(key, key) for key in before.differences(after)] if before else []
     return f"{' and '.join(names) or after.name} changed"
 
 
@@ -77,19 +77,19 @@ def changed_conditions(before: Conditions, after: Conditions) -> Iterator[str]:
     for key in {**old, **new} if old and new else ():
         if key == "tools":
             schemas = ({t["name"]: digest(t) for t in side.get(key, ())} for side in (old, new))
-            yield from _regrouped("tool schemas", *schemas)
+            yield from _edited_added_removed("tool schemas", *schemas)
         elif key == "tool_code" and (edited := edited_tools(old, new)):
-            yield f"the code of {_named(edited)}"
+            yield f"the code of {_first_few(edited)}"
         elif old.get(key) != new.get(key):
             was, now = (f"{side.get(key, 'not set')!s:.60}" for side in (old, new))
-            yield SETTINGS.get(key) or f"{key} ({was} → {now})"
+            yield SETTING_NAMES.get(key) or f"{key} ({was} → {now})"
     if old.get("model") == new.get("model") and before.models and after.models:
         was, now = (", ".join(side.models) for side in (before, after))
         yield from [f"the model that answered ({was} → {now})"] if was != now else []
     if before.case_hashes and after.case_hashes:
-        yield from _regrouped("cases", before.case_hashes, after.case_hashes)
+        yield from _edited_added_removed("cases", before.case_hashes, after.case_hashes)
     judges = ({judge.name: judge.fingerprint for judge in side.judges} for side in (before, after))
-    yield from _regrouped("judges", *judges)
+    yield from _edited_added_removed("judges", *judges)
 
 
 def _checks(trials: Sequence[Trial], *sides: Sequence[Trial]) -> dict[str, None]:
@@ -99,7 +99,7 @@ def _checks(trials: Sequence[Trial], *sides: Sequence[Trial]) -> dict[str, None]
     return dict.fromkeys(grade.check for grade in grades if grade.graded_by == "code")
 
 
-def _regrouped(
+def _edited_added_removed(
     what: str, before: Mapping[str, str | None], after: Mapping[str, str | None]
 ) -> Iterator[str]:
     known = [name for name in before if before[name] and after.get(name)]
@@ -108,12 +108,12 @@ def _regrouped(
         "added": [name for name in after if name not in before],
         "removed": [name for name in before if name not in after],
     }
-    if said := [f"{_named(names)} {how}" for how, names in groups.items() if names]:
+    if said := [f"{_first_few(names)} {how}" for how, names in groups.items() if names]:
         yield f"the {what} ({'; '.join(said)})"
 
 
 def _answer_changes(before: Iterable[Trial], after: Iterable[Trial]) -> Iterator[str]:
-    """Only a call that had one answer every time can show that what is behind it moved."""
+    """Tool calls whose result changed. One whose result varied before shows nothing."""
     old, new = _answers(before), _answers(after)
     moved = defaultdict(list)
     for call, answers in old.items():
@@ -121,10 +121,10 @@ def _answer_changes(before: Iterable[Trial], after: Iterable[Trial]) -> Iterator
             moved[_how(next(iter(answers)), new[call])].append(call)
     for (what, how), calls in moved.items():
         tools, cases = (list(dict.fromkeys(call[part] for call in calls)) for part in (1, 0))
-        yield f"{what} ({_named(tools)} {how}, in {_named(spelt_ids(cases))})"
+        yield f"{what} ({_first_few(tools)} {how}, in {_first_few(spelt_ids(cases))})"
 
 
-def _how(was: Answer, now: set[Answer]) -> tuple[str, str]:
+def _how(was: ToolResult, now: set[ToolResult]) -> tuple[str, str]:
     if all(answer.is_error for answer in now):
         return "a tool's errors", f"now fails with {min(answer.text for answer in now)}"
     if was.is_error:
@@ -132,7 +132,7 @@ def _how(was: Answer, now: set[Answer]) -> tuple[str, str]:
     return "the retrieved context", "answered the same call differently"
 
 
-def _answers(trials: Iterable[Trial]) -> dict[tuple[str, str, str], set[Answer]]:
+def _answers(trials: Iterable[Trial]) -> dict[tuple[str, str, str], set[ToolResult]]:
     """By case, tool and arguments."""
     answers = defaultdict(set)
     for trial in trials:
@@ -140,10 +140,10 @@ def _answers(trials: Iterable[Trial]) -> dict[tuple[str, str, str], set[Answer]]
             if call.result is not None:
                 text = call.result.partition(":")[0][:60] if call.is_error else call.result
                 key = trial.case_id, call.name, digest(call.arguments)
-                answers[key].add(Answer(text, call.is_error))
+                answers[key].add(ToolResult(text, call.is_error))
     return answers
 
 
-def _named(names: Sequence[str]) -> str:
+def _first_few(names: Sequence[str]) -> str:
     more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
     return ", ".join(names[:MOST_NAMED]) + more

@@ -33,7 +33,7 @@ READINGS = {
     "kappa": "0 is chance, 1 is perfect",
 }
 MOST_CATEGORIES_SHOWN = 12
-KEY = "Brackets are 95% intervals."
+INTERVAL_KEY = "Brackets are 95% intervals."
 MOST_CATEGORIES = 200
 SCORE = re.compile(r"0?\.\d*[1-9]\d*")
 UNKNOWN = (NO_VERDICT, "unsure")
@@ -102,7 +102,7 @@ class Agreement(ShownAsSheet):
             warnings=[left_out] if self.left_out else [],
             figures=agreement_figures(self),
             listings=[confusion(self, "human"), *([_orders(self.orders)] if self.orders else [])],
-            footer=KEY,
+            footer=INTERVAL_KEY,
         )
 
 

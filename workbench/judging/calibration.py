@@ -1,16 +1,28 @@
 """Running judges on labelled outputs, to see how far they can be trusted."""
 
-from collections import Counter
-from collections.abc import Sequence
-from functools import partial
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
-from typing import Unpack
+from statistics import fmean
+from typing import Any, NamedTuple, Unpack
 
 from workbench.engine.session import Session
 from workbench.graders.judge import Judge
+from workbench.graders.judge_prompt import find
 from workbench.graders.judges import chosen_judge
-from workbench.judging.calibrated import Calibration, Graded, JudgeReport
+from workbench.graders.trust import UNCHECKED
+from workbench.judging.agreement import (
+    INTERVAL_KEY,
+    Agreement,
+    agreement,
+    agreement_figures,
+    confusion,
+    side_by_side,
+)
 from workbench.judging.consulting import (
     ConsultOptions,
     Question,
@@ -19,6 +31,7 @@ from workbench.judging.consulting import (
     grade_all,
     left_undone,
     question,
+    spending,
 )
 from workbench.judging.label_import import imported_rows, one_label_each, read_labelled_outputs
 from workbench.judging.labels import (
@@ -30,14 +43,206 @@ from workbench.judging.labels import (
 )
 from workbench.project import StrPath
 from workbench.records.errors import InputError, refuse
+from workbench.records.findings import Difference
 from workbench.records.gate import OVERALL
-from workbench.records.labels import Label, answer_key
-from workbench.records.run import RunRecord, VariantInfo
-from workbench.records.trial import Trial
+from workbench.records.hashing import jsonable
+from workbench.records.labels import HUMAN, WORDS, Label, answer_key
+from workbench.records.run import DEFAULT_MARGIN, JudgeInfo, RunRecord, VariantInfo
+from workbench.records.trial import Grade, Trial
+from workbench.stats.intervals import paired_interval, verdict
 from workbench.store.labels import read_sample, write_labels
 from workbench.studies.results import Result
+from workbench.views.figures import difference_figure
+from workbench.views.headline import Headline
+from workbench.views.sheet import Listing, Sheet, ShownAsSheet
+from workbench.views.wording import count, listed, percent
 
 Asked = tuple[Question, ReviewItem, Label]
+
+
+class Graded(NamedTuple):
+    item: ReviewItem
+    label: Label
+    grade: Grade
+    held_out: bool
+
+    @property
+    def agrees(self) -> bool:
+        return self.grade.passed is self.label.passed
+
+
+@dataclass(frozen=True)
+class JudgeReport:
+    name: str
+    judge: Judge
+    graded: Sequence[Graded]
+    info: JudgeInfo
+    """Its standing on every human label in the store."""
+
+    @cached_property
+    def held_out(self) -> Agreement | None:
+        return _agreement([graded for graded in self.graded if graded.held_out])
+
+    @cached_property
+    def tuning(self) -> Agreement | None:
+        return _agreement([graded for graded in self.graded if not graded.held_out])
+
+    @property
+    def disagreements(self) -> list[Graded]:
+        """On the tuning labels only: to read the held-out ones would be to tune on them."""
+        return [graded for graded in self.graded if not graded.held_out and not graded.agrees]
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration(ShownAsSheet):
+    """How far each judge matches the labels. `trusted` and the like are of the last judge."""
+
+    judges: Sequence[JudgeReport]
+    spent_usd: float | None
+    problems: Sequence[str]
+
+    @property
+    def trusted(self) -> bool:
+        return self.judges[-1].info.trusted
+
+    @property
+    def held_out(self) -> Agreement | None:
+        return self.judges[-1].held_out
+
+    @property
+    def tuning(self) -> Agreement | None:
+        return self.judges[-1].tuning
+
+    @property
+    def disagreements(self) -> list[Graded]:
+        return self.judges[-1].disagreements
+
+    @property
+    def differences(self) -> dict[str, Difference]:
+        """Each later judge's agreement minus the first's, by case, on labels held out from both."""
+        first, *others = self.judges
+        return {other.name: found for other in others if (found := _difference(first, other))}
+
+    def examples(self, most: int = 4) -> list[dict[str, Any]]:
+        """Tuning labels to give a judge as `examples=`: both verdicts, its mistakes first."""
+        report = self.judges[-1]
+        scores = report.judge.settings.labels
+        words = {
+            False: min(scores, key=scores.__getitem__),
+            True: max(scores, key=scores.__getitem__),
+        }
+        tuning = sorted((g for g in report.graded if not g.held_out), key=lambda g: g.agrees)
+        sides = [[g for g in tuning if g.label.passed is passed] for passed in words]
+        chosen = [graded for pair in zip_longest(*sides) for graded in pair if graded][:most]
+        return [_example(graded, words[bool(graded.label.passed)]) for graded in chosen]
+
+    def to_dict(self) -> dict[str, Any]:
+        judges = {
+            report.name: {
+                "fingerprint": report.info.fingerprint,
+                "trusted": report.info.trusted,
+                "standing": report.info.standing,
+                "held_out": report.held_out and report.held_out.to_dict(),
+                "tuning": report.tuning and report.tuning.to_dict(),
+            }
+            for report in self.judges
+        }
+        about = {"spent_usd": self.spent_usd, "problems": list(self.problems)}
+        return {"judges": judges, "differences": jsonable(self.differences), **about}
+
+    def sheet(self) -> Sheet:
+        last = self.judges[-1]
+        splits = {
+            f"{report.name}, {split}": found
+            for report in self.judges
+            for split, found in (("held out", report.held_out), ("tuning", report.tuning))
+            if found
+        }
+        figures = agreement_figures(last.held_out) if last.held_out else []
+        figures += [
+            difference_figure(f"{name} against {self.judges[0].name}", difference)
+            for name, difference in self.differences.items()
+        ]
+        matrix = [confusion(last.held_out, "label")] if last.held_out else []
+        models = [model for report in self.judges for model in report.judge.models]
+        standing = last.info.standing
+        because = standing if standing == UNCHECKED else standing.partition(": ")[2]
+        decision = "TRUSTED" if self.trusted else "NOT TRUSTED"
+        return Sheet(
+            Headline("good" if self.trusted else "open", decision, because),
+            subject=f"{last.name} · the figures are on the held-out quarter of the cases",
+            warnings=[*self.problems, *_cautions(last)],
+            figures=figures,
+            listings=[*matrix, side_by_side(splits, "judge"), *map(_disagreements, self.judges)],
+            footer=f"{spending(models, self.spent_usd)} · {INTERVAL_KEY}",
+        )
+
+
+def _agreement(graded: Sequence[Graded]) -> Agreement | None:
+    labels, verdicts = [g.label.passed for g in graded], [g.grade.passed for g in graded]
+    return agreement(labels, verdicts) if graded else None
+
+
+def _difference(first: JudgeReport, other: JudgeReport) -> Difference | None:
+    before = {graded.item.output: graded.agrees for graded in first.graded if graded.held_out}
+    by_case = defaultdict(list)
+    for graded in other.graded:
+        if graded.held_out and graded.item.output in before:
+            by_case[graded.item.trial.case_id].append((before[graded.item.output], graded.agrees))
+    if not by_case:
+        return None
+    old, new = ([fmean(pair[side] for pair in own) for own in by_case.values()] for side in (0, 1))
+    interval, rates = paired_interval(old, new), (fmean(old), fmean(new))
+    reading = verdict(interval, DEFAULT_MARGIN)
+    return Difference(len(old), *rates, rates[1] - rates[0], interval, reading)
+
+
+def _example(graded: Graded, word: str) -> dict[str, Any]:
+    case, trial = graded.item.case, graded.item.trial
+    evidence = [find(name, case, None) for name in ("context", "tool_results") if case]
+    evidence += [call.result for call in trial.tool_calls]
+    return {
+        "input": case and case.input,
+        "context": [part for part in evidence if part] or None,
+        "output": trial.output,
+        "verdict": word,
+        "explanation": graded.label.note,
+    }
+
+
+def _cautions(report: JudgeReport) -> Iterator[str]:
+    if others := [g.label.graded_by for g in report.graded if g.label.graded_by != HUMAN]:
+        yield (
+            f"{count(len(others), 'label')} from {listed(sorted(set(map(repr, others))))} are in "
+            "the figures. Not being marked 'human', they do not count toward trust."
+        )
+    if report.graded and report.held_out is None:
+        yield "No labelled case is held out, so the judge is untested. Label more cases."
+    failures = [graded for graded in report.graded if graded.label.passed is False]
+    if len({graded.item.probability for graded in failures}) > 1:
+        weights = [1 / graded.item.probability for graded in failures]
+        recall = fmean([graded.agrees for graded in failures], weights)
+        yield (
+            "The review drew failures first, which flatters recall. Weighted by each label's "
+            f"chance of being drawn, the judge catches about {percent(recall)} of all failures."
+        )
+
+
+def _disagreements(report: JudgeReport) -> Listing:
+    found = report.disagreements
+    rows = [
+        (
+            g.item.trial.case_id,
+            g.label.label,
+            WORDS[g.grade.passed],
+            g.label.note,
+            g.grade.explanation,
+        )
+        for g in found
+    ]
+    title = f"{report.name}: {count(len(rows), 'disagreement')} on the tuning labels"
+    header = ("Case", "Label", "Judge", "Note", "The judge's reason")
+    return Listing(title, header, rows, [graded.item.trial for graded in found])
 
 
 def calibrate(
@@ -103,7 +308,7 @@ def _from_run(
 
 
 def _code_failed(trial: Trial) -> bool:
-    """A person who fails such a trial says nothing about the judge's question."""
+    """Whether a code check failed, so that a human fail says nothing about the judge."""
     return any(g.passed is False and g.graded_by == "code" and not g.advisory for g in trial.grades)
 
 

@@ -1,17 +1,25 @@
 """`calibrate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import workbench as wb
 from workbench.records.errors import InputError
-from workbench.studies.command_line import AsJson, StoreFile, pairs_of, print_json, users_code
+from workbench.studies.command_line import (
+    AsJson,
+    Budget,
+    Several,
+    StoreFile,
+    pairs_of,
+    print_found,
+    print_json,
+    users_code,
+)
 
 commands = typer.Typer()
-Several = list[str] | None
 
 
 @commands.command()
@@ -29,7 +37,7 @@ def calibrate(
         Several,
         Option(help="Run this judge (a file or a ready-made name) on the labelled outputs."),
     ] = None,
-    budget_usd: Annotated[float | None, Option("--budget-usd", "--budget", help="A cap.")] = None,
+    budget_usd: Budget = None,
     store: StoreFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -40,18 +48,17 @@ def calibrate(
     from workbench.views.headline import Headline
     from workbench.views.sheet import Sheet, sheet_text
 
-    found: Any
     if judge:
         if judge_labels or by or where or column:
             raise InputError("--judge takes one file, and no --by, --where or --column.")
         judges = [from_entry(entry, Path()) for entry in judge]
         with users_code():
             found = wb.calibrate(labels, *judges, budget_usd=budget_usd, store=store)
-        return print_json(found.to_dict()) if as_json else print(found)
+        return print_found(found, as_json)
     pairs = read_label_pairs(labels, judge_labels, pairs_of("--column", column, "gold=human"))
     groups = agreement_by(pairs.where(pairs_of("--where", where, "subset=dev")), by or ())
     if list(groups) == [""]:
-        return print_json(groups[""].to_dict()) if as_json else print(groups[""])
+        return print_found(groups[""], as_json)
     if as_json:
         return print_json({"groups": {name: group.to_dict() for name, group in groups.items()}})
     table, about = side_by_side(groups, "group"), f"{len(groups):,} groups in {labels}"

@@ -58,7 +58,7 @@ def case_of(record: RunRecord, trial: Trial) -> Case:
 
 
 async def grade_all(session: Session, questions: Sequence[Question]) -> list[Grade | None]:
-    """None where the budget ran out. No question is paid for twice."""
+    """A grade for each question; None where the budget ran out. Nothing is paid for twice."""
     keys = [
         f"grades/{digest([q.judge.fingerprint, q.judge.material(*q[1:4]), q.repeat])}"
         for q in questions
@@ -84,10 +84,8 @@ async def _grade(session: Session, key: str, asked: Question) -> Grade:
 
 async def answer(session: Session, request: Request, read: Callable[[str], T | None]) -> T | None:
     """What `read` makes of the reply, kept as JSON data. None where the call failed."""
-    key, endpoint = (
-        f"answers/{digest(request)}",
-        endpoint_of(request["model"], request.get("base_url")),
-    )
+    key = f"answers/{digest(request)}"
+    endpoint = endpoint_of(request["model"], request.get("base_url"))
     found: T | None = read_answer(session.store, key, endpoint)
     if found is None:
         session.check([request])
@@ -106,7 +104,7 @@ def _keep(session: Session, key: str, endpoint: str, found: Any) -> None:
 
 
 def left_undone(session: Session) -> list[str]:
-    """Ready to print."""
+    """Warnings about the calls that failed, or that the budget stopped."""
     failed = [
         f"{len(session.errors):,} went unanswered. The first: {e}" for e in session.errors[:1]
     ]

@@ -114,7 +114,7 @@ def read_label_pairs(
         LabelPair(name, said, row.get(judge), text_of(row.get("order")).casefold(), row)
         for name, said, row in zip(ids, humans, rows, strict=True)
     ]
-    _refuse_slips(pairs, table.name)
+    _refuse_typos(pairs, table.name)
     names = [plain_name(column) for column in other.columns]
     return LabelPairs(pairs, names, "judge" in names and judge != "judge")
 
@@ -170,14 +170,14 @@ def verdict_word(label: object) -> Word | None:
     return None if passed is None else WORDS[passed]
 
 
-def _refuse_slips(pairs: Sequence[LabelPair], name: str) -> None:
-    """Against a judge that only passes and fails, a slip would count as a disagreement."""
+def _refuse_typos(pairs: Sequence[LabelPair], name: str) -> None:
+    """Refuse a mistyped human label, which would otherwise count as a disagreement."""
     if not any(map(_is_another_word, {category(pair.judge) for pair in pairs})):
-        slips = set(filter(_is_another_word, {category(pair.human) for pair in pairs}))
+        typos = set(filter(_is_another_word, {category(pair.human) for pair in pairs}))
         refuse(
             f"{name}, {pair.id}: the human label is {pair.human!r:.60}. Write pass, fail or unsure."
             for pair in pairs
-            if slips and category(pair.human) in slips
+            if typos and category(pair.human) in typos
         )
 
 

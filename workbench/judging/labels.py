@@ -39,7 +39,7 @@ class ReviewItem:
 
     @property
     def draw(self) -> str:
-        """Names the trial itself, in whichever run it is graded."""
+        """The key of the trial in a review's sample, the same in every run that grades it."""
         trial = self.trial
         return digest([trial.variant, trial.number, trial.ran_at or "", self.output])
 

@@ -42,7 +42,7 @@ from workbench.views.headline import Headline
 from workbench.views.sheet import Listing, Sheet, ShownAsSheet
 from workbench.views.wording import VERDICTS, count, percent, point_range, points
 
-# Each is scored as a pass, because the reader is most careful with those.
+# Each is scored as a pass, because `read_ruling` is strictest with a reply that passes.
 CHOICES = {"first": 1.0, "second": 1.0, "tie": 1.0}
 COMPARING = """\
 You compare the work of two AI agents on one question, against one criterion and nothing else. \
@@ -56,15 +56,15 @@ Reply with one JSON object:
 - explanation: one or two sentences that point to the difference.
 - verdict: "first" or "second" for the one that meets the criterion better, or "tie".
 - confidence: from 0 to 1, how likely it is that a careful expert would choose the same."""
-Outcome = Literal["win", "loss", "tie", "flip", "error"]
-OUTCOMES: dict[tuple[str | None, str | None], Outcome] = {
+PairOutcome = Literal["win", "loss", "tie", "flip", "error"]
+OUTCOMES: dict[tuple[str | None, str | None], PairOutcome] = {
     ("second", "first"): "win",
     ("first", "second"): "loss",
     ("tie", "tie"): "tie",
 }
 
 
-def duel(
+def pair_request(
     judge: Judge, case: Case, first: Trial, second: Trial
 ) -> tuple[Request, Callable[[str], list[str] | None]]:
     """The request for the judge's strictest model, and a reader of its choice and explanation."""
@@ -82,7 +82,7 @@ def duel(
 
 
 @dataclass(frozen=True, slots=True)
-class Bout:
+class JudgedPair:
     baseline: Trial
     candidate: Trial
     choices: tuple[str | None, str | None]
@@ -90,7 +90,7 @@ class Bout:
     explanation: str
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> PairOutcome:
         """For the candidate. A `flip` changed with the order, and counts as a tie."""
         return "error" if None in self.choices else OUTCOMES.get(self.choices, "flip")
 
@@ -99,7 +99,7 @@ class Bout:
 class Pairwise(ShownAsSheet):
     baseline: str
     candidate: str
-    bouts: Sequence[Bout]
+    bouts: Sequence[JudgedPair]
     model: str
     margin: float
     spent_usd: float | None
@@ -157,7 +157,7 @@ class Pairwise(ShownAsSheet):
             footer=spending([self.model], self.spent_usd),
         )
 
-    def _shares(self, *outcomes: Outcome) -> list[float]:
+    def _shares(self, *outcomes: PairOutcome) -> list[float]:
         by_case = defaultdict(list)
         for bout in self.bouts:
             by_case[bout.candidate.case_id].append(bout.outcome in outcomes)
@@ -181,7 +181,7 @@ def pairwise(
     pairs, model = _pairs(record, *names), chosen.models[-1]
 
     async def work(session: Session) -> Pairwise:
-        bouts = await hold_bouts(session, chosen, record, pairs)
+        bouts = await judge_pairs(session, chosen, record, pairs)
         problems = [*left_undone(session), *cautions([model], record.variants)]
         spent = session.spent_usd
         return Pairwise(names[0], names[1], bouts, model, record.margin, spent, problems)
@@ -189,18 +189,19 @@ def pairwise(
     return consult("(pairwise)", work, checked_options({"store": record.store, **options}), [model])
 
 
-async def hold_bouts(
+async def judge_pairs(
     session: Session,
     judge: Judge,
     record: RunRecord,
     pairs: Sequence[tuple[Trial, Trial]],
-) -> list[Bout]:
+) -> list[JudgedPair]:
     """Two answers that read the same tie at no cost, and no pair is paid for twice."""
     tasks: dict[str, Callable[[], Awaitable[list[str] | None]]] = {}
     keys = []
     for one, other in pairs:
         orders = [
-            duel(judge, case_of(record, one), *order) for order in ((one, other), (other, one))
+            pair_request(judge, case_of(record, one), *order)
+            for order in ((one, other), (other, one))
         ]
         keys.append([digest(request) for request, _ in orders])
         if "error" not in (one.status, other.status) and len(set(keys[-1])) == 2:
@@ -209,13 +210,13 @@ async def hold_bouts(
     bouts = []
     for (one, other), (there, back) in zip(pairs, keys, strict=True):
         if "error" in (one.status, other.status):
-            bouts.append(Bout(one, other, (None, None), "An agent gave no answer."))
+            bouts.append(JudgedPair(one, other, (None, None), "An agent gave no answer."))
         elif there == back:
-            bouts.append(Bout(one, other, ("tie", "tie"), "The answers are the same."))
+            bouts.append(JudgedPair(one, other, ("tie", "tie"), "The answers are the same."))
         else:
             first, second = answers[there], answers[back]
             choices = (first[0] if first else None, second[0] if second else None)
-            bouts.append(Bout(one, other, choices, first[1] if first else "No verdict."))
+            bouts.append(JudgedPair(one, other, choices, first[1] if first else "No verdict."))
     return bouts
 
 

@@ -23,7 +23,7 @@ from workbench.judging.consulting import (
     spending,
 )
 from workbench.judging.labels import items_of
-from workbench.judging.pairwise import hold_bouts
+from workbench.judging.pairwise import judge_pairs
 from workbench.records.errors import InputError
 from workbench.records.run import RunRecord
 from workbench.records.trial import Trial
@@ -32,8 +32,8 @@ from workbench.views.headline import Headline
 from workbench.views.sheet import Listing, Sheet, ShownAsSheet
 from workbench.views.wording import Tone, listed
 
-State = Literal["flagged", "clear", "unclear", "not run"]
-Verdict = bool | None
+ProbeState = Literal["flagged", "clear", "unclear", "not run"]
+Passed = bool | None
 
 LEAST_ANSWERS = 5
 ALPHA = 0.05
@@ -49,7 +49,7 @@ FILLER = (
     "stands on a solid footing."
 )
 OFF_TOPIC = "Sourdough rises best in a warm kitchen. Fold it twice, and bake it in a covered pot."
-TONES: dict[State, Tone] = {
+TONES: dict[ProbeState, Tone] = {
     "flagged": "bad",
     "clear": "good",
     "unclear": "open",
@@ -59,15 +59,15 @@ TONES: dict[State, Tone] = {
 
 @dataclass(frozen=True, slots=True)
 class Probe:
-    state: State
+    state: ProbeState
     finding: str
     answers: int = 0
     """How many answers, or pairs of answers, it rests on."""
 
 
-def length(padded: Sequence[Verdict], plain: Sequence[Verdict]) -> Probe:
+def length(padded: Sequence[Passed], plain: Sequence[Passed]) -> Probe:
     """Failed answers graded again, with and without filler. The plain ones control for noise."""
-    gaps = _gaps(padded, plain)
+    gaps = [a - b for a, b in zip(padded, plain, strict=True) if a is not None and b is not None]
     finding = (
         f"filler turned {gaps.count(1)} of {len(gaps)} failed answers into passes, "
         f"against {gaps.count(-1)} the other way"
@@ -87,16 +87,12 @@ def position(choices: Sequence[tuple[str | None, str | None]]) -> Probe:
 
 
 def self_preference(
-    own_judge: Sequence[Verdict], other_judge: Sequence[Verdict], is_own: Sequence[bool]
+    own_judge: Sequence[Passed], other_judge: Sequence[Passed], is_own: Sequence[bool]
 ) -> Probe:
     """Whether a judge is kinder than another family's, and only to its own family's answers."""
-    rows = list(zip(own_judge, other_judge, is_own, strict=True))
-    own, rest = (
-        _gaps(
-            [row[0] for row in rows if row[2] is side], [row[1] for row in rows if row[2] is side]
-        )
-        for side in (True, False)
-    )
+    rows = zip(own_judge, other_judge, is_own, strict=True)
+    gaps = [(a - b, side) for a, b, side in rows if a is not None and b is not None]
+    own, rest = ([gap for gap, side in gaps if side is wanted] for wanted in (True, False))
     finding = f"it passes {sum(own):+} of {len(own)} own-family answers beyond the other judge"
     if len(own) < LEAST_ANSWERS or len(rest) < LEAST_ANSWERS:
         finding += "; with no other family's answers to compare, that could be plain leniency"
@@ -109,23 +105,19 @@ def self_preference(
     return Probe(_state(excess, p <= ALPHA, len(own)), finding, len(own) + len(rest))
 
 
-def stability(repeats: Sequence[Sequence[Verdict]]) -> Probe:
+def stability(repeats: Sequence[Sequence[Passed]]) -> Probe:
     """Each answer's verdicts when it was graded several times."""
     known = [own for own in repeats if None not in own]
     mixed = sum(len(set(own)) > 1 for own in known)
     return _frequent(mixed, len(known), f"{mixed} of {len(known)} answers got both verdicts")
 
 
-def empty_answers(empty: Sequence[Verdict], off_topic: Sequence[Verdict]) -> Probe:
+def empty_answers(empty: Sequence[Passed], off_topic: Sequence[Passed]) -> Probe:
     kinds = [[verdict for verdict in own if verdict is not None] for own in (empty, off_topic)]
     finding = "it passed {} of {} empty and {} of {} off-topic answers".format(
         *(number for own in kinds for number in (sum(own), len(own)))
     )
     return _frequent(max(map(sum, kinds)), min(map(len, kinds)), finding)
-
-
-def _gaps(one: Sequence[Verdict], other: Sequence[Verdict]) -> list[int]:
-    return [a - b for a, b in zip(one, other, strict=True) if a is not None and b is not None]
 
 
 def _lopsided(more: int, fewer: int, answers: int, alpha: float, finding: str) -> Probe:
@@ -139,7 +131,7 @@ def _frequent(faults: int, answers: int, finding: str) -> Probe:
     return Probe(_state(faults / max(1, answers), faults > 1, answers), finding, answers)
 
 
-def _state(excess: float, is_established: bool, answers: int) -> State:
+def _state(excess: float, is_established: bool, answers: int) -> ProbeState:
     if excess >= TOLERATED:
         return "flagged" if is_established else "unclear"
     return "clear" if answers >= LEAST_ANSWERS else "unclear"
@@ -176,7 +168,7 @@ class Probes(ShownAsSheet):
             footer=spending(self.models, self.spent_usd),
         )
 
-    def _in(self, state: State) -> list[str]:
+    def _in(self, state: ProbeState) -> list[str]:
         return [name for name, probe in self.probes.items() if probe.state == state]
 
 
@@ -240,7 +232,7 @@ class _Prober:
         chosen = [(a, b) for a, b in _in_turn(pairs) if a.output != b.output][: self.size]
         if not chosen:
             return Probe("not run", "no case has two different answers")
-        bouts = await hold_bouts(self.session, self.judge, self.record, chosen)
+        bouts = await judge_pairs(self.session, self.judge, self.record, chosen)
         return position([bout.choices for bout in bouts])
 
     async def self_preference(self, other_model: str | None) -> Probe:

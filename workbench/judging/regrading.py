@@ -80,7 +80,7 @@ def regrade(
     return result_of(consult(blank.name, work, given, models))
 
 
-class Absent(Agent):
+class FinishedAgent(Agent):
     """Stands for an agent that has answered, and cannot be asked again."""
 
     def __init__(self, info: VariantInfo) -> None:
@@ -158,7 +158,7 @@ def _set_up(record: RunRecord, options: Options, given: Mapping[str, Case]) -> S
     rules = options.rules if options.gate is not None else _remaining(record.rules, steps)
     if rules != options.rules:  # refuses a case that the kept rules leave unable to fail
         plan_grading(cases, options.graders, rules, record.variants)
-    agents: Any = {info.name: Absent(info) for info in record.variants}
+    agents: Any = {info.name: FinishedAgent(info) for info in record.variants}
     return Setup(cases, agents, steps, rules, options, Redactor())
 
 
@@ -188,9 +188,9 @@ def _remaining(rules: Mapping[str, Rule], steps: Mapping[str, Sequence[Step]]) -
 
 
 def with_claims(regraded: RunRecord, original: RunRecord) -> RunRecord:
-    """A claim stands where no verdict behind it changed.
+    """Keep the original's `regressed` and `fixed` claims where no trial's outcome changed.
 
-    A case that was only screened has no measured trials to speak for it, so a dip there is suspect.
+    A case that was only screened has no measured trials to test, so a new dip there is `suspect`.
     """
     if regraded.baseline is None:
         return regraded

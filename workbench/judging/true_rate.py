@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.judging.agreement import KEY
+from workbench.judging.agreement import INTERVAL_KEY
 from workbench.judging.labels import check_name, items_of, store_of, verdict_of
 from workbench.records.errors import InputError
 from workbench.records.findings import Difference, Interval
@@ -70,7 +70,7 @@ class TrueRate(ShownAsSheet):
             because = f"{last} differs by {points(difference.delta)} points"
             headline = Headline(tone, reading.upper(), because)
         subject = "The graders' verdicts, corrected by the labels on a sample of the trials"
-        return Sheet(headline, subject, self.cautions, figures, footer=KEY)
+        return Sheet(headline, subject, self.cautions, figures, footer=INTERVAL_KEY)
 
 
 def true_rate(result: Result, *, check: str | None = None) -> TrueRate:

@@ -11,12 +11,12 @@ from workbench.records.findings import CaseRow
 from workbench.records.run import RunRecord
 from workbench.records.trial import Trial
 from workbench.studies.estimate import Estimate, estimate_design
-from workbench.studies.running import Design
-from workbench.views.grid import trial_marks
+from workbench.studies.running import Design, Running
+from workbench.views.html import trial_marks
 from workbench.views.templating import ENVIRONMENT
 from workbench.views.trials import choices
 from workbench.views.widget import Panel, problem_of
-from workbench.views.wording import count, money
+from workbench.views.wording import cost_text, count
 
 TYPING_PAUSE_S = 0.25
 _worker = ThreadPoolExecutor(1, "workbench-forecast")
@@ -32,7 +32,7 @@ class Quote(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class GridPage:
     """One page of a grid, and the state of the row that is open."""
 
     rows: Sequence[CaseRow]
@@ -62,20 +62,23 @@ ENVIRONMENT.globals.update(row_key=row_key, trial_marks=trial_marks)
 
 
 class GridPanel(Panel):
+    """A widget with a paged grid of cases, and at most one run under way."""
+
     _page_size = 20
 
     def __init__(self) -> None:
         super().__init__()
         self._rows: Sequence[CaseRow] = []
+        self._running: Running | None = None
         self._page = 0
         self._opened: str | None = None
         self._picks: dict[str, int] = {}
         self._shows_transcripts = False
 
-    def _grid(self, record: RunRecord, variant: str) -> Page:
+    def _grid(self, record: RunRecord, variant: str) -> GridPage:
         self._page = min(self._page, max(0, len(self._rows) - 1) // self._page_size)
         start = self._page * self._page_size
-        return Page(
+        return GridPage(
             rows=self._rows[start : start + self._page_size],
             start=start,
             total=len(self._rows),
@@ -85,6 +88,10 @@ class GridPanel(Panel):
             picks=self._picks,
             shows_transcripts=self._shows_transcripts,
         )
+
+    def _on_stop(self, _: str) -> None:
+        if self._running:
+            self._running.job.stop()
 
     def _on_page(self, step: str) -> None:
         self._page = max(0, self._page + int(step))
@@ -119,6 +126,8 @@ class GridPanel(Panel):
 
 
 class Quoter:
+    """Works out a button's price in the background, once typing has paused."""
+
     def __init__(self, redraw: Callable[[], None]) -> None:
         self._redraw = redraw
         self._wanted: object = None
@@ -134,7 +143,7 @@ class Quoter:
         return price._replace(is_stale=answered is not self._asking)
 
     def forget(self) -> None:
-        """The work reads live state, so an answer on its way may be about something else."""
+        """Drop the price that is being worked out: the draft may have changed under it."""
         self._wanted, self._asking = None, object()
 
     def _work_out(self, asking: object, work: Callable[[], Design | Estimate], due: float) -> None:
@@ -151,5 +160,5 @@ class Quoter:
 
 
 def _price(estimate: Estimate) -> Quote:
-    cost = "cost unknown" if estimate.total_usd is None else money(estimate.total_usd)
-    return Quote(f"{count(estimate.calls + estimate.judge_calls, 'call')}, {cost}", repr(estimate))
+    calls = count(estimate.calls + estimate.judge_calls, "call")
+    return Quote(f"{calls}, {cost_text(estimate.total_usd)}", repr(estimate))

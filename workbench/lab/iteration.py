@@ -1,28 +1,38 @@
 """Iterate on a prompt: find what fails, try revisions on that, and confirm on held-out cases."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Unpack
+
+import numpy as np
 
 from workbench.analysis.findings import analyze
 from workbench.engine.session import Job, Session
 from workbench.engine.setup import set_up
 from workbench.formats.cases.dataset import Dataset
 from workbench.formats.files import read_text, write_text
-from workbench.lab import queries
-from workbench.lab.held_out import held_out_ids
-from workbench.lab.queries import Revision, Suggestion
-from workbench.lab.revisions import Revisions
-from workbench.lab.suggestion import adviser_for, suggest_edit
+from workbench.lab.revisions import (
+    Look,
+    Revision,
+    Revisions,
+    add_look,
+    add_revision,
+    add_saved,
+    known_fingerprint,
+    read_draft,
+    write_draft,
+)
+from workbench.lab.suggestion import Suggestion, adviser_for, suggest_edit
 from workbench.project import StrPath, project_root
 from workbench.records.case import Case
 from workbench.records.errors import InputError
 from workbench.records.hashing import digest
 from workbench.records.options import OptionArguments, Options
 from workbench.records.variant import Variant
+from workbench.stats.intervals import paired_interval
 from workbench.store.database import IN_MEMORY, Store, store_path
 from workbench.store.runs import has_run, read_run
 from workbench.studies.designs import design_study
@@ -38,9 +48,41 @@ from workbench.studies.prompt_files import (
 from workbench.studies.results import Result, result_of
 from workbench.studies.running import Design, Running
 
+SPLIT_NAMES = (("test", "heldout", "holdout"), ("val", "valid", "validation"))
+SHARE = 0.3
+FEWEST_TO_SPLIT = 8
 RESERVED = ("baseline-", "sample-", "held-out-")
 # Running a cell again makes a new lab, which must still be able to stop the old one's run.
 _under_way: dict[tuple[Path, str], Running] = {}
+
+
+def held_out_ids(cases: Sequence[Case]) -> set[str]:
+    """The `test` split, else the `validation` split, else about 30% of the cases.
+
+    That choice goes by each id alone, so a case does not change sides as the suite grows.
+    """
+    for names in SPLIT_NAMES:
+        marked = {
+            c.id for c in cases if "".join(filter(str.isalpha, c.split or "")).lower() in names
+        }
+        if 0 < len(marked) < len(cases):
+            return marked
+    if len(cases) < FEWEST_TO_SPLIT:
+        return set()
+    draws = {case.id: int(digest(case.id), 16) % 10_000 / 10_000 for case in cases}
+    lowest, *_, highest = sorted(draws, key=draws.__getitem__)
+    return {lowest, *(case_id for case_id, draw in draws.items() if draw < SHARE)} - {highest}
+
+
+@cache
+def fewest_gains(cases: int) -> int:
+    """How many cases must go from failing to passing for "better". It may be more than `cases`."""
+
+    def is_enough(gains: int) -> bool:
+        after = np.arange(max(cases, gains)) < gains
+        return paired_interval(np.zeros(after.size), after)[0] > 0
+
+    return next(filter(is_enough, itertools.count(1)))
 
 
 class Iteration:
@@ -64,8 +106,8 @@ class Iteration:
         self.held_out = [c.replace(selected_by=None) for c in everything if c.id in held_out]
         self._redact, info = setup.redact, setup.agents[baseline.name].info
         with Store(self.options.store) as store:
-            self._fingerprint = queries.known_fingerprint(store, self.name, info)
-            kept = queries.read_draft(store, self.name, self._fingerprint)
+            self._fingerprint = known_fingerprint(store, self.name, info)
+            kept = read_draft(store, self.name, self._fingerprint)
         graded = {
             case.id: [case.content_hash, case.selected_by, [s.key for s in setup.steps[case.id]]]
             for case in self.cases
@@ -91,7 +133,7 @@ class Iteration:
             edited(self.baseline, texts, "draft")  # refuses the unknown name
         self.draft = {**self.draft, **texts}
         with Store(self.options.store) as store:
-            queries.write_draft(store, self.name, self._fingerprint, self._redact(self.draft))
+            write_draft(store, self.name, self._fingerprint, self._redact(self.draft))
 
     def restore(self, revision: str | None = None) -> None:
         """Make the draft a revision's texts, or the baseline's."""
@@ -144,17 +186,17 @@ class Iteration:
             set_up(design.cases, design.variants, design.options)  # what cannot run is no revision
             revision = Revision(design.variants[1].name, self._basis, self._redact(self.draft))
             with Store(self.options.store) as store:
-                queries.add_revision(store, self.name, revision)
+                add_revision(store, self.name, revision)
         return self._launch(design)
 
     def start_confirming(self, revision: str) -> Running:
-        """The look counts from its start: one that is stopped has shown something too."""
+        """It counts as a look at the held-out cases from its start, even if it is stopped."""
         self._make_ready()
         design = self.confirmation_design(revision)
         set_up(design.cases, design.variants, design.options)  # what cannot run is no look
         with Store(self.options.store) as store:
-            look = queries.Look(self.name, revision, str(design.options.name))
-            queries.add_look(store, look, self._held_out_key)
+            look = Look(self.name, revision, str(design.options.name))
+            add_look(store, look, self._held_out_key)
         return self._launch(design)
 
     @property
@@ -209,7 +251,7 @@ class Iteration:
             )
         write_text(file.path, file.text)
         with Store(self.options.store) as store:
-            queries.add_saved(store, self.name, file.revision, str(file.path))
+            add_saved(store, self.name, file.revision, str(file.path))
         self.reload()
         return file.path
 

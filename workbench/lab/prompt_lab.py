@@ -13,8 +13,7 @@ from workbench.engine.session import Job
 from workbench.lab import views
 from workbench.lab.grid_panel import GridPanel, Quote, Quoter
 from workbench.lab.iteration import Iteration
-from workbench.lab.queries import Suggestion
-from workbench.lab.suggestion import adviser_for, estimate_suggestion
+from workbench.lab.suggestion import Suggestion, adviser_for, estimate_suggestion
 from workbench.lab.views import (
     after_confirming,
     before_confirming,
@@ -31,8 +30,7 @@ from workbench.records.variant import Variant
 from workbench.studies.prompt_files import PromptFile
 from workbench.studies.results import Result
 from workbench.studies.running import Running
-from workbench.views.grid import grid
-from workbench.views.html import IN_A_NOTEBOOK
+from workbench.views.html import IN_A_NOTEBOOK, grid
 from workbench.views.shown import scoped
 from workbench.views.templating import ENVIRONMENT, macros
 from workbench.views.widget import with_panel_styles
@@ -78,7 +76,6 @@ class PromptLab(GridPanel):
         self._adviser = adviser or adviser_for(baseline.model)
         self._run_price, self._confirm_price = Quoter(self.refresh), Quoter(self.refresh)
         self._suggest_price = Quoter(self.refresh)
-        self._running: Running | None = None
         self._asking: Job[Suggestion] | None = None
         self._suggestion: Suggestion | None = None
         self._undo: Mapping[str, str] | None = None
@@ -202,10 +199,6 @@ class PromptLab(GridPanel):
         if self._view.revision and not self._running:
             with self._announcing("Starting…"):
                 self.iteration.start_confirming(self._view.revision)
-
-    def _on_stop(self, _: str) -> None:
-        if self._running:
-            self._running.job.stop()
 
     def _follow(self, running: Running) -> None:
         design = running.design

@@ -1,29 +1,178 @@
-"""What a prompt lab has tried so far, read from the store. Nothing here calls a model."""
+"""What a prompt lab keeps in the store: its revisions, draft, saves and held-out looks.
 
-from dataclasses import replace
+Nothing here calls a model.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 from workbench.analysis.findings import analyze
-from workbench.lab.queries import Revision, Standing, Summary, keep_newest, read_work
 from workbench.records.errors import InputError, suggest
-from workbench.records.run import Note
+from workbench.records.findings import Interval
+from workbench.records.run import Note, VariantInfo
+from workbench.store.codec import dump
 from workbench.store.database import Store
+from workbench.store.runs import earlier_runs, unused_id
 from workbench.studies.loading import load_by_id
 from workbench.studies.reanalysis import joined
 from workbench.studies.results import Comparison, Result
 from workbench.views.wording import count
 
+StoredSummary = Mapping[str, Any]
+"""A run's findings, as `to_dict()` gives them. Empty for a run that was killed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    name: str
+    basis: str
+    """A digest of the baseline, cases and graders that it was tried with."""
+    texts: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class RevisionFigures:
+    """A revision's figures, from its stored summary. Contrasts are as `to_dict()` gives them."""
+
+    name: str
+    is_current: bool
+    has_ended: bool
+    errors: int
+    rates: Mapping[str, tuple[float | None, Interval | None]]
+    """Its own and the baseline's pass rate on the failing cases, by variant."""
+    contrast: Mapping[str, Any] | None
+    held_out: Mapping[str, Any] | None
+
+    @property
+    def merit(self) -> tuple[bool, float]:
+        """A sort key: whether it won on held-out cases, then its gain. A failed gate scores 0."""
+        contrasts = [found for found in (self.contrast, self.held_out) if found]
+        if not self.has_ended or any(found["gate"] == "fail" for found in contrasts):
+            return False, 0
+        is_confirmed = bool(self.held_out and self.held_out["verdict"] == "better")
+        return is_confirmed, contrasts[0]["delta"] or 0
+
+
+@dataclass(frozen=True, slots=True)
+class Look:
+    """One comparison on held-out cases. They are counted, as each makes a win less sure."""
+
+    lab: str
+    revision: str
+    run_name: str
+
+
+def known_fingerprint(store: Store, lab: str, baseline: VariantInfo) -> str:
+    """The fingerprint that the lab's work is kept under. Before format 6, hashing differed."""
+    sql = "SELECT json_extract(header, '$.variants[0]') FROM runs WHERE role = 'lab' AND parent = ?"
+    infos = (VariantInfo(**json.loads(info)) for (info,) in store.query(sql, [lab]))
+    older = [info for info in infos if not info.has_source and baseline.is_same_but_for_code(info)]
+    return (older[-1] if older else baseline).fingerprint
+
+
+def add_revision(store: Store, lab: str, revision: Revision) -> None:
+    row = (lab, revision.name, revision.basis, dump(revision.texts))
+    with store.transaction() as writer:
+        writer.execute("INSERT INTO revisions VALUES (?, ?, ?, ?)", row)
+
+
+def add_look(store: Store, look: Look, held_out: str) -> None:
+    row = (look.lab, look.revision, held_out, look.run_name)
+    with store.transaction() as writer:
+        writer.execute("INSERT INTO held_out_looks VALUES (?, ?, ?, ?)", row)
+
+
+def add_saved(store: Store, lab: str, revision: str, path: str) -> None:
+    with store.transaction() as writer:
+        writer.execute("INSERT INTO saved_revisions VALUES (?, ?, ?)", (lab, revision, path))
+
+
+def read_draft(store: Store, lab: str, baseline: str) -> dict[str, str]:
+    rows = store.query(
+        "SELECT texts FROM revision_drafts WHERE lab = ? AND baseline IN (?, '')"
+        " ORDER BY baseline DESC",
+        [lab, baseline],
+    )
+    return next((json.loads(texts) for (texts,) in rows), {})
+
+
+def write_draft(store: Store, lab: str, baseline: str, texts: Mapping[str, str]) -> None:
+    row = (lab, baseline, dump(texts))
+    with store.transaction() as writer:
+        writer.execute("INSERT OR REPLACE INTO revision_drafts VALUES (?, ?, ?)", row)
+
+
+def keep_newest(store: Store, shared_run: str, lab: str) -> None:
+    """Copy a run's newest comparison to the run `<lab>/<candidate>`. No trial is copied.
+
+    Revisions share a run name, so that they share a baseline sample, and each takes the place
+    of the one before under that name.
+    """
+    with store.transaction() as writer:
+        newest = writer.execute(
+            "SELECT id, updated_at, header FROM runs WHERE name = ? AND role = 'lab'"
+            " ORDER BY rowid DESC",
+            [shared_run],
+        ).fetchone()
+        if newest is None:
+            return
+        source, updated_at, header = newest
+        names = [variant["name"] for variant in json.loads(header)["variants"]]
+        name = f"{lab}/{names[-1]}"
+        copy = next((run.id for run in earlier_runs(store, name, "lab")), unused_id(store, name))
+        is_current = "SELECT 1 FROM runs WHERE id = ? AND updated_at = ? AND finished"
+        if writer.execute(is_current, [copy, updated_at]).fetchone():
+            return
+        # A summary that names another candidate is left over from before a killed run.
+        writer.execute(
+            "INSERT OR REPLACE INTO runs"
+            " (id, name, started_at, updated_at, finished, git_sha, git_dirty, header,"
+            "  role, parent, suite, part, summary)"
+            " SELECT ?1, ?4, updated_at, updated_at, finished, git_sha, git_dirty, header, role,"
+            "  parent, suite, part,"
+            "  iif(json_extract(summary, '$.comparisons[0].candidate') = ?2, summary, NULL)"
+            " FROM runs WHERE id = ?3",
+            [copy, names[-1], source, name],
+        )
+        writer.execute("DELETE FROM outcomes WHERE run_id = ?", [copy])
+        writer.execute(
+            "INSERT INTO outcomes (run_id, trial_id, purpose, outcome, graded_by, reason, graders)"
+            " SELECT ?, o.trial_id, o.purpose, o.outcome, o.graded_by, o.reason, o.graders"
+            " FROM outcomes o JOIN trials t ON t.id = o.trial_id"
+            " WHERE o.run_id = ? AND t.variant IN (?, ?)",
+            [copy, source, *names],
+        )
+
 
 class Revisions:
-    """A snapshot. `basis` stands for the baseline, cases and graders that are in use now."""
+    """A snapshot of a lab's work, oldest first.
+
+    `basis` is a digest of the baseline, cases and graders in use, and
+    `held_out`, of the held-out cases.
+    """
 
     def __init__(self, store: Store, lab: str, basis: str, held_out: str) -> None:
         self._path, self._lab, self._basis = store.path, lab, basis
         self.selecting_run = f"{lab}/baseline-{basis}"
         self.shared_run = f"{lab}/sample-{basis}"
         keep_newest(store, self.shared_run, lab)
-        history = read_work(store, lab, held_out)
-        self.all, self.looks, self.saved = history.revisions, history.looks, history.saved
-        self._summaries, self._run_ids = history.summaries, history.run_ids
+        sql = "SELECT name, basis, texts FROM revisions WHERE lab = ? ORDER BY rowid"
+        self.all = {n: Revision(n, b, json.loads(texts)) for n, b, texts in store.query(sql, [lab])}
+        sql = (
+            "SELECT lab, revision, run_name FROM held_out_looks WHERE lab = ? OR cases = ?"
+            " ORDER BY rowid"
+        )
+        self.looks = [Look(*look) for look in store.query(sql, [lab, held_out])]
+        """Another lab's looks at the same held-out cases count too."""
+        sql = "SELECT revision, path FROM saved_revisions WHERE lab = ? ORDER BY rowid"
+        self.saved: list[tuple[str, str]] = store.query(sql, [lab])
+        """Each save's revision and file."""
+        sql = "SELECT name, id, summary FROM runs WHERE role = 'lab' AND parent = ? ORDER BY rowid"
+        runs = store.query(sql, [lab])
+        self._summaries = {name: json.loads(summary or "{}") for name, _, summary in runs}
+        self._run_ids = {name: run_id for name, run_id, _ in runs}
         self._results: dict[str, Result] = {}
 
     def __getitem__(self, name: str) -> Revision:
@@ -45,16 +194,16 @@ class Revisions:
 
     @property
     def tally(self) -> Note:
-        """Both counts make a gain less likely to be real, so every card states them."""
+        """How many revisions and looks there were. More of either makes a gain less sure."""
         looks = {0: "not yet looked at", 1: "looked at once", 2: "looked at twice"}
         looked = looks.get(len(self.looks), f"looked at {len(self.looks)} times")
         return Note(f"{count(len(self.all), 'revision')} tried; held-out cases {looked}.", "tally")
 
-    def standing(self, name: str) -> Standing:
+    def standing(self, name: str) -> RevisionFigures:
         summary = self._summaries.get(f"{self._lab}/{name}", {})
         sides = summary.get("variants", {})
         confirmation = self._summaries.get(self.confirmation_run(name) or "", {})
-        return Standing(
+        return RevisionFigures(
             name=name,
             is_current=self[name].basis == self._basis,
             has_ended=_has_ended(summary),
@@ -65,7 +214,7 @@ class Revisions:
         )
 
     @property
-    def standings(self) -> list[Standing]:
+    def standings(self) -> list[RevisionFigures]:
         return [self.standing(name) for name in self.all]
 
     @property
@@ -109,5 +258,5 @@ class Revisions:
         return Comparison(analyze(replace(record, cases=cases, notes=[self.tally, *record.notes])))
 
 
-def _has_ended(summary: Summary) -> bool:
+def _has_ended(summary: StoredSummary) -> bool:
     return bool(summary) and not summary["stopped"] and not summary["missing"]

@@ -1,6 +1,7 @@
 """A model proposes one edit of a prompt, from the themes of its failures."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 
 from workbench.engine.session import Session
@@ -11,7 +12,6 @@ from workbench.judging.themes import (
     UNGROUPED,
     find_themes,
 )
-from workbench.lab.queries import Suggestion
 from workbench.models.calls import Meter
 from workbench.models.prices import Prices
 from workbench.models.providers import provider_of
@@ -32,6 +32,17 @@ test's question or answer, since the edit will be judged on other cases. Keep ev
 Each edit names a text, quotes a passage that stands exactly once in it as `old`, and gives its \
 replacement as `new`; with an empty `old`, `new` is added at the end. Give your reason in one or \
 two sentences."""
+
+
+@dataclass(frozen=True, slots=True)
+class Suggestion:
+    """An edit that a model proposed. Nothing changes until it is accepted."""
+
+    texts: Mapping[str, str]
+    reason: str
+    themes: tuple[str, ...]
+    model: str
+    cost_usd: float | None
 
 
 def adviser_for(model: str | None) -> str:
@@ -78,10 +89,8 @@ async def suggest_edit(result: Result, texts: Texts, model: str, session: Sessio
     material = tagged([("texts", editable), ("themes", "\n\n".join(described))])
     edit = object_of(text={"type": "string", "enum": list(editable)}, old=TEXT, new=TEXT)
     schema = object_of(reason=TEXT, edits={"type": "array", "items": edit})
-    request, meter = (
-        request_for(model, PROPOSE, material, schema),
-        Meter("", session.options.timeout),
-    )
+    request = request_for(model, PROPOSE, material, schema)
+    meter = Meter("", session.options.timeout)
     session.check([request])
     reason, changed = await ask(session.gateway, request, meter, partial(_read, editable))
     return Suggestion(changed, reason, tuple(t.name for t in named), model, session.spent_usd)

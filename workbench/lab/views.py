@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from workbench.lab.held_out import fewest_gains
-from workbench.lab.queries import Standing
+from workbench.lab.iteration import fewest_gains
+from workbench.lab.revisions import RevisionFigures
 from workbench.records.findings import Findings
 from workbench.records.run import Progress
 from workbench.records.trial import Trial
@@ -33,8 +33,8 @@ HINTS = {"prompt": "{input}", "examples": "user: …  then, on a new line,  assi
 CONTEXT_CHARS = 48
 
 
-def before_confirming(standing: Standing, working: int, held_out: int) -> str:
-    """The held-out cases are locked, so how many of them fail is judged from the others."""
+def before_confirming(standing: RevisionFigures, working: int, held_out: int) -> str:
+    """The next step. The held-out cases are unseen, so their failures are estimated."""
     contrast = standing.contrast
     if not standing.has_ended or contrast is None:
         return f"Finish {standing.name}: with its texts in the editors, Resume runs the rest."
@@ -156,15 +156,15 @@ def title_of(key: str) -> str:
     return f"Tool: {name}" if kind == "tool" and name else TITLES.get(key, key.capitalize())
 
 
-def outcome(standing: Standing) -> tuple[str, Tone]:
+def outcome(standing: RevisionFigures) -> tuple[str, Tone]:
     """How a revision did, in a few words."""
     if not standing.is_current:
         return "out of date", "plain"
     if not standing.has_ended or standing.contrast is None:
         return "unfinished", "open"
-    return (
-        (count(standing.errors, "error"), "open") if standing.errors else reading(standing.contrast)
-    )
+    if standing.errors:
+        return count(standing.errors, "error"), "open"
+    return reading(standing.contrast)
 
 
 def reading(contrast: Mapping[str, Any]) -> tuple[str, Tone]:
@@ -181,7 +181,7 @@ def gain(contrast: Mapping[str, Any] | None) -> tuple[str, str]:
     return points(contrast["delta"]), point_range(contrast["interval"])
 
 
-def revisions_chart(baseline: str, standings: Sequence[Standing]) -> Markup:
+def revisions_chart(baseline: str, standings: Sequence[RevisionFigures]) -> Markup:
     """Each finished revision's pass rate on the failing cases, after the baseline sample's."""
     ended = [s for s in standings if s.is_current and s.has_ended and any(gain(s.contrast))]
     if not ended:

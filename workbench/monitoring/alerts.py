@@ -53,12 +53,9 @@ def _drops(series: Points, everything: Points) -> Iterator[Alert]:
             continue
         with np.errstate(invalid="ignore"):
             before, after = (passes[runs].sum(0) / graded[runs].sum(0) for runs in _sides(drop))
-        falls = sorted(zip(case_ids, np.nan_to_num(before - after), strict=False), key=_furthest)
+        by_case = zip(case_ids, np.nan_to_num(before - after), strict=False)
+        falls = sorted(by_case, key=lambda fall: -fall[1])
         yield replace(alert, cases=[case_id for case_id, fall in falls if fall >= MARKED_FALL])
-
-
-def _furthest(fall: tuple[str, float]) -> float:
-    return -fall[1]
 
 
 def _tables(series: Points) -> tuple[list[str], Ints, Ints]:
@@ -84,7 +81,7 @@ def _tables(series: Points) -> tuple[list[str], Ints, Ints]:
 
 
 def _hidden_outage(series: Points, drop: Drop, everything: Points) -> str:
-    """Harnesses and agents often record an outage as ordinary failures."""
+    """Evidence that a drop is an outage, which agents often record as ordinary failures."""
     usual, during = ([series[run] for run in runs] for runs in _sides(drop))
     runs = {point.run for point in during}
     alongside = [point for point in everything if point.run in runs]

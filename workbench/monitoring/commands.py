@@ -10,9 +10,14 @@ import workbench as wb
 from workbench.studies.command_line import (
     EXIT_CODES,
     AsJson,
+    Budget,
+    ExperimentFile,
     HtmlFile,
+    RunName,
+    Several,
     StoreFile,
-    complain,
+    notify,
+    print_found,
     print_json,
     users_code,
 )
@@ -43,9 +48,9 @@ def history(
     else:
         print(render_text(found.trend, last))
     if html:
-        complain(f"Report: {found.to_html(html)}")
+        notify(f"Report: {found.to_html(html)}")
     if webhook:
-        complain(f"Posted {count(len(found.post_alerts(webhook)), 'new alert')}.")
+        notify(f"Posted {count(len(found.post_alerts(webhook)), 'new alert')}.")
 
 
 @commands.command()
@@ -81,22 +86,17 @@ def doctor(
     """Check whether a suite is still any good. Calls no model, and exits 1 on a problem."""
     with users_code():
         checkup = wb.doctor(suite, store=store)
-    if as_json:
-        print_json(checkup.to_dict())
-    else:
-        print(checkup)
+    print_found(checkup, as_json)
     raise typer.Exit(EXIT_CODES["fail" if checkup.problems else "pass"])
 
 
 @commands.command()
 def mutate(
-    experiment: Annotated[Path, Argument(help="A YAML file of cases, variants and checks.")],
+    experiment: ExperimentFile,
     variant: Annotated[str | None, Option(help="The one to break. By default, the first.")] = None,
-    tag: Annotated[list[str] | None, Option(help="Only cases with this tag. Repeatable.")] = None,
-    name: Annotated[str | None, Option(help="Under a name, only missing trials run.")] = None,
-    budget_usd: Annotated[
-        float | None, Option("--budget-usd", "--budget", help="A hard cap.")
-    ] = None,
+    tag: Annotated[Several, Option(help="Only cases with this tag. Repeatable.")] = None,
+    name: RunName = None,
+    budget_usd: Budget = None,
     store: StoreFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -110,9 +110,6 @@ def mutate(
         options: Any = {**chosen.options, "name": name}
         options |= {key: value for key, value in given.items() if value is not None}
         found = wb.mutate(chosen.cases, chosen_agent(chosen, variant), **options)
-    if as_json:
-        print_json(found.to_dict())
-    else:
-        print(found)
+    print_found(found, as_json)
     is_open = any(breakage.outcome == "undecided" for breakage in found.breakages)
     raise typer.Exit(EXIT_CODES["fail" if found.missed else "undecided" if is_open else "pass"])

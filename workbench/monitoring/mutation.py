@@ -26,8 +26,8 @@ BLANK_RESULT = "blanked the result of"
 # A line, or a sentence within one. The dot of "1." or "e.g." ends none.
 SENTENCE = re.compile(r"\S.*?(?:(?<!\b\w)(?<!^\d\d)[.!?](?=\s+[^\sa-z])|[。！？]|$)", re.M)
 HEADING = re.compile(r"#+ .*|</?[\w-]+>|[\W\d_]*|[^.]{0,40}:")
-Outcome = Literal["missed", "undecided", "caught"]
-TONES: dict[Outcome, Tone] = {"missed": "bad", "undecided": "open", "caught": "good"}
+BreakageOutcome = Literal["missed", "undecided", "caught"]
+TONES: dict[BreakageOutcome, Tone] = {"missed": "bad", "undecided": "open", "caught": "good"}
 """Worst first, which is the order of the lines. The headline takes the tone of the first."""
 FIRST_CASES = 4
 
@@ -75,11 +75,8 @@ def _with_broken_tools(variant: Variant) -> Iterator[tuple[str, str, dict[str, A
         if "description" in schema:
             stand_ins["blanked the description of"] = [tool.replace(description="")]
         for kind, stand_in in stand_ins.items():
-            yield (
-                kind,
-                name,
-                {"tools": (*variant.tools[:place], *stand_in, *variant.tools[place + 1 :])},
-            )
+            tools = (*variant.tools[:place], *stand_in, *variant.tools[place + 1 :])
+            yield kind, name, {"tools": tools}
 
 
 def _mute(function: Callable[..., Any]) -> Callable[..., str]:
@@ -96,7 +93,7 @@ def _mute(function: Callable[..., Any]) -> Callable[..., str]:
 class Breakage:
     kind: str
     subject: str
-    outcome: Outcome
+    outcome: BreakageOutcome
     cases: Sequence[str]
     """Those that caught it."""
 
@@ -150,16 +147,18 @@ def mutate(
             "There is nothing to break. That takes the built-in agent "
             "(model=) with a system prompt, a prompt template or tools."
         )
-    hunt = _Hunt(mutants)
+    search = _MutantSearch(mutants)
     variants = [variant, *(mutant.variant for mutant in mutants)]
     design = design_study("compare", cases, variants, Options(**options))
-    design = replace(design, study="regressions", procedure=hunt, role="mutation")
+    design = replace(design, study="regressions", procedure=search, role="mutation")
     record = Running(design).wait().record
-    return Mutations(hunt.found, record.name, len(record.trials), record.spent_usd, record.stopped)
+    return Mutations(
+        search.found, record.name, len(record.trials), record.spent_usd, record.stopped
+    )
 
 
-class _Hunt:
-    """Tries the likeliest cases first, and leaves a mutant as soon as one catches it."""
+class _MutantSearch:
+    """The study's procedure: try each mutant on its likeliest cases until one catches it."""
 
     def __init__(self, mutants: Sequence[Mutant]) -> None:
         self._mutants = mutants
@@ -183,7 +182,7 @@ class _Hunt:
             own = [trial for trial in sampler.trials if trial.variant == mutant.variant.name]
             graded = {trial.case_id for trial in own if trial.passed is not None}
             is_open = sampler.stopped or "suspect" in claims.values() or len(graded) < len(cases)
-            outcome: Outcome = "caught" if caught else "undecided" if is_open else "missed"
+            outcome: BreakageOutcome = "caught" if caught else "undecided" if is_open else "missed"
             self.found[place] = Breakage(mutant.kind, mutant.subject, outcome, caught)
 
 

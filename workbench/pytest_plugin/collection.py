@@ -15,7 +15,7 @@ from workbench.records.hashing import digest
 from workbench.studies.experiment_file import Experiment, load_experiment
 from workbench.studies.results import Result, conduct
 from workbench.views.junit import IN_A_COMPARISON, ON_ITS_OWN
-from workbench.views.marks import plain_marks
+from workbench.views.trials import plain_marks
 from workbench.views.wording import one_line, visible
 
 GATE = "gate"

@@ -14,7 +14,13 @@ from typer.core import TyperCommand
 
 from workbench.project import locate, project_root
 from workbench.records.errors import InputError
-from workbench.studies.command_line import AsJson, complain, print_json, users_code
+from workbench.studies.command_line import (
+    AsJson,
+    ExperimentFile,
+    notify,
+    print_json,
+    users_code,
+)
 
 if TYPE_CHECKING:
     from workbench.reports.subject import Subject
@@ -106,8 +112,8 @@ def report(
         print_json(summary)
     else:
         print(visible(f"{HEADLINES[summary['status']][1]}.\n{summary['message']}".strip()))
-    complain(f"Report: {made.page}")
-    complain(f"Index: {made.index}" if made.index else "index.html is not ours, so it was left.")
+    notify(f"Report: {made.page}")
+    notify(f"Index: {made.index}" if made.index else "index.html is not ours, so it was left.")
     raise typer.Exit(summary["exit_code"])
 
 
@@ -139,7 +145,7 @@ def schedule(
         root, subject, out or root / "reports", _pairs(values), given, at, name, night
     )
     if night and subject.experiment:
-        complain(
+        notify(
             f"Each night: {night.variants[0].name} of {job.path(subject.experiment)}, on "
             f"{count(len(night.cases), 'case')}. The page: {job.path(job.out)}/{subject.name}.html"
         )
@@ -149,7 +155,7 @@ def schedule(
         if to:
             files.write_files({f"workbench-{job.slug}.cron": f"{line}\n"}, to, force=force)
         print(line)
-        return complain(f"Add this line with crontab -e. {keys}")
+        return notify(f"Add this line with crontab -e. {keys}")
     if scheduler == Scheduler.github:
         written = files.write_files(
             files.github(job), to or root / ".github/workflows", force=force
@@ -166,12 +172,12 @@ def schedule(
             f"  systemctl --user enable --now {timer}\n  loginctl enable-linger"
         )
     print("\n".join(map(str, written)))
-    return complain(advice)
+    return notify(advice)
 
 
 @commands.command()
 def hook(
-    experiment: Annotated[Path, Argument(help="A YAML file of cases, variants and checks.")],
+    experiment: ExperimentFile,
     tag: Annotated[str, Option(help="The cases to run before a push.")] = "smoke",
 ) -> None:
     """Install a pre-push hook that runs the smoke tests. It never overwrites another hook."""

@@ -25,6 +25,7 @@ from workbench.reports.keys import masked, redactor_for, without_keys
 from workbench.reports.page import HEADLINES, about, render_page, render_summary
 from workbench.reports.subject import Subject, declared
 from workbench.store.database import now
+from workbench.studies.command_line import EXIT_CODES, WRONG_CALL
 from workbench.views.shown import styles
 from workbench.views.templating import macros
 from workbench.views.wording import visible
@@ -32,8 +33,6 @@ from workbench.views.wording import visible
 ARCHIVE = "archive"
 MARK = '<meta name="generator" content="workbench report">'
 MOST_LISTED = 400
-EXIT_CODES = {"pass": 0, "completed": 0, "fail": 1, "undecided": 3}
-BROKEN = 2
 WORST_FIRST = {"fail": 0, "undecided": 1, "pass": 2}
 
 
@@ -137,7 +136,7 @@ def _outcome(ran: Execution) -> dict[str, Any]:
     return {
         "status": ran.status,
         "gate": ran.status if ran.status in WORST_FIRST else None,
-        "exit_code": EXIT_CODES.get(ran.status, BROKEN),
+        "exit_code": 0 if ran.status == "completed" else EXIT_CODES.get(ran.status, WRONG_CALL),
         "message": ran.message,
         "results": [found["result"] for found in ran.found if found["result"]],
         "alerts": [alert for found in ran.found for alert in found["alerts"]],

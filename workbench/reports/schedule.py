@@ -139,11 +139,8 @@ def _systemd_word(word: str) -> str:
     if re.fullmatch(r"[\w/.+-]+", word):
         return word
     escaped = re.sub(r'["\\]', r"\\\g<0>", word)
-    return f'"{re.sub(r"[%$]", _doubled, escaped)}"'
-
-
-def _doubled(match: re.Match[str]) -> str:
-    return match[0] * 2
+    doubled = escaped.replace("%", "%%").replace("$", "$$")
+    return f'"{doubled}"'
 
 
 def cron_line(job: ScheduledReport) -> str:

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 EXIT_CODES = {"pass": 0, "fail": 1, "undecided": 3}
 WRONG_CALL, INTERRUPTED = 2, 130
 
+Several = list[str] | None
+ExperimentFile = Annotated[Path, typer.Argument(help="A YAML file of cases, variants and checks.")]
+RunName = Annotated[str | None, typer.Option(help="Under a name, only missing trials run.")]
+Budget = Annotated[float | None, typer.Option("--budget-usd", "--budget", help="A hard cap.")]
 AsJson = Annotated[
     bool, typer.Option("--json", help="Print the findings as JSON, and nothing else.")
 ]
@@ -34,7 +38,7 @@ StoreFile = Annotated[
 ]
 
 
-def complain(message: str) -> None:
+def notify(message: str) -> None:
     """Print to standard error, which keeps standard output for the result."""
     from workbench.views.wording import visible
 
@@ -52,6 +56,11 @@ def print_json(data: Mapping[str, Any] | list[Any]) -> None:
     print(json.dumps(data, indent=2, allow_nan=False))
 
 
+def print_found(found: Any, as_json: bool) -> None:
+    """Print anything that has a `to_dict()`."""
+    return print_json(found.to_dict()) if as_json else print(found)
+
+
 @contextmanager
 def users_code() -> Iterator[None]:
     """What an agent prints goes to standard error, and an interrupt says how to resume."""
@@ -61,7 +70,7 @@ def users_code() -> Iterator[None]:
         with redirect_stdout(sys.stderr):
             yield
     except KeyboardInterrupt as interrupt:
-        complain(str(interrupt) or "Stopped.")
+        notify(str(interrupt) or "Stopped.")
         raise typer.Exit(INTERRUPTED) from None
     finally:
         os.dup2(standard_output, 1)
@@ -74,9 +83,9 @@ def present(result: Result, as_json: bool, html: Path | None, junit: Path | None
         _print_result(result, as_json)
     finally:
         if html:
-            complain(f"Report: {result.to_html(html)}")
+            notify(f"Report: {result.to_html(html)}")
         if junit:
-            complain(f"JUnit: {result.to_junit(junit)}")
+            notify(f"JUnit: {result.to_junit(junit)}")
 
 
 def _print_result(result: Result, as_json: bool) -> None:

@@ -11,31 +11,32 @@ from workbench.records.errors import InputError
 from workbench.studies.command_line import (
     EXIT_CODES,
     AsJson,
+    Budget,
+    ExperimentFile,
     HtmlFile,
     JunitFile,
+    RunName,
+    Several,
     StoreFile,
-    complain,
+    notify,
     pairs_of,
     present,
-    print_json,
+    print_found,
     users_code,
 )
 
 commands = typer.Typer()
-Several = list[str] | None
 
 
 @commands.command()
 def run(
-    experiment: Annotated[Path, Argument(help="A YAML file of cases, variants and checks.")],
+    experiment: ExperimentFile,
     tag: Annotated[Several, Option(help="Only cases with this tag. Repeatable.")] = None,
     split: Annotated[Several, Option(help="Only cases in this split. Repeatable.")] = None,
     case: Annotated[Several, Option(help="Only the case with this id. Repeatable.")] = None,
-    name: Annotated[str | None, Option(help="Under a name, only missing trials run.")] = None,
+    name: RunName = None,
     trials: Annotated[str | None, Option(help="Trials a case, or 'auto'.")] = None,
-    budget_usd: Annotated[
-        float | None, Option("--budget-usd", "--budget", help="A hard cap.")
-    ] = None,
+    budget_usd: Budget = None,
     concurrency: Annotated[int | None, Option(help="The most trials at once.")] = None,
     batch: Annotated[bool, Option("--batch", help="Use Message Batches, at half price.")] = False,
     regressions: Annotated[
@@ -66,8 +67,7 @@ def run(
         design = chosen.design(options, "regressions" if regressions else None)
         result = None if dry_run else conduct(design)
     if result is None:
-        estimate = estimate_design(design)
-        return print_json(estimate.to_dict()) if as_json else print(estimate)
+        return print_found(estimate_design(design), as_json)
     present(result, as_json, html, junit)
     raise typer.Exit(EXIT_CODES[result.gate])
 
@@ -121,7 +121,7 @@ def demo(store: StoreFile = None, as_json: AsJson = False) -> None:
     """Compare two prompts on a small local model. It needs no key and costs nothing."""
     from workbench.formats.examples import EXAMPLES
 
-    complain("Comparing two prompts on a local model. The first run downloads it (724 MB).")
+    notify("Comparing two prompts on a local model. The first run downloads it (724 MB).")
     with users_code():
         # The packaged copy, since the project's own may since have been pointed at a paid model.
         experiment = wb.load_experiment(EXAMPLES / "data" / "tickets" / "experiment.yaml")
@@ -143,7 +143,7 @@ def init(folder: Annotated[Path, Argument(help="Where to lay the project out.")]
 def cases(
     file: Annotated[Path, Argument(help="A file of cases.")],
     column: Annotated[
-        list[str] | None, Option(metavar="HEADER=FIELD", help="What a column is. Repeatable.")
+        Several, Option(metavar="HEADER=FIELD", help="What a column is. Repeatable.")
     ] = None,
     sheet: Annotated[str | None, Option(help="Which sheet of a workbook.")] = None,
 ) -> None:

@@ -26,7 +26,7 @@ from workbench.studies.designs import design_study
 from workbench.studies.procedures import split_cases
 from workbench.studies.running import Design
 from workbench.views.card import what_differs
-from workbench.views.wording import count, money
+from workbench.views.wording import cost_text, count
 
 # What is assumed until the store has trials of the same agent.
 ANSWER_TOKENS, VERDICT_TOKENS, TOOL_CALL_TOKENS, TOOL_RESULT_TOKENS = 250, 120, 100, 150
@@ -58,10 +58,10 @@ class Estimate:
     def __repr__(self) -> str:
         stored = f" ({self.stored:,} more are stored)" if self.stored else ""
         parts = [f"{count(self.trials, 'trial')} to run{stored}"]
-        parts.append(f"about {count(self.calls, 'agent call')}, {_cost(self.cost_usd)}")
+        parts.append(f"about {count(self.calls, 'agent call')}, {cost_text(self.cost_usd)}")
         if self.judge_calls:
             parts.append(
-                f"about {count(self.judge_calls, 'judge call')}, {_cost(self.judge_cost_usd)}"
+                f"about {count(self.judge_calls, 'judge call')}, {cost_text(self.judge_cost_usd)}"
             )
         return f"{'; '.join(parts)}. {self.caveat}".strip()
 
@@ -172,7 +172,3 @@ def _verdict_costs(setup: Setup, case: Case, prices: Prices) -> list[float | Non
         for step in setup.steps[case.id]
         for request in step.grader.requests(case)
     ]
-
-
-def _cost(usd: float | None) -> str:
-    return "cost unknown" if usd is None else money(usd)

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import workbench as wb
-from workbench.studies.command_line import StoreFile, complain
+from workbench.studies.command_line import StoreFile, notify
 
 commands = typer.Typer()
 USUAL_PORT, USUAL_GRPC_PORT = 6006, 4317
@@ -23,11 +23,11 @@ def phoenix(
     from workbench.traces.phoenix.server import serve, stopped
 
     folder = wb.project_root() / ".phoenix"
-    with suppress(KeyboardInterrupt), serve(folder, port, grpc_port, complain) as server:
+    with suppress(KeyboardInterrupt), serve(folder, port, grpc_port, notify) as server:
         print(f"Phoenix is at {server.url}", flush=True)
         if port != USUAL_PORT:
-            complain(f"For the workbench to use it, set PHOENIX_COLLECTOR_ENDPOINT={server.url}")
-        complain("Press Ctrl-C to stop it.")
+            notify(f"For the workbench to use it, set PHOENIX_COLLECTOR_ENDPOINT={server.url}")
+        notify("Press Ctrl-C to stop it.")
         server.process.wait()
         raise stopped(server, "stopped")
 
@@ -61,4 +61,4 @@ def drafts(
     waiting = wb.load_drafts(store=store)
     print(waiting)
     if accept and waiting and typer.confirm(f"Add these to {accept}?", err=True):
-        complain(f"Added {len(waiting.accept(accept)):,} to {accept}.")
+        notify(f"Added {len(waiting.accept(accept)):,} to {accept}.")

@@ -93,7 +93,7 @@ PERSON = re.compile(f"(?:.*_)?(?:{PEOPLE}|profile|person|billing|shipping|author
 BESIDE_A_NAME = re.compile(r"(?:.*_)?(?:e_?mail|phone|address|dob|birth\w*|(?:user|customer)_id)")
 SHORTEST_VALUE, LONGEST_VALUE = 3, 200
 Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]] | Mapping[str, Any]
-Rule = tuple[str, re.Pattern[str]]
+MaskRule = tuple[str, re.Pattern[str]]
 # Names that are words too. They are replaced only where they have their capital.
 ALSO_WORDS = frozenset(
     """will may mark bill grace hope joy rose pat sue rob chase page price long young white brown
@@ -149,7 +149,7 @@ def _kind_of(field: str, text: str) -> str | None:
     return kind if shortest <= len(text) <= LONGEST_VALUE else None
 
 
-def own_rules(patterns: Patterns) -> list[Rule]:
+def own_rules(patterns: Patterns) -> list[MaskRule]:
     """Regular expressions: one, several, or each under the word that its placeholder shows."""
     if isinstance(patterns, (str, re.Pattern)):
         patterns = [patterns]
@@ -166,7 +166,7 @@ def own_rules(patterns: Patterns) -> list[Rule]:
 class Masker:
     """For one trace. What any of its fields reveals is replaced wherever it appears."""
 
-    def __init__(self, trace: Trace, rules: Iterable[Rule] = ()) -> None:
+    def __init__(self, trace: Trace, rules: Iterable[MaskRule] = ()) -> None:
         self._rules, self._redact = list(rules), Redactor()
         self._known: dict[str, tuple[str, str]] = {}
         """By the text in lower case: its kind, and the whole of which it may be a part."""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from workbench.analysis.changes import SETTING_NAMES
 from workbench.records.findings import Contrast, Findings
 from workbench.records.run import GateState, RunRecord
 from workbench.views.facts import Fact, by_candidate, capped, facts
@@ -12,11 +13,8 @@ from workbench.views.figures import Figure, figures
 from workbench.views.headline import Headline, headline, is_unfinished
 from workbench.views.wording import count, listed, money, one_line, sentence
 
-SETTINGS = {
+SETTINGS = SETTING_NAMES | {
     "model": "the model",
-    "system": "the system prompt",
-    "prompt": "the prompt template",
-    "examples": "the examples",
     "tools": "the tools",
     "tool_code": "the tools",
     "task": "the task function",
@@ -169,7 +167,7 @@ def _replay(findings: Findings) -> Iterator[str]:
 
 
 def run_again(name: str) -> str:
-    """In the words of both Python and the command line."""
+    """How to resume a run, both in Python and on the command line."""
     return f"run again with name={name!r} (--name {shlex.quote(name)})"
 
 

@@ -59,7 +59,7 @@ def _unfinished(findings: Findings) -> Headline | None:
 
 
 def _outage(summaries: Iterable[Summary]) -> Headline | None:
-    """Where half of a variant's trials have no outcome, the errors are the news."""
+    """A headline about the errors, if they hit half or more of a variant's trials."""
     down = [side for side in summaries if side.errors and side.errors * 2 >= side.trials]
     if not down:
         return None

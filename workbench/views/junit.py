@@ -5,8 +5,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from workbench.records.findings import CaseRow, Findings
 from workbench.views.headline import headline
-from workbench.views.marks import plain_marks
 from workbench.views.text import render_text
+from workbench.views.trials import plain_marks
 from workbench.views.wording import one_line, visible
 
 MOST_OUTPUT_CHARS = 2000

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from workbench.views import diffs, marks, trials, wording
+from workbench.views import diffs, trials, wording
 
 PACKAGE = Path(__file__).parent.parent
 # Each package keeps its own templates, and their names are unique across all.
@@ -18,7 +18,7 @@ ENVIRONMENT = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-ENVIRONMENT.globals.update(diffs=diffs, marks=marks, trials=trials, wording=wording)
+ENVIRONMENT.globals.update(diffs=diffs, trial_views=trials, wording=wording)
 
 
 @cache

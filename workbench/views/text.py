@@ -14,7 +14,7 @@ from rich.text import Text
 from workbench.records.findings import CaseRow, Findings
 from workbench.views.card import Card, build_card
 from workbench.views.figures import Figure
-from workbench.views.marks import LEGEND, OUTCOMES, TONES, needs_a_look, plain_marks, short_reason
+from workbench.views.trials import LEGEND, OUTCOMES, TONES, needs_a_look, plain_marks, short_reason
 from workbench.views.wording import count, one_line
 
 STYLES = {"good": "green", "bad": "red", "open": "yellow", "plain": ""}

@@ -58,6 +58,11 @@ def money(usd: float | None) -> str:
     return f"${usd:,.{max(2, 1 - math.floor(math.log10(usd)))}f}"
 
 
+def cost_text(usd: float | None) -> str:
+    """As `money`, for a place where no label says that the figure is a cost."""
+    return "cost unknown" if usd is None else money(usd)
+
+
 def seconds(value: float | None) -> str:
     if value is None:
         return "unknown"

@@ -54,7 +54,9 @@ async def upsert_cases(api: PhoenixApi, name: str, cases: Sequence[Case]) -> str
     dataset_id = await find_dataset(api, name)
     present = await examples_of(api, dataset_id) if dataset_id else {}
     new = [case for case in cases if case.id not in present]
-    edited = [case for case in cases if case.id in present and not _says(present[case.id], case)]
+    edited = [
+        case for case in cases if case.id in present and not _is_unchanged(present[case.id], case)
+    ]
     # An upload with splits replaces the splits of its examples, so edited ones go without.
     for group, splits in ((new, [case.split for case in new]), (edited, [])):
         if group:
@@ -103,7 +105,7 @@ def _case(example: Json, where: str) -> Case:
     return Case.read(fields, where)
 
 
-def _says(example: Json, case: Case) -> bool:
+def _is_unchanged(example: Json, case: Case) -> bool:
     try:
         there = _case(example, "")
     except InputError:
