@@ -162,3 +162,11 @@ def test_sentences_are_found_in_lists_and_headings_and_placeholders_are_kept():
     ]
     with pytest.raises(wb.InputError, match="nothing to break"):
         wb.mutate(CASES, answering("own", {}))
+
+
+def test_a_checkup_shows_long_messages_whole_in_text_and_on_a_page():
+    ids = [f"case-{number}-{'x' * 60}" for number in range(8)]
+    checkup = wb.doctor([wb.Case(id=case_id, input="Same?", expected="yes") for case_id in ids])
+    remedy = "Keep one, with all their checks."
+    assert remedy in repr(checkup)
+    assert remedy in checkup.to_html("checkup.html").read_text(encoding="utf-8")

@@ -17,7 +17,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 import workbench as wb
-from workbench.records.run import JudgeInfo, Progress, VariantInfo
+from workbench.records.run import JudgeInfo, Note, Progress, VariantInfo
 from workbench.records.trial import Commit, ToolCall, Trial
 from workbench.views.card import build_card
 from workbench.views.charts import trend_chart
@@ -170,7 +170,7 @@ def test_judges_notes_and_commit_are_shown():
     judge = JudgeInfo("tone", "f", ("haiku",), cautions=("it is weaker than the agent",))
     extras = {
         "judges": [judge],
-        "notes": ["4 revisions were tried"],
+        "notes": [Note("4 revisions were tried")],
         "commit": Commit("4f1c9ab00", True),
     }
     text = " ".join(render_text(with_record(wb.run(suite(), agent("a")), **extras)).split())
