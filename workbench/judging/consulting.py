@@ -19,6 +19,7 @@ from workbench.records.options import Options
 from workbench.records.run import RunRecord, VariantInfo
 from workbench.records.trial import Grade, Trial
 from workbench.store.journal import read_answer, write_answer
+from workbench.views.wording import money
 
 T = TypeVar("T")
 
@@ -57,7 +58,7 @@ def case_of(record: RunRecord, trial: Trial) -> Case:
 
 
 async def grade_all(session: Session, questions: Sequence[Question]) -> list[Grade | None]:
-    """None where the budget ran out. No question is paid for twice."""
+    """A grade for each question; None where the budget ran out. Nothing is paid for twice."""
     keys = [
         f"grades/{digest([q.judge.fingerprint, q.judge.material(*q[1:4]), q.repeat])}"
         for q in questions
@@ -83,10 +84,8 @@ async def _grade(session: Session, key: str, asked: Question) -> Grade:
 
 async def answer(session: Session, request: Request, read: Callable[[str], T | None]) -> T | None:
     """What `read` makes of the reply, kept as JSON data. None where the call failed."""
-    key, endpoint = (
-        f"answers/{digest(request)}",
-        endpoint_of(request["model"], request.get("base_url")),
-    )
+    key = f"answers/{digest(request)}"
+    endpoint = endpoint_of(request["model"], request.get("base_url"))
     found: T | None = read_answer(session.store, key, endpoint)
     if found is None:
         session.check([request])
@@ -105,7 +104,7 @@ def _keep(session: Session, key: str, endpoint: str, found: Any) -> None:
 
 
 def left_undone(session: Session) -> list[str]:
-    """Ready to print."""
+    """Warnings about the calls that failed, or that the budget stopped."""
     failed = [
         f"{len(session.errors):,} went unanswered. The first: {e}" for e in session.errors[:1]
     ]
@@ -125,3 +124,9 @@ def consult(
     """Say which models will be asked, and wait for the work."""
     session, named = Session(name, options), ", ".join(dict.fromkeys(models))
     return session.wait(session.start(work), named and f"Asking {named}.")
+
+
+def spending(models: Iterable[str], spent_usd: float | None) -> str:
+    """A result's footer: the models that were asked, and what that cost."""
+    cost = "cost unknown" if spent_usd is None else f"{money(spent_usd)} spent"
+    return f"{', '.join(dict.fromkeys(models))} · {cost}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -19,9 +20,9 @@ from workbench.formats.columns import (
     stated_columns,
 )
 from workbench.formats.tables import Table, read_table
-from workbench.judging.agreement_figures import NO_VERDICT, category
 from workbench.project import StrPath
 from workbench.records.errors import InputError, refuse, suggest
+from workbench.records.hashing import jsonable
 from workbench.records.labels import WORDS, Word
 
 IDS = ("id", "item", "item_id", "case_id", "case", "example_id", "sample_id")
@@ -38,6 +39,8 @@ LIKELY = {
     "id": IDS,
 }
 MORE_OUTCOMES = {"good": True, "bad": False}
+BLANKS = ("", "nan", "<na>", "n/a", "#n/a", "-")
+NO_VERDICT = "no verdict"
 UNSURE = ("unsure", "?", "maybe", "skip", "unknown")
 
 
@@ -111,7 +114,7 @@ def read_label_pairs(
         LabelPair(name, said, row.get(judge), text_of(row.get("order")).casefold(), row)
         for name, said, row in zip(ids, humans, rows, strict=True)
     ]
-    _refuse_slips(pairs, table.name)
+    _refuse_typos(pairs, table.name)
     names = [plain_name(column) for column in other.columns]
     return LabelPairs(pairs, names, "judge" in names and judge != "judge")
 
@@ -145,6 +148,17 @@ def text_of(value: object) -> str:
     return "" if value is None else str(value).strip()
 
 
+def category(label: object) -> str:
+    """A label as text, so that 1, 1.0, True and " Pass" are one label."""
+    plain = jsonable(label)
+    if isinstance(plain, float) and plain.is_integer():
+        plain = int(plain)
+    text = "" if plain is None else unicodedata.normalize("NFKC", str(plain))
+    text = text.strip().casefold().removesuffix(".")
+    text = text.removesuffix(".0") if text.removesuffix(".0").isdecimal() else text
+    return NO_VERDICT if text in BLANKS else text
+
+
 def verdict_word(label: object) -> Word | None:
     """Pass, fail or unsure, however it is spelt; None for a blank or any other label."""
     word = category(label)
@@ -156,14 +170,14 @@ def verdict_word(label: object) -> Word | None:
     return None if passed is None else WORDS[passed]
 
 
-def _refuse_slips(pairs: Sequence[LabelPair], name: str) -> None:
-    """Against a judge that only passes and fails, a slip would count as a disagreement."""
+def _refuse_typos(pairs: Sequence[LabelPair], name: str) -> None:
+    """Refuse a mistyped human label, which would otherwise count as a disagreement."""
     if not any(map(_is_another_word, {category(pair.judge) for pair in pairs})):
-        slips = set(filter(_is_another_word, {category(pair.human) for pair in pairs}))
+        typos = set(filter(_is_another_word, {category(pair.human) for pair in pairs}))
         refuse(
             f"{name}, {pair.id}: the human label is {pair.human!r:.60}. Write pass, fail or unsure."
             for pair in pairs
-            if slips and category(pair.human) in slips
+            if typos and category(pair.human) in typos
         )
 
 

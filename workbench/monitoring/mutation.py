@@ -10,7 +10,6 @@ from workbench.agents.prompting import placeholders
 from workbench.agents.tools import Tool, prepare
 from workbench.analysis.contrast import FALSE_ALARM_RATE
 from workbench.engine.sampler import Sampler, Slot
-from workbench.monitoring.checkup import Line, Listed
 from workbench.records.case import Case, spelt_ids
 from workbench.records.errors import InputError
 from workbench.records.options import OptionArguments, Options
@@ -19,14 +18,17 @@ from workbench.records.variant import Variant
 from workbench.studies.designs import design_study
 from workbench.studies.procedures import find_regressions
 from workbench.studies.running import Conclusions, Design, Running
+from workbench.views.headline import Headline
+from workbench.views.sheet import Line, Sheet, ShownAsSheet
 from workbench.views.wording import Tone, as_text, count, listed, money
 
 BLANK_RESULT = "blanked the result of"
 # A line, or a sentence within one. The dot of "1." or "e.g." ends none.
 SENTENCE = re.compile(r"\S.*?(?:(?<!\b\w)(?<!^\d\d)[.!?](?=\s+[^\sa-z])|[。！？]|$)", re.M)
 HEADING = re.compile(r"#+ .*|</?[\w-]+>|[\W\d_]*|[^.]{0,40}:")
-Outcome = Literal["missed", "undecided", "caught"]
-TONES: dict[Outcome, Tone] = {"missed": "bad", "undecided": "open", "caught": "good"}
+BreakageOutcome = Literal["missed", "undecided", "caught"]
+TONES: dict[BreakageOutcome, Tone] = {"missed": "bad", "undecided": "open", "caught": "good"}
+"""Worst first, which is the order of the lines. The headline takes the tone of the first."""
 FIRST_CASES = 4
 
 
@@ -73,11 +75,8 @@ def _with_broken_tools(variant: Variant) -> Iterator[tuple[str, str, dict[str, A
         if "description" in schema:
             stand_ins["blanked the description of"] = [tool.replace(description="")]
         for kind, stand_in in stand_ins.items():
-            yield (
-                kind,
-                name,
-                {"tools": (*variant.tools[:place], *stand_in, *variant.tools[place + 1 :])},
-            )
+            tools = (*variant.tools[:place], *stand_in, *variant.tools[place + 1 :])
+            yield kind, name, {"tools": tools}
 
 
 def _mute(function: Callable[..., Any]) -> Callable[..., str]:
@@ -94,7 +93,7 @@ def _mute(function: Callable[..., Any]) -> Callable[..., str]:
 class Breakage:
     kind: str
     subject: str
-    outcome: Outcome
+    outcome: BreakageOutcome
     cases: Sequence[str]
     """Those that caught it."""
 
@@ -104,7 +103,7 @@ class Breakage:
 
 
 @dataclass(frozen=True, repr=False)
-class Mutations(Listed):
+class Mutations(ShownAsSheet):
     breakages: Sequence[Breakage]
     name: str
     trials: int
@@ -115,7 +114,7 @@ class Mutations(Listed):
     def missed(self) -> list[Breakage]:
         return [breakage for breakage in self.breakages if breakage.outcome == "missed"]
 
-    def _shown(self) -> tuple[str, list[Line], str]:
+    def sheet(self) -> Sheet:
         lines = [
             Line(tone, outcome, str(breakage))
             for outcome, tone in TONES.items()
@@ -131,7 +130,8 @@ class Mutations(Listed):
             f"Stopped early ({self.stopped}). To resume, run again with name={self.name!r}."
             * bool(self.stopped),
         ]
-        return headline, lines, " ".join(filter(None, notes))
+        footer = " ".join(filter(None, notes))
+        return Sheet(Headline(lines[0].tone, headline), lines=lines, footer=footer)
 
 
 def mutate(
@@ -147,16 +147,18 @@ def mutate(
             "There is nothing to break. That takes the built-in agent "
             "(model=) with a system prompt, a prompt template or tools."
         )
-    hunt = _Hunt(mutants)
+    search = _MutantSearch(mutants)
     variants = [variant, *(mutant.variant for mutant in mutants)]
     design = design_study("compare", cases, variants, Options(**options))
-    design = replace(design, study="regressions", procedure=hunt, role="mutation")
+    design = replace(design, study="regressions", procedure=search, role="mutation")
     record = Running(design).wait().record
-    return Mutations(hunt.found, record.name, len(record.trials), record.spent_usd, record.stopped)
+    return Mutations(
+        search.found, record.name, len(record.trials), record.spent_usd, record.stopped
+    )
 
 
-class _Hunt:
-    """Tries the likeliest cases first, and leaves a mutant as soon as one catches it."""
+class _MutantSearch:
+    """The study's procedure: try each mutant on its likeliest cases until one catches it."""
 
     def __init__(self, mutants: Sequence[Mutant]) -> None:
         self._mutants = mutants
@@ -180,7 +182,7 @@ class _Hunt:
             own = [trial for trial in sampler.trials if trial.variant == mutant.variant.name]
             graded = {trial.case_id for trial in own if trial.passed is not None}
             is_open = sampler.stopped or "suspect" in claims.values() or len(graded) < len(cases)
-            outcome: Outcome = "caught" if caught else "undecided" if is_open else "missed"
+            outcome: BreakageOutcome = "caught" if caught else "undecided" if is_open else "missed"
             self.found[place] = Breakage(mutant.kind, mutant.subject, outcome, caught)
 
 

@@ -1,26 +1,42 @@
-"""Draft cases that wait in the store, out of git, for someone to read and accept them."""
+"""Draft cases from failing traces: masked, merged, and kept out of git until they are accepted."""
 
+import inspect
 import json
+import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from workbench.formats import messages
 from workbench.formats.cases.edits import append_cases
 from workbench.formats.cases.reader import load_cases
 from workbench.formats.json_text import to_json
+from workbench.graders.base import CHECKS, Check, Grader, build_check
+from workbench.graders.judge import Judge
 from workbench.graders.suite import unchecked_cases
 from workbench.project import StrPath, locate
-from workbench.records.case import Case
+from workbench.records.case import Case, derived_id
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.store.codec import dump
 from workbench.store.database import Store, store_path
-from workbench.traces import views
-from workbench.traces.records import Draft
+from workbench.studies.results import Result
+from workbench.traces.grading import Recording, kind_of, steps_for
+from workbench.traces.masking import Masker, MaskRule, Patterns, own_rules
+from workbench.traces.records import Draft, Trace
+from workbench.views.shown import Shown
+from workbench.views.templating import macros
+from workbench.views.wording import as_text, count, one_line, visible
 
-State = Literal["waiting", "accepted", "dismissed"]
+DraftState = Literal["waiting", "accepted", "dismissed"]
 Ids = str | Iterable[str] | None
 MOST_PREVIEWED = 200
+PLACEHOLDER = re.compile(r"(\[[A-Z_]+_\d+\])")
+READ_FIRST = "No rule finds every name. Read each input before you accept it into a case file."
+TAG = "from-traces"
+MOST_REASONS = 3
 
 
 def read_drafts(store: Store, *, waiting: bool) -> dict[str, Draft]:
@@ -35,11 +51,6 @@ def replace_waiting(writer: sqlite3.Connection, drafts: Iterable[Draft]) -> None
     writer.executemany("INSERT INTO drafts VALUES (?, 'waiting', ?)", rows)
 
 
-def decide(store: Store, ids: Iterable[str], state: State) -> None:
-    with store.transaction() as writer:
-        writer.executemany("UPDATE drafts SET state = ? WHERE id = ?", [(state, i) for i in ids])
-
-
 def _encoded(draft: Draft) -> str:
     fields = {name: getattr(draft, name) for name in Draft.__slots__}
     return dump(fields | {"case": draft.case.to_dict()})
@@ -50,7 +61,7 @@ def _decoded(body: str) -> Draft:
     return Draft(**fields | {"case": Case(**fields["case"])})
 
 
-class Drafts:
+class Drafts(Shown):
     """Displaying or printing them is the preview. Only a previewed draft can be accepted."""
 
     def __init__(
@@ -106,18 +117,14 @@ class Drafts:
         )
         return [self._waiting[name] for name in dict.fromkeys(names)]
 
-    def _decide(self, drafts: list[Draft], state: State) -> list[str]:
+    def _decide(self, drafts: list[Draft], state: DraftState) -> list[str]:
         ids = [draft.id for draft in drafts]
-        with Store(self._store) as store:
-            decide(store, ids, state)
+        with Store(self._store) as store, store.transaction() as writer:
+            sql = "UPDATE drafts SET state = ? WHERE id = ?"
+            writer.executemany(sql, [(state, draft_id) for draft_id in ids])
         for draft_id in ids:
             del self._waiting[draft_id]
         return ids
-
-    def _preview(self) -> views.Preview:
-        shown = list(self)[:MOST_PREVIEWED]
-        self._previewed.update(draft.id for draft in shown)
-        return views.Preview(shown, len(self), self._left_out)
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -125,11 +132,39 @@ class Drafts:
     def __iter__(self) -> Iterator[Draft]:
         return iter(list(self._waiting.values()))
 
-    def _repr_html_(self) -> str:
-        return views.render_drafts(self._preview())
+    def _text(self) -> str:
+        rows = self._preview()
+        lines = [f"{self._title()}. {READ_FIRST if rows else ''}".strip()]
+        for draft, asked, checks in rows:
+            fields = {
+                "input": asked.replace("\n", f"\n{'':11}"),
+                "answered": one_line(draft.answer or "", 300),
+                "failed": one_line("; ".join(draft.reasons), 300),
+                "checks": checks,
+                "trace": draft.case.metadata["trace"],
+            }
+            lines += ["", f"{draft.id} ({count(len(draft.traces), 'trace')})"]
+            lines += [f"  {name:<9}{text}" for name, text in fields.items() if text]
+        return visible("\n".join([*lines, "", *self._notes()]).rstrip())
 
-    def __repr__(self) -> str:
-        return views.drafts_text(self._preview())
+    def _html(self) -> str:
+        parts = self._title(), self._preview(), self._notes(), READ_FIRST, PLACEHOLDER.split
+        return str(macros("traces").drafts(*parts))
+
+    def _title(self) -> str:
+        return count(len(self), "draft case") if self._waiting else "No drafts are waiting"
+
+    def _preview(self) -> list[tuple[Draft, str, str]]:
+        """The drafts to show, each with its input and checks. They now count as previewed."""
+        shown = list(self)[:MOST_PREVIEWED]
+        self._previewed.update(draft.id for draft in shown)
+        return [(draft, _whole_input(draft.case.input), _checks(draft)) for draft in shown]
+
+    def _notes(self) -> list[str]:
+        notes = [f"Left out: {count(n, 'trace')} {why}." for why, n in self._left_out.items()]
+        if (more := len(self) - MOST_PREVIEWED) > 0:
+            notes.append(f"{more:,} more will show once these are accepted or dismissed.")
+        return notes
 
 
 def load_drafts(*, store: StrPath | None = None) -> Drafts:
@@ -143,12 +178,150 @@ def load_drafts(*, store: StrPath | None = None) -> Drafts:
 def _filled(cases: list[Case], fill: Mapping[str, str]) -> list[Case]:
     inputs = to_json([case.input for case in cases])
     values = {f"[{name.strip('[]')}]": to_json(str(value))[1:-1] for name, value in fill.items()}
-    known = sorted(set(views.PLACEHOLDER.findall(inputs)))
+    known = sorted(set(PLACEHOLDER.findall(inputs)))
     unknown = [name for name in values if name not in known] if cases else []
     refuse(f"No draft has {name}. {suggest(name, known)}" for name in unknown)
-    filled = json.loads(views.PLACEHOLDER.sub(lambda m: values.get(m[0], m[0]), inputs))
+    filled = json.loads(PLACEHOLDER.sub(lambda m: values.get(m[0], m[0]), inputs))
     return [case.replace(input=asked) for case, asked in zip(cases, filled, strict=True)]
 
 
 def _has_content(file: Path) -> bool:
     return bool(file.exists() and file.stat().st_size)
+
+
+def _whole_input(asked: Any) -> str:
+    """Never shortened: what is not shown cannot be checked for names."""
+    if isinstance(asked, list):
+        return "\n".join(f"{turn['role']}: {turn['content']}" for turn in asked)
+    return as_text(asked)
+
+
+def _checks(draft: Draft) -> str:
+    checks = [one_line(as_text(spec)) for spec in draft.case.checks]
+    checks += [f"rubric: {draft.case.rubric}"] if draft.case.rubric else []
+    return "; ".join(checks) or "none of its own: add one when you accept it, or pass graders="
+
+
+@dataclass(frozen=True, slots=True)
+class _Failure:
+    trace: Trace
+    reasons: Sequence[str]
+    graders: Sequence[Grader] = ()
+
+
+def draft_cases(
+    source: Result | Iterable[Trace], *, patterns: Patterns = (), store: StrPath | None = None
+) -> Drafts:
+    """Draft a case from each trace that failed in a graded run, or from each of some traces.
+
+    Personal data is replaced, and so is whatever your own `patterns` match. The drafts wait in
+    the store until you accept them. What was accepted or dismissed before does not come back.
+    """
+    rules = own_rules(patterns)
+    if isinstance(source, Result):
+        failures, store = list(_graded_failures(source)), store or source.record.store
+    else:
+        failures = [_Failure(trace, _complaints(trace)) for trace in _as_traces(source)]
+    new = [_draft(failure, rules) for failure in failures if failure.trace.input is not None]
+    redrafted = {trace_id for draft in new for trace_id in draft.traces}
+    with Store(store) as opened, opened.transaction() as writer:
+        decided = read_drafts(opened, waiting=False)
+        settled = {trace_id for draft in decided.values() for trace_id in draft.traces}
+        fresh = [d for d in new if d.id not in decided and settled.isdisjoint(d.traces)]
+        # Drafting again with more patterns must not leave the less masked draft behind.
+        waiting = {
+            draft.id: draft
+            for draft in read_drafts(opened, waiting=True).values()
+            if not redrafted.issuperset(draft.traces)
+        }
+        for draft in fresh:
+            waiting[draft.id] = _merged(waiting[draft.id], draft) if draft.id in waiting else draft
+        replace_waiting(writer, waiting.values())
+    notes = {
+        "drafted before, and accepted or dismissed": len(new) - len(fresh),
+        "with no input recorded": len(failures) - len(new),
+    }
+    drafts = [waiting[draft_id] for draft_id in dict.fromkeys(draft.id for draft in fresh)]
+    return Drafts(drafts, store, left_out={why: count for why, count in notes.items() if count})
+
+
+def _as_traces(source: Any) -> list[Trace]:
+    traces: list[Any] = list(source) if isinstance(source, Iterable) else [source]
+    if not all(isinstance(trace, Trace) for trace in traces):
+        raise InputError(f"{source!r:.80} is not traces. Give load_traces(path), or its .grade().")
+    return traces
+
+
+def _graded_failures(result: Result) -> Iterator[_Failure]:
+    """A crash is a failure. An incomplete trace or a broken grader says nothing of the agent."""
+    recording = result.design.variants[0].task if result.design else None
+    if result.design is None or not isinstance(recording, Recording):
+        raise InputError(
+            "Drafts are made from traces.grade(...), or from traces. For a run on your own cases, "
+            "use run.failing()."
+        )
+    steps = steps_for(result.design.cases[0], result.design.options)
+    graders = {step.name: step.grader for step in steps}
+    for trial in result.trials:
+        trace = recording.traces[trial.case_id]
+        failed = [grade for grade in trial.grades if grade.passed is False and not grade.advisory]
+        if trace.error:
+            yield _Failure(trace, _complaints(trace))
+        elif failed:
+            reasons = [f"{grade.check}: {grade.explanation or grade.label}" for grade in failed]
+            yield _Failure(trace, reasons, [graders[grade.check] for grade in failed])
+
+
+def _complaints(trace: Trace) -> list[str]:
+    notes = sorted(trace.annotations, key=lambda note: note.by != "human")
+    said = [
+        f"{note.name}: {note.explanation or note.label or note.score}"
+        for note in notes
+        if note.passed is False and (note.by == "human" or note.label)
+    ]
+    return [f"the agent failed: {trace.error}", *said] if trace.error else said
+
+
+def _draft(failure: _Failure, rules: Sequence[MaskRule]) -> Draft:
+    trace = failure.trace
+    mask = Masker(trace, rules)
+    asked = mask(trace.input)
+    gist = " ".join(messages.as_text(asked).casefold().split()).rstrip(" .!?")
+    criteria = [g.settings.criterion for g in failure.graders if isinstance(g, Judge)]
+    case = Case(
+        id=derived_id(asked, gist),
+        input=asked,
+        checks=[spec for grader in failure.graders if (spec := _as_data(grader))],
+        rubric="\n".join(criteria) or None,
+        tags=[TAG],
+        metadata={"trace": trace.url or trace.id},
+    )
+    reasons = mask(failure.reasons[:MOST_REASONS])
+    return Draft(case, mask(trace.output), reasons, {trace.id: trace.url})
+
+
+def _as_data(grader: Grader) -> Any:
+    """A built-in check as a case file writes it, so that the case keeps the check it failed."""
+    if not isinstance(grader, Check) or not isinstance(grader.arguments, dict):
+        return None
+    kind, arguments = kind_of(grader), grader.arguments
+    takes_several = len(inspect.signature(CHECKS[kind]).parameters) > 1
+    given = arguments if takes_several else next(iter(arguments.values()), None)
+    if kind.endswith("regex") and isinstance(given, list):
+        flags = "".join(c for c in "aimsx" if given[1] & getattr(re, c.upper()))
+        given = f"(?{flags}){given[0]}" if flags else given[0]
+    spec = {kind: given} | ({"name": grader.name} if grader.name != kind else {})
+    with suppress(InputError):
+        build_check(spec)
+        return spec
+    return None
+
+
+def _merged(first: Draft, other: Draft) -> Draft:
+    checks = [*first.case.checks, *(c for c in other.case.checks if c not in first.case.checks)]
+    return replace(
+        first,
+        case=first.case.replace(checks=checks, rubric=first.case.rubric or other.case.rubric),
+        reasons=list(dict.fromkeys([*first.reasons, *other.reasons]))[:MOST_REASONS],
+        traces={**first.traces, **other.traces},
+    )

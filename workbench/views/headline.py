@@ -17,10 +17,10 @@ STOPS = {
 class Headline(NamedTuple):
     tone: Tone
     decision: str
-    because: str
+    because: str = ""
 
     def __str__(self) -> str:
-        return f"{self.decision}: {self.because}"
+        return f"{self.decision}: {self.because}" if self.because else self.decision
 
 
 def headline(findings: Findings) -> Headline:
@@ -59,7 +59,7 @@ def _unfinished(findings: Findings) -> Headline | None:
 
 
 def _outage(summaries: Iterable[Summary]) -> Headline | None:
-    """Where half of a variant's trials have no outcome, the errors are the news."""
+    """A headline about the errors, if they hit half or more of a variant's trials."""
     down = [side for side in summaries if side.errors and side.errors * 2 >= side.trials]
     if not down:
         return None

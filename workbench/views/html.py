@@ -1,97 +1,129 @@
-"""Findings as HTML: a notebook's output, one offline page, and the pieces of both.
+"""Findings as HTML: the card, the case grids, what changed and the charts.
 
-Nothing here has a script, an id or a link to a resource, so any number of pieces can share a page.
-A piece that is shown on its own needs `styles()` somewhere in that page.
+The grids keep within an allowance, so that a page is quick to build and to open.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from dataclasses import dataclass
+from itertools import groupby
 
 from markupsafe import Markup
 
 from workbench.records.case import Case
 from workbench.records.findings import CaseRow, Findings
-from workbench.records.run import VariantInfo
 from workbench.records.trial import Trial
 from workbench.views.card import build_card
 from workbench.views.charts import charts_for
 from workbench.views.diffs import changed_settings
-from workbench.views.grid import Allowance, grid
-from workbench.views.templating import asset, macros
-from workbench.views.wording import visible
+from workbench.views.templating import macros
+from workbench.views.trials import MOST_CHOICES, choices, has_content, marks, needs_a_look, retests
+from workbench.views.wording import one_line
 
-IN_A_NOTEBOOK = Allowance(rows=300, pairs=250, size=600_000)
-IN_A_PAGE = Allowance(rows=40_000, pairs=1_500, size=10_000_000)
-
-
-def render_fragment(findings: Findings) -> str:
-    """The card, grid, diffs and charts with their styles, in about 1 MB at most."""
-    return styles() + scoped(_report(findings, IN_A_NOTEBOOK))
+UNFOLDED_ROWS = 30
+BYTES_IN_A_PAIR = 10_000
+"""A longer diff counts as several."""
 
 
-def render_page(findings: Findings) -> str:
-    """The same as one file that needs no network, with a line for every case."""
-    title = f"{findings.record.name}: {build_card(findings).headline.decision}"
-    body = Markup(scoped(_report(findings, IN_A_PAGE)))
-    return visible(str(macros("report").page(title, Markup(styles()), body)))
+@dataclass(slots=True)
+class Allowance:
+    """What a grid may still spend. Diffs take time by the pair of trials, and space by the byte."""
+
+    rows: int
+    pairs: int
+    size: int
+
+    def share(self, ways: int) -> "Allowance":
+        """A new allowance, of one of so many equal parts."""
+        return Allowance(self.rows // ways, self.pairs // ways, self.size // ways)
+
+    def take(self, html: Markup, pairs: int) -> bool:
+        """Whether a diff fits. One that does not still uses up pairs, as it took the time."""
+        size = len(html.encode(errors="replace"))
+        self.pairs -= max(pairs, size // BYTES_IN_A_PAIR)
+        if size > self.size:
+            return False
+        self.size -= size
+        return True
 
 
-@cache
-def styles() -> str:
-    """A `<style>` element whose rules reach only the workbench's own pieces."""
-    css = asset("styles.css")
-    return f"<style>{css}</style>"
-
-
-def scoped(html: str) -> str:
-    """Put trusted HTML, such as a chart, where the styles reach it and MathJax does not."""
-    return visible(f'<div class="wb mathjax_ignore tex2jax_ignore">{html}</div>')
-
-
-def render_card(findings: Findings, compact: bool = False) -> str:
-    """`compact` keeps the decision, the warnings, the figures and what broke."""
-    return scoped(macros("card").card(build_card(findings), compact))
-
-
-def render_grid(
-    rows: Sequence[CaseRow],
-    *,
-    cases: Mapping[str, Case] | None = None,
-    names: tuple[str, str] = ("baseline", "candidate"),
-    diffs: bool = True,
-) -> str:
-    """Rows carry `data-case` and `data-state`. Without `diffs`, they do not open."""
-    allowance = IN_A_NOTEBOOK.share(1)
-    if not diffs:
-        allowance.pairs = 0
-    return scoped(grid(rows, cases or {}, names, allowance))
-
-
-def render_diff(
-    case: Case | None, baseline_trial: Trial | None, candidate_trial: Trial | None
-) -> str:
-    return scoped(macros("diff").diff(case, baseline_trial, candidate_trial))
-
-
-def render_transcript(trial: Trial) -> str:
-    return scoped(macros("diff").transcript(trial))
-
-
-def render_settings_diff(baseline_info: VariantInfo, candidate_info: VariantInfo) -> str:
-    return scoped(_settings_diff(baseline_info, candidate_info))
-
-
-def render_word_diff(before: str, after: str) -> str:
-    return scoped(macros("diff").words(before, after))
-
-
-def _settings_diff(baseline: VariantInfo, candidate: VariantInfo) -> Markup:
-    changes = changed_settings(baseline, candidate)
-    html: Markup = macros("diff").settings(baseline.name, candidate.name, changes)
+def grid(
+    rows: Sequence[CaseRow], cases: Mapping[str, Case], names: tuple[str, str], allowance: Allowance
+) -> Markup:
+    """Rows carry `data-case` and `data-state`. It spends the `allowance` that it is given."""
+    shown = rows[: allowance.rows]
+    groups: dict[str, list[CaseRow]] = {"worst": [], "more": [], "stable": [], "not run": []}
+    for row in shown:
+        if needs_a_look(row):
+            groups["worst" if len(groups["worst"]) < UNFOLDED_ROWS else "more"].append(row)
+        else:
+            groups[row.state].append(row)
+    openable = [
+        [row for row in group if allowance.pairs and (row.case_id in cases or has_content(row))]
+        for group in groups.values()
+    ]
+    bodies = _bodies(openable, cases, allowance)
+    html: Markup = macros("grid").grid(
+        unfolded=groups.pop("worst"),
+        folded=groups,
+        bodies=bodies,
+        names=names if any(row.baseline for row in shown) else names[1:],
+        trial_marks=trial_marks,
+        asked=questions_of(shown, cases),
+        left_out=len(rows) - len(shown),
+        unopened=sum(map(len, openable)) - len(bodies),
+    )
     return html
 
 
-def _report(findings: Findings, allowance: Allowance) -> Markup:
+def questions_of(rows: Sequence[CaseRow], cases: Mapping[str, Case]) -> dict[str, str]:
+    """The start of each input whose id is only a number, and so says nothing."""
+    numbered = (row.case_id for row in rows if row.case_id.isdecimal())
+    return {case_id: one_line(str(cases[case_id]), 60) for case_id in numbered if case_id in cases}
+
+
+def _bodies(
+    groups: Sequence[Sequence[CaseRow]], cases: Mapping[str, Case], allowance: Allowance
+) -> dict[str, Markup]:
+    """Group by group, each row gets its most telling pair; what is left goes on trial pickers."""
+    bodies: dict[str, Markup] = {}
+    for group in groups:
+        for most in (1, MOST_CHOICES):
+            for row in group:
+                if allowance.pairs <= 0:
+                    return bodies
+                _add_body(bodies, row, cases.get(row.case_id), most, allowance)
+    return bodies
+
+
+def _add_body(
+    bodies: dict[str, Markup], row: CaseRow, case: Case | None, most: int, allowance: Allowance
+) -> None:
+    before, after = choices(row)
+    pairs = (len(before[:most]) or 1) * (len(after[:most]) or 1)
+    if most > 1:
+        opening = len(bodies.get(row.case_id, ""))
+        if pairs == 1 or not opening or opening * pairs > allowance.size // 3:
+            return
+    html = macros("diff").picker(case, before, after, most)
+    if allowance.take(html, pairs):
+        allowance.size += len(bodies.get(row.case_id, ""))
+        bodies[row.case_id] = html
+
+
+def trial_marks(trials: Sequence[Trial]) -> Markup:
+    """Built here, a run of like marks to an element: a large report has over 100,000 marks."""
+    runs = groupby(marks(trials))
+    html = "".join(f'<b class="{tone}">{mark * len(list(run))}</b>' for (mark, tone), run in runs)
+    again = retests(trials)
+    return Markup(f"{html}<small>retests {again}</small>" if again else html)
+
+
+IN_A_NOTEBOOK = Allowance(rows=300, pairs=250, size=600_000)
+"""With the card and the charts, that comes to about 1 MB at most."""
+IN_A_PAGE = Allowance(rows=40_000, pairs=1_500, size=10_000_000)
+
+
+def render_report(findings: Findings, allowance: Allowance) -> Markup:
     record = findings.record
     grids = {
         name: grid(
@@ -100,10 +132,10 @@ def _report(findings: Findings, allowance: Allowance) -> Markup:
         for name, rows in findings.rows.items()
     }
     infos = {variant.name: variant for variant in record.variants}
+    pairs = [(c.baseline, c.candidate) for c in findings.comparisons if c.differs_in]
     changed = [
-        _settings_diff(infos[contrast.baseline], infos[contrast.candidate])
-        for contrast in findings.comparisons
-        if contrast.differs_in
+        macros("diff").settings(old, new, changed_settings(infos[old], infos[new]))
+        for old, new in pairs
     ]
     room = allowance.share(4)
     settings = [diff for diff in changed if room.take(diff, 1)]

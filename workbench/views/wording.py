@@ -58,6 +58,11 @@ def money(usd: float | None) -> str:
     return f"${usd:,.{max(2, 1 - math.floor(math.log10(usd)))}f}"
 
 
+def cost_text(usd: float | None) -> str:
+    """As `money`, for a place where no label says that the figure is a cost."""
+    return "cost unknown" if usd is None else money(usd)
+
+
 def seconds(value: float | None) -> str:
     if value is None:
         return "unknown"
@@ -111,3 +116,8 @@ def as_text(value: object) -> str:
         return value
     flat = json.dumps(jsonable(value), ensure_ascii=False)
     return flat if len(flat) <= 80 else json.dumps(jsonable(value), ensure_ascii=False, indent=2)
+
+
+def web_address(url: object) -> str | None:
+    """The URL if it is safe to link to, which `javascript:` and the like are not."""
+    return url if isinstance(url, str) and url.lower().startswith(("http://", "https://")) else None
