@@ -198,14 +198,20 @@ def name_of(function: Callable[..., Any]) -> str:
 
 def source_digest(function: Callable[..., Any]) -> str:
     """Of the function's own text, to say what changed. It never causes a replay."""
-    bound: list[Any] = []
-    if isinstance(function, partial):
-        given = [*enumerate(function.args), *function.keywords.items()]
-        bound = [pair for pair in given if isinstance(pair[1], (str, int, float))]
-        function = function.func
+    function = function.func if isinstance(function, partial) else function
     target = inspect.unwrap(function if inspect.isroutine(function) else type(function).__call__)
     try:
         source = inspect.getsource(target)
     except (OSError, TypeError):  # typed at a prompt, or not written in Python
         source = name_of(function)
-    return digest([source, bound])[:12]
+    return digest(source)[:12]
+
+
+def bound_values(function: Callable[..., Any]) -> list[tuple[object, object]]:
+    """The texts and numbers that a `partial` binds. They are settings, and not code."""
+    given = (
+        [*enumerate(function.args), *function.keywords.items()]
+        if isinstance(function, partial)
+        else []
+    )
+    return [pair for pair in given if isinstance(pair[1], (str, int, float))]

@@ -184,7 +184,7 @@ def test_a_task_is_edited_through_its_text_parameters(version, redrawn):
     CALLS.clear()
     lab(baseline=baseline).run(system="fruit metal")
     assert set(CALLS) == {"fruit metal"} | redrawn
-    assert lab(baseline=baseline).variant.version is None
+    assert lab(baseline=baseline).variant.version == baseline.version
 
 
 def look_up(term: str):

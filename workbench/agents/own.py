@@ -13,11 +13,11 @@ from workbench.agents.base import Agent, Attempt, Services, describe_function
 from workbench.formats.messages import read_tool_call
 from workbench.records.case import Case
 from workbench.records.errors import CallError, InputError
-from workbench.records.hashing import as_text, jsonable
+from workbench.records.hashing import as_text, digest, jsonable
 from workbench.records.limits import size_problem
 from workbench.records.trial import Usage
 from workbench.records.variant import Variant
-from workbench.user_code import require_parameters, wants_text
+from workbench.user_code import bound_values, require_parameters, wants_text
 
 ANSWER_SHAPE = 'text, or {"output": ..., "tool_calls": [{"name": ..., "arguments": ...}]}'
 
@@ -81,7 +81,9 @@ class FunctionAgent(OwnAgent):
     def __init__(self, variant: Variant) -> None:
         assert variant.task
         require_parameters(variant.task, "task", "case", *(["state"] if variant.setup else []))
-        super().__init__(variant, task=describe_function(variant.task))
+        bound = bound_values(variant.task)
+        arguments = {"task_arguments": digest(bound)[:12]} if bound else {}
+        super().__init__(variant, task=describe_function(variant.task), **arguments)
         self._task, self._wants_text = variant.task, wants_text(variant.task)
 
     def check(self, case: Case) -> None:

@@ -15,6 +15,7 @@ SETTING_NAMES = {
     "examples": "the examples",
     "tool_code": "the tools' code",
     "task": "the agent's function",
+    "task_arguments": "the agent's arguments",
     "url": "the agent's URL",
 }
 MOST_NAMED = 3

@@ -8,6 +8,7 @@ from datetime import datetime
 from itertools import takewhile
 
 from workbench import hook
+from workbench.agents.base import Agent
 from workbench.analysis.findings import Labeller, analyze, as_dict
 from workbench.engine.setup import Setup
 from workbench.project import current_commit
@@ -34,7 +35,8 @@ def made_up_name() -> str:
 
 def blank_record(setup: Setup, name: str, study: Study) -> RunRecord:
     """The record of a run before its first trial, with no key in it."""
-    infos = [agent.info for agent in setup.agents.values()]
+    first, *others = setup.agents.values()
+    infos = [first.info, *(_told_apart(agent, first) for agent in others)]
     return RunRecord(
         name=name,
         study=study,
@@ -204,6 +206,17 @@ class Ledger:
         if record.stopped or run.is_pinned or not run.finished or self._opaque:
             return False
         return not runs.replaces_a_trial(self.store, self.run_id, run.id)
+
+
+def _told_apart(agent: Agent, baseline: Agent) -> VariantInfo:
+    """Two functions from one factory have the same source text, yet they differ."""
+    info, task = agent.info, agent.info.settings.get("task")
+    functions = [
+        getattr(side.variant.task, "func", side.variant.task) for side in (agent, baseline)
+    ]
+    if functions[0] == functions[1] or task != baseline.info.settings.get("task"):
+        return info
+    return replace(info, settings={**info.settings, "task": f"{task}, another instance"})
 
 
 def _without_keys(case: Case, setup: Setup) -> Case:

@@ -20,7 +20,7 @@ from workbench.records.errors import InputError, explain, suggest
 from workbench.records.hashing import digest, jsonable
 from workbench.records.run import JudgeInfo, VariantInfo
 from workbench.records.trial import Grade, Trial
-from workbench.user_code import name_of, require_parameters, run_here, source_digest
+from workbench.user_code import bound_values, name_of, require_parameters, run_here, source_digest
 
 if TYPE_CHECKING:
     from workbench.models.calls import Request
@@ -116,8 +116,8 @@ class FunctionGrader(Grader):
         self.name = name_of(function)
         self._function = function
         self._version = getattr(function, "version", None)
-        self._fingerprint = (
-            source_digest(function) if self._version is None else digest(self._version)
+        self._fingerprint = digest(
+            [self._version or source_digest(function), bound_values(function)]
         )
         self._turns = asyncio.Semaphore(MOST_AT_ONCE)
 

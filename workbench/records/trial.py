@@ -168,8 +168,9 @@ class Trial:
 
     def with_grades(self, grades: tuple[Grade, ...]) -> Trial:
         """Faster than `dataclasses.replace`, which is much of a large replay."""
-        values = _TRIAL_VALUES(self)
-        return Trial(*values[:3], grades, *values[4:])
+        values = [*_TRIAL_VALUES(self)]
+        values[3] = grades
+        return Trial(*values)
 
     @property
     def tool_call_count(self) -> int:

@@ -18,6 +18,7 @@ SETTINGS = SETTING_NAMES | {
     "tools": "the tools",
     "tool_code": "the tools",
     "task": "the task function",
+    "task_arguments": "the task's arguments",
     "url": "the URL",
     "version": "the version",
 }
