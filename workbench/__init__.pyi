@@ -33,6 +33,7 @@ from .records.case import Case as Case
 from .records.errors import FatalError as FatalError
 from .records.errors import GateError as GateError
 from .records.errors import InputError as InputError
+from .records.errors import ToolError as ToolError
 from .records.errors import WorkbenchError as WorkbenchError
 from .records.gate import Target as Target
 from .records.trial import Grade as Grade

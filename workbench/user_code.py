@@ -7,23 +7,43 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import copy
 import inspect
 import os
+import re
 import sysconfig
 import threading
 import time
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
-from workbench.records.errors import InputError
+from workbench.records.case import Case
+from workbench.records.errors import CallError, InputError, ToolError
 from workbench.records.hashing import digest
 
+HUNG_AFTER_S = 30
+MOST_CAUSES = 8
+OUTAGE_STATUSES = (401, 408, 429, 500, 502, 503, 504, 529)
+OUTAGE = re.compile(
+    r"Connect\w*(?:Error|Exception|Failure|Timeout)|Timeout(?:Error|Exception)|\bgaierror"
+    r"|(?:Read|Write|Pool)Timeout|ServiceUnavailable|RateLimitError|\bECONN[A-Z]+|\bETIMEDOUT"
+    r"|(?i:connection (?:refused|reset|timed out|(?:is |was )?closed)|service unavailable"
+    r"|(?:could not|can't|cannot|unable to|failed to) connect to|server has gone away"
+    r"|unable to open database|database is locked|network is unreachable|no route to host"
+    r"|name or service not known|bad gateway|gateway time-?out)"
+)
+OTHER_LOOP = re.compile(r"different (?:event )?loop|Event loop is closed")
+OTHER_LOOP_REMEDY = (
+    ". An async client belongs to the event loop that first used it, such as a notebook's. "
+    "Make the client inside the function, or make a new one before the run"
+)
 LIBRARY_FOLDERS = (
     sysconfig.get_path("stdlib"),
     f"{Path(__file__).parent}{os.sep}",
@@ -45,6 +65,10 @@ class Returned:
     timed_out: bool = False
     line: str = ""
     """Where it raised. That helps the user, but is no business of a model's."""
+    is_outage: bool = False
+    """Whether it raised because a service could not be reached."""
+    goes_on: Future[Returned] | None = None
+    """For a call that timed out and cannot be stopped: done when it ends."""
 
     @staticmethod
     def raised(error: BaseException, seconds: float = 0.0) -> Returned:
@@ -52,7 +76,12 @@ class Returned:
         own = [frame for frame in frames if not is_library(frame[0])] or frames[1:]
         lines = [f" ({Path(file).name}, line {number})" for file, number in own[-1:]]
         summary = "".join(traceback.format_exception_only(error)).strip()
-        return Returned(None, summary, seconds, line="".join(lines))
+        summary = str(error) if isinstance(error, CallError) else summary
+        if isinstance(error, ToolError):
+            return Returned(None, f"{ToolError.__name__}: {error}", seconds, line="".join(lines))
+        if any(OTHER_LOOP.search(str(cause)) for cause in _causes(error)):
+            lines.append(OTHER_LOOP_REMEDY)
+        return Returned(None, summary, seconds, False, "".join(lines), _is_outage(error))
 
     @property
     def problem(self) -> str:
@@ -61,6 +90,32 @@ class Returned:
     @staticmethod
     def late(timeout_s: float | None) -> Returned:
         return Returned(None, f"timed out after {timeout_s:g} s", timeout_s or 0.0, timed_out=True)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(MOST_CAUSES):
+        if error is None:
+            return
+        yield error
+        inner = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else None
+        error = inner or error.__cause__ or error.__context__
+
+
+def _is_outage(error: BaseException) -> bool:
+    for cause in _causes(error):
+        holders = (cause, getattr(cause, "response", None))
+        statuses = [getattr(h, name, None) for h in holders for name in ("status_code", "status")]
+        kinds = " ".join(kind.__name__ for kind in type(cause).__mro__)
+        if any(status in OUTAGE_STATUSES for status in statuses if isinstance(status, int)):
+            return True
+        if says_outage(f"{kinds}: {cause}"):
+            return True
+    return False
+
+
+def says_outage(failure: str) -> bool:
+    """Whether a tool's failure, as text, says that a service could not be reached."""
+    return bool(OUTAGE.search(failure[:2000]))
 
 
 class Runner(Protocol):
@@ -112,9 +167,53 @@ async def run_here(call: Callable[[], Any], timeout_s: float | None) -> Returned
     # A daemon, unlike a pool's thread, cannot keep the process alive once it has timed out.
     threading.Thread(target=work, daemon=True).start()
     returned = await _wait(done, timeout_s)
+    if returned.timed_out and not done.cancel():
+        return replace(returned, goes_on=done)
     if inspect.isawaitable(returned.value):  # such as a lambda around an async function
         return await _on_user_loop(lambda: returned.value, timeout_s)
     return returned
+
+
+class Seats:
+    """Runs so many calls at once. One that has timed out keeps its seat until it really ends."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._free = count, asyncio.Semaphore(count)
+        self._overdue = 0
+        self._full_since = 0.0
+
+    async def __call__(self, call: Callable[[], Any], timeout_s: float | None) -> Returned:
+        if not await self._take():
+            error = f"not run: {self._count} calls that timed out still hold every seat"
+            return Returned(None, error, timed_out=True)
+        returned = Returned()
+        try:
+            returned = await run_here(call, timeout_s)
+            return replace(returned, goes_on=None) if returned.goes_on else returned
+        finally:
+            if returned.goes_on is None:
+                self._free.release()
+            else:
+                self._overdue, self._full_since = self._overdue + 1, time.monotonic()
+                asyncio.wrap_future(returned.goes_on).add_done_callback(self._ended)
+
+    async def _take(self) -> bool:
+        while self._overdue < self._count or time.monotonic() < self._full_since + HUNG_AFTER_S:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(HUNG_AFTER_S if self._free.locked() else None):
+                    return await self._free.acquire()
+        return False
+
+    def _ended(self, _: object) -> None:
+        self._overdue -= 1
+        self._free.release()
+
+
+def own_copy(case: Case) -> Case:
+    """For the user's code, so that what it does to the case reaches no other trial."""
+    if isinstance(case.input, str) and isinstance(case.expected, str | None) and not case.checks:
+        return case.model_copy(update={"metadata": copy.deepcopy(case.metadata)})
+    return copy.deepcopy(case)
 
 
 def call_now(call: Callable[[], Any]) -> Returned:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from workbench.agents.base import Attempt, Services
+from workbench.agents.base import DEFAULT_MAX_TURNS, Attempt, Services
 from workbench.agents.own import OwnAgent
 from workbench.agents.prompting import Script, script_for, templates_of
 from workbench.agents.tools import Toolbox
@@ -46,6 +46,9 @@ class SdkAgent(OwnAgent):
 
     def _script(self, case: Case) -> Script:
         return script_for(case, self.variant.system, self._templates)
+
+    def tool_function(self, name: str) -> object:
+        return self._toolbox.function(name)
 
     async def would_repeat(
         self, case: Case, trial: Trial, attempt: Attempt, services: Services
@@ -88,7 +91,11 @@ class SdkAgent(OwnAgent):
 
         def as_sdk_tool(schema: dict[str, Any]) -> Any:
             async def handle(arguments: dict[str, Any]) -> dict[str, Any]:
-                call = await self._toolbox.use(schema["name"], arguments, aside, services)
+                try:
+                    call = await self._toolbox.use(schema["name"], arguments, aside, services)
+                except CallError as error:  # the SDK would only pass it on to the model
+                    attempt.end("error", str(error))
+                    raise
                 return {
                     "content": [{"type": "text", "text": call.result}],
                     "is_error": call.is_error,
@@ -102,7 +109,7 @@ class SdkAgent(OwnAgent):
             model=variant.model,
             system_prompt=script.system or None,
             effort=variant.effort,
-            max_turns=variant.max_turns,
+            max_turns=variant.max_turns or DEFAULT_MAX_TURNS,
             max_budget_usd=variant.max_cost_usd or None,
             tools=list(variant.builtin_tools),
             mcp_servers={SERVER: self._sdk.create_sdk_mcp_server(SERVER, tools=tools)}
@@ -128,7 +135,7 @@ class SdkAgent(OwnAgent):
         places: dict[str, int] = {}
         async for message in client.receive_response():
             if isinstance(message, self._sdk.ResultMessage):
-                _note_result(message, attempt)
+                _note_result(message, attempt, self.variant)
             elif isinstance(message, (self._sdk.AssistantMessage, self._sdk.UserMessage)):
                 is_reply = isinstance(message, self._sdk.AssistantMessage)
                 if is_reply and not message.error:
@@ -162,15 +169,20 @@ class SdkAgent(OwnAgent):
         await self._toolbox.close()
 
 
-def _note_result(result: Any, attempt: Attempt) -> None:
+def _note_result(result: Any, attempt: Attempt, variant: Variant) -> None:
     """Its totals include subagents and the conversation's earlier turns."""
     counts = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
     by_model = (result.model_usage or {}).values()
     attempt.meter.usage = Usage(*(sum(used.get(key, 0) for used in by_model) for key in counts))
     attempt.meter.cost_usd = result.total_cost_usd
     attempt.output = result.result or ""
+    if attempt.status == "error":
+        return
     why = result.result or "; ".join(result.errors or ()) or result.subtype
-    if result.subtype in ("error_max_turns", "error_max_budget_usd"):
+    if result.subtype == "error_max_turns":
+        limit = variant.max_turns
+        attempt.cut_off("max_turns", limit or DEFAULT_MAX_TURNS, is_chosen=bool(limit))
+    elif result.subtype == "error_max_budget_usd":
         attempt.end("truncated", why)
     elif result.stop_reason == "refusal":
         attempt.end("refused", "the model refused")

@@ -28,7 +28,8 @@ class Services:
 
     gateway: Gateway
     budget: Budget
-    runner: Runner
+    run_tool: Runner
+    run_task: Runner
     own_agents: asyncio.Semaphore
     """Holds back the user's own functions and URLs, first come first served."""
     setups: asyncio.Semaphore
@@ -53,7 +54,15 @@ class Attempt:
     def end(self, status: Status, why: str) -> None:
         self.status, self.error = status, why
 
+    def cut_off(self, setting: str, limit: int, *, is_chosen: bool) -> None:
+        """Only a limit that the user chose makes it the agent's failure."""
+        if is_chosen:
+            self.end("truncated", f"cut off at {setting}={limit}")
+        else:
+            self.end("error", f"cut off at the default {setting} of {limit:,}. Set {setting}")
 
+
+DEFAULT_MAX_TURNS = 12
 StoredReplies = Mapping[tuple[int, str], tuple[Reply, float]]
 """As `Meter.stored`."""
 
@@ -73,6 +82,7 @@ class Agent(ABC):
         # The card shows a URL without its query and headers, yet they may choose the agent.
         address = endpoint_identity(variant.url or variant.base_url or "", variant.headers)
         identity = {**settings, "max_cost_usd": None, "endpoint": address}
+        identity.pop("api_key_env", None)
         self.info = VariantInfo(variant.name, digest(identity), settings)
         self.endpoint = variant.model and endpoint_of(variant.model, variant.base_url)
         """A digest of where its model's calls go."""
@@ -84,7 +94,11 @@ class Agent(ABC):
         """The first model call for a case, if the workbench makes it."""
         return None
 
-    def used_code(self, trial: Trial) -> bool:
+    def tool_function(self, name: str) -> object:
+        """What runs the tool of this name, if the workbench runs it."""
+        return None
+
+    def needs_rerun(self, trial: Trial) -> bool:
         """Whether any of the user's code had a hand in a trial, and no version vouches for it."""
         return self.variant.version is None and bool(self.variant.setup or trial.tool_calls)
 

@@ -6,13 +6,13 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from workbench.agents.base import Agent, Attempt, Services, StoredReplies
+from workbench.agents.base import DEFAULT_MAX_TURNS, Agent, Attempt, Services, StoredReplies
 from workbench.agents.prompting import Script, script_for, templates_of
 from workbench.agents.tools import Toolbox
-from workbench.models.calls import Reply, Request
+from workbench.models.calls import ANSWER_TOKENS, THINKING_TOKENS, Reply, Request, digest_of
+from workbench.models.providers import provider_of
 from workbench.records.case import Case
 from workbench.records.errors import CallError
-from workbench.records.hashing import digest
 from workbench.records.trial import Timing, Trial, Usage
 from workbench.records.variant import Variant
 
@@ -27,6 +27,7 @@ class BuiltInAgent(Agent):
         super().__init__(variant, **self._toolbox.described)
         self._dearest_usd = 0.0
         self._settings = _request_settings(variant, self._toolbox.schemas)
+        self.max_turns = variant.max_turns or DEFAULT_MAX_TURNS
         self._examples = [
             {"role": role, "content": turn}
             for pair in variant.examples
@@ -43,6 +44,14 @@ class BuiltInAgent(Agent):
         request = {**self._settings, "messages": [*self._examples, *script.opening]}
         return request | {"system": script.system} if script.system else request
 
+    def tool_function(self, name: str) -> object:
+        return self._toolbox.function(name)
+
+    def needs_rerun(self, trial: Trial) -> bool:
+        """Before format 6, a cut-off at the default limit was stored as a failure."""
+        is_old_cut_off = trial.error == "cut off at max_tokens=4096" and not self.variant.max_tokens
+        return is_old_cut_off or super().needs_rerun(trial)
+
     def replies_in(self, case: Case, trial: Trial, *, is_same: bool) -> StoredReplies:
         replies = {}
         calls = [timing for timing in trial.timings if timing.kind == "model"]
@@ -50,7 +59,7 @@ class BuiltInAgent(Agent):
             asked, ended = call.request, call.stop_reason
             if asked is None and is_same and trial.status == "ok":  # stored before format 6
                 messages = [*self._examples, *trial.transcript[: call.index]]
-                asked = digest(self.first_request(case) | {"messages": messages})
+                asked = digest_of(self.first_request(case) | {"messages": messages})
                 ended = _how_it_ended(trial.transcript[call.index :])
             # The last reply of a trial that ended in an error may be the cause.
             if asked and ended and (trial.status != "error" or ended in GOING_ON):
@@ -83,12 +92,12 @@ class BuiltInAgent(Agent):
             return self._dearest_usd
         prices = services.gateway.prices
         turn = Usage(prices.input_tokens(request), min(MODEST_REPLY_TOKENS, request["max_tokens"]))
-        return self.variant.max_turns * prices.charge(request["model"], turn)
+        return self.max_turns * prices.charge(request["model"], turn)
 
     async def _converse(self, request: Request, attempt: Attempt, services: Services) -> None:
         """Call the model, and its tools, until it has answered."""
         said = ""
-        for _ in range(self.variant.max_turns):
+        for _ in range(self.max_turns):
             messages = [*self._examples, *attempt.transcript]
             worked = attempt.meter.working_s
             reply = await services.gateway.call({**request, "messages": messages}, attempt.meter)
@@ -107,7 +116,7 @@ class BuiltInAgent(Agent):
                 attempt.transcript.append({"role": "user", "content": results})
             else:
                 return self._note_ending(reply, attempt)
-        attempt.end("truncated", f"no answer within max_turns={self.variant.max_turns}")
+        attempt.cut_off("max_turns", self.max_turns, is_chosen=bool(self.variant.max_turns))
         return None
 
     def _note_ending(self, reply: Reply, attempt: Attempt) -> None:
@@ -116,7 +125,8 @@ class BuiltInAgent(Agent):
             attempt.output = ""
             attempt.end("refused", "the model refused" + (f" ({category})" if category else ""))
         elif reply.stop_reason == "max_tokens":
-            attempt.end("truncated", f"cut off at max_tokens={self.variant.max_tokens}")
+            limit = self._settings["max_tokens"]
+            attempt.cut_off("max_tokens", limit, is_chosen=bool(self.variant.max_tokens))
         elif reply.stop_reason == "model_context_window_exceeded":
             attempt.end("truncated", "cut off by the model's context window")
         elif reply.stop_reason not in COMPLETE:
@@ -150,15 +160,26 @@ def _request_settings(variant: Variant, tools: list[dict[str, Any]]) -> Request:
     }
     settings = {
         "model": variant.model,
-        "max_tokens": variant.max_tokens,
+        "max_tokens": variant.max_tokens or _default_max_tokens(variant),
         "tools": tools or None,
         "thinking": _thinking(variant.thinking),
         "output_config": {key: value for key, value in output.items() if value} or None,
         "stop_sequences": list(variant.stop_sequences) or None,
         "temperature": variant.temperature,
         "base_url": variant.base_url,
+        "api_key_env": variant.api_key_env,
     }
     return {name: value for name, value in settings.items() if value is not None}
+
+
+def _default_max_tokens(variant: Variant) -> int:
+    """Thinking counts toward the limit, so a model that thinks gets room for it."""
+    thinking, model = _thinking(variant.thinking) or {}, variant.model or ""
+    if thinking.get("type") == "disabled":
+        return ANSWER_TOKENS
+    if thinking or variant.effort or provider_of(model).needs_room_to_think(model):
+        return max(THINKING_TOKENS, int(thinking.get("budget_tokens", 0)) + ANSWER_TOKENS)
+    return ANSWER_TOKENS
 
 
 def _thinking(choice: bool | int | dict[str, Any] | None) -> dict[str, Any] | None:

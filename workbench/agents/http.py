@@ -8,8 +8,9 @@ from typing import Any
 
 import aiohttp
 
+from workbench.agents.answers import ANSWER_SHAPE
 from workbench.agents.base import Attempt, Services
-from workbench.agents.own import ANSWER_SHAPE, OwnAgent
+from workbench.agents.own import OwnAgent
 from workbench.models.calls import Meter
 from workbench.models.pacing import HttpFault, retry
 from workbench.records.case import Case

@@ -12,7 +12,7 @@ from typing import Any
 from workbench.project import StrPath
 from workbench.records.errors import CallError, InputError, import_extra
 from workbench.records.hashing import as_text
-from workbench.records.secrets import SECRET_NAME, Redactor, endpoint_secrets, public_url
+from workbench.records.secrets import Redactor, endpoint_secrets, keys_in, public_url
 from workbench.user_code import Returned
 
 STARTUP_S = 60
@@ -32,8 +32,7 @@ class MCP:
         self.command = [str(part) for part in command]
         self.env, self.cwd = dict(env or {}), cwd
         self.url = self.command[0] if self.command[0].startswith(("http://", "https://")) else None
-        named = [value for name, value in self.env.items() if SECRET_NAME.search(name)]
-        self.secrets = [*named, *endpoint_secrets(self.url or "", {})]
+        self.secrets = [*keys_in(self.env), *endpoint_secrets(self.url or "", {})]
 
     def __repr__(self) -> str:
         return f"MCP({public_url(self.url) if self.url else Path(self.command[0]).name})"
@@ -87,7 +86,7 @@ class Connection:
     """One server for all of a run's trials, started by the first call."""
 
     def __init__(self, server: MCP) -> None:
-        self._server = server
+        self.server = server
         self._client: asyncio.Future[Any] | None = None
         self._keeper: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
@@ -102,7 +101,7 @@ class Connection:
         except TimeoutError:
             return Returned.late(timeout_s)
         except Exception as error:
-            raise CallError(f"{self._server!r} failed: {self._server.explain(error)}") from None
+            raise CallError(f"{self.server!r} failed: {self.server.explain(error)}") from None
         texts = [getattr(block, "text", None) or f"[{block.type}]" for block in result.content]
         text = "\n".join(texts) or as_text(result.structured_content)
         return Returned(text, text if result.is_error else None, time.perf_counter() - started)
@@ -115,7 +114,7 @@ class Connection:
     async def _keep(self, ready: asyncio.Future[Any]) -> None:
         """The SDK's connection must be opened and closed by one and the same task."""
         try:
-            async with self._server.connect() as client:
+            async with self.server.connect() as client:
                 ready.set_result(client)
                 await self._closing.wait()
         except Exception as error:

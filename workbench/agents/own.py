@@ -1,32 +1,22 @@
 """The user's own agent: what a function and a URL share, and the function itself."""
 
 import asyncio
-import copy
-import re
 import sys
 from abc import abstractmethod
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from workbench.agents.answers import read_answer
 from workbench.agents.base import Agent, Attempt, Services, describe_function
-from workbench.formats.messages import read_tool_call
 from workbench.records.case import Case
 from workbench.records.errors import CallError, InputError
-from workbench.records.hashing import as_text, jsonable
-from workbench.records.limits import size_problem
 from workbench.records.trial import Usage
 from workbench.records.variant import Variant
-from workbench.user_code import require_parameters, wants_text
+from workbench.user_code import own_copy, require_parameters, wants_text
 
-ANSWER_SHAPE = 'text, or {"output": ..., "tool_calls": [{"name": ..., "arguments": ...}]}'
-
-CALLS_KEY = re.compile(r"tools?[ _-]?(?:calls?|called|uses?|used)|calls", re.IGNORECASE)
-MOST_COST_USD = 1e6
 LEAST_USD = 1e-9
 """Set aside for a trial of unknown cost, so that none starts once the budget is spent."""
 MOST_AT_ONCE = 1_000
-ANSWER_KEYS = {"tool_calls", "cost_usd", "usage", "model", "error", "metadata"}
 
 
 class OwnAgent(Agent):
@@ -64,7 +54,7 @@ class OwnAgent(Agent):
             self._dearest_usd if ceiling is None else ceiling
         ) as hold:
             try:
-                _read_answer(await self.ask(case, attempt, services), attempt)
+                read_answer(await self.ask(case, attempt, services), attempt)
             finally:
                 if meter.cost_usd is None and meter.usage != Usage():
                     meter.cost_usd = prices.cost(meter.model or "", meter.usage)
@@ -89,58 +79,11 @@ class FunctionAgent(OwnAgent):
             raise InputError(f"{case.label} has later_turns, so the task must take the whole case.")
 
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
-        # An agent that appends to the case's messages must not change the next trial's input.
-        is_immutable = isinstance(case.input, str) and not case.metadata
-        given = str(case) if self._wants_text else case if is_immutable else copy.deepcopy(case)
+        given = str(case) if self._wants_text else own_copy(case)
         call = partial(self._task, given, *([attempt.state] if self.variant.setup else []))
-        returned = await services.runner(call, attempt.meter.timeout_s)
+        returned = await services.run_task(call, attempt.meter.timeout_s)
         attempt.meter.working_s = returned.seconds
         if returned.error:
             hint = ". A task is given a case: use case.input" if "'Case'" in returned.error else ""
             raise CallError(returned.problem + hint)
         return returned.value
-
-
-def _read_answer(answer: Any, attempt: Attempt) -> None:
-    if problem := size_problem(answer):
-        raise CallError(f"the agent's answer cannot be kept: {problem}")
-    if isinstance(answer, (str, int, float, list)):
-        answer = {"output": answer}
-    elif hasattr(type(answer), "model_dump"):  # a pydantic model: our shape, or a structured answer
-        fields = jsonable(answer)
-        answer = fields if "output" in fields else {"output": fields}
-    is_mapping = isinstance(answer, Mapping)
-    if not (is_mapping and ("output" in answer or (answer and answer.keys() <= ANSWER_KEYS))):
-        raise CallError(f"the agent returned {answer!r:.80}; it must return {ANSWER_SHAPE}")
-    _read_account(answer, attempt)
-    if answer.get("error"):
-        raise CallError(f"the agent reported: {as_text(answer['error'])}")
-    if "tool_calls" not in answer and (
-        slip := next(filter(CALLS_KEY.fullmatch, map(str, answer)), "")
-    ):
-        raise CallError(
-            f"the agent returned {slip!r}, which would be ignored; call it 'tool_calls'"
-        )
-    calls = answer.get("tool_calls") or []
-    if not isinstance(calls, (list, tuple)):
-        raise CallError(f"the agent's tool_calls are {calls!r:.80}; it must return {ANSWER_SHAPE}")
-    try:
-        attempt.tool_calls += [read_tool_call(call, require_name=True) for call in jsonable(calls)]
-    except InputError as error:
-        raise CallError(f"{error} The agent must return {ANSWER_SHAPE}") from None
-    output = answer.get("output")
-    attempt.output = "" if output is None and calls else as_text(output)
-    if isinstance(answer.get("metadata"), Mapping):
-        attempt.metadata |= jsonable(answer["metadata"])
-
-
-def _read_account(answer: Mapping[str, Any], attempt: Attempt) -> None:
-    meter, cost, usage = attempt.meter, jsonable(answer.get("cost_usd")), answer.get("usage")
-    if isinstance(cost, (int, float)) and 0 <= cost <= MOST_COST_USD:
-        meter.cost_usd = float(cost)
-    if isinstance(answer.get("model"), str):
-        meter.model = answer["model"]
-    if isinstance(counts := jsonable(usage), dict):
-        meter.usage = Usage(
-            **{n: v for n in Usage.__slots__ if isinstance(v := counts.get(n), int)}
-        )

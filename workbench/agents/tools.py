@@ -15,12 +15,12 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from workbench.agents.base import Attempt, Services
 from workbench.agents.mcp_tools import MCP, Connection
-from workbench.records.errors import CallError, InputError, explain, refuse
+from workbench.records.errors import CallError, InputError, ToolError, explain, refuse
 from workbench.records.hashing import as_text, jsonable
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.trial import Timing, ToolCall
 from workbench.records.variant import Variant
-from workbench.user_code import Returned, name_of, source_digest
+from workbench.user_code import Returned, name_of, says_outage, source_digest
 
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 STATE_MARK = "the trial's state"
@@ -129,6 +129,16 @@ def _arguments(
     return create_model("Arguments", __config__=config, **fields), tuple(stateful)
 
 
+def is_down(call: ToolCall) -> bool:
+    """For a call whose failure is known only as text."""
+    is_meant = (call.result or "").startswith(ToolError.__name__)
+    return call.is_error and not (call.was_rejected or is_meant) and says_outage(call.result or "")
+
+
+def outage_of(call: ToolCall) -> str:
+    return f"the tool {call.name!r} could not reach its service ({call.result!s:.200})"
+
+
 class Toolbox:
     def __init__(self, variant: Variant) -> None:
         functions = [prepare(Tool.of(tool)) for tool in variant.tools if not isinstance(tool, MCP)]
@@ -171,7 +181,7 @@ class Toolbox:
             except ValueError as error:
                 returned, was_rejected = Returned(error=str(error)), True
             else:
-                returned = await services.runner(bound, left)
+                returned = await services.run_tool(bound, left)
         result = returned.error or as_text(returned.value)
         if len(result) > MAX_OUTPUT_CHARS:
             raise CallError(f"the tool {name!r} returned over {MAX_OUTPUT_CHARS:,} characters")
@@ -183,7 +193,13 @@ class Toolbox:
         attempt.tool_calls.append(call)
         if returned.timed_out:
             raise CallError(f"timed out after {meter.timeout_s:g} s, in the tool {name!r}")
+        if returned.is_outage or (name in self._servers and is_down(call)):
+            raise CallError(outage_of(call))
         return call
+
+    def function(self, name: str) -> object:
+        tool = self._functions.get(name)
+        return tool.function if tool else self._servers.get(name) and self._servers[name].server
 
     async def close(self) -> None:
         for connection in set(self._servers.values()):

@@ -76,7 +76,12 @@ def contrast(
     was = [case.selected_by.was for case in record.cases.values() if case.selected_by]
     figures = _figures(record, name, pairing, 1 - alpha)
     figures["errors_could_change_verdict"] |= pairing.screen_was_errored(record.margin)
+    sides = (pairing.baseline, pairing.candidate)
+    passed = {v for side in sides for case in pairing.comparable for v in side.all_verdicts(case)}
+    if nothing_passed := False in passed and True not in passed:
+        figures["verdict"] = "inconclusive"
     found = Contrast(
+        nothing_passed=nothing_passed,
         baseline=record.baseline,
         candidate=name,
         scope=_scope(record, was),
@@ -167,7 +172,12 @@ def _breakdowns(record: RunRecord, pairing: Pairing, confidence: float) -> dict[
 
 def _plan(found: Contrast, pairing: Pairing, summaries: Mapping[str, Summary]) -> Plan | None:
     """After an outage, the remedy is to retry it, and not more cases."""
-    if not pairing.measured or found.errors_could_change_verdict or found.unknown:
+    if (
+        not pairing.measured
+        or found.errors_could_change_verdict
+        or found.unknown
+        or found.nothing_passed
+    ):
         return None
     sides = [summaries[found.baseline], summaries[found.candidate]]
     prices = [

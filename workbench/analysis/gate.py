@@ -41,6 +41,8 @@ def against_baseline(found: Contrast, baseline: Side, record: RunRecord) -> Iter
         yield "undecided", "errors could change the verdict"
     elif baseline.measured and all(trial.passed is None for trial in baseline.trials):
         yield "undecided", "every trial of the baseline ended in an error"
+    if found.nothing_passed:
+        yield "undecided", "nothing passed, for either variant: look for a fault that they share"
     # A night holds its edited cases to what they did before the edit.
     if not found.comparable and not (record.role == "night" and found.changed):
         yield "undecided", "no case could be compared"

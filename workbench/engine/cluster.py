@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from workbench.records.errors import InputError, import_extra
-from workbench.user_code import Returned, is_async, run_here
+from workbench.user_code import Returned, Seats, is_async
 
 LARGEST_CHUNK = 8
 GATHERING_S = 0.005
@@ -106,6 +106,7 @@ class _Chunk:
         return asyncio.run(self._run())
 
     async def _run(self) -> list[Returned]:
+        run = Seats(len(self._calls))
         if all(is_async(call) for call, _ in self._calls):
-            return await asyncio.gather(*(run_here(*order) for order in self._calls))
-        return [await run_here(*order) for order in self._calls]  # one thread's share of the CPU
+            return await asyncio.gather(*(run(*order) for order in self._calls))
+        return [await run(*order) for order in self._calls]  # one thread's share of the CPU

@@ -174,6 +174,12 @@ class Ledger:
             self._exporter.send([trial], self.record)
         return trial
 
+    def save_as_error(self, trial: Trial) -> None:
+        """For a trial of this run that turns out to have met an outage."""
+        with self.store.transaction() as writer:
+            queries.rewrite_trial(writer, trial)
+            queries.insert_outcomes(writer, self.run_id, [(trial, ())])
+
     def save_grade(self, trial_id: int, grader: str, grade: Grade, journal_key: str) -> None:
         """Commit a grade that was paid for, before the trial's other grades are in."""
         with self.store.transaction() as writer:

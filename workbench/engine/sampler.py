@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from workbench.engine.ledger import Ledger
+from workbench.engine.outages import Outages
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
 from workbench.engine.worker import Slot, Stored, Worker, trial_key, why_not_whole
@@ -33,6 +34,7 @@ class Sampler:
         """Stable for a name, so that a resumed study asks for the same slots."""
         self.stopped: Stop | None = None
         self.has_begun = False
+        self._outages = Outages(setup, ledger.store)
         self._is_ready = False
         self._unprepared: dict[tuple[str, str | None], Request] = {}
         self._trials: dict[TrialKey, Trial] = {}
@@ -46,6 +48,7 @@ class Sampler:
         work = self._replay(wanted)
         if work and not self.stopped:
             await self._work_through(self._interleaved(work))
+            self._mark_outages([key for key in work if key in self._trials])
         return [self._trials.get(key) for key, _ in keyed]
 
     def measured(self, variant: Variant) -> dict[str, list[Trial]]:
@@ -90,7 +93,7 @@ class Sampler:
             if current:
                 answer = slot.case, current.trial, current.grades
                 is_kept = current.row.id in self._ledger.kept
-                reruns = not is_kept and agent.used_code(current.trial)
+                reruns = not is_kept and agent.needs_rerun(current.trial)
                 graded = self.worker.replay(*answer)
                 if graded and not reruns:
                     replayed[key] = graded
@@ -124,6 +127,14 @@ class Sampler:
                 fields, grades = read[row.id]
                 earlier.append(Stored(row, Trial(**fields, purpose=purpose, replayed=True), grades))
             yield key, earlier, earlier[rows.index(current)] if current else None
+
+    def _mark_outages(self, keys: Sequence[TrialKey]) -> None:
+        """Before any policy sees the trials, so that an outage draws no retests."""
+        fresh = {self._trials[key].id: key for key in keys if not self._trials[key].replayed}
+        trials = [self._trials[key] for key in fresh.values()]
+        for trial in list(self._outages.among(trials, self._trials.values())):
+            self._ledger.save_as_error(trial)
+            self._trials[fresh[trial.id]] = trial
 
     def _begin(self, *, needs_models: bool, needs_judges: bool) -> None:
         """Check every request before the first is sent. A pure replay needs no key."""

@@ -28,7 +28,7 @@ from workbench.records.run import Progress
 from workbench.records.secrets import Redactor
 from workbench.store.database import Store
 from workbench.store.journal import StoredJournal
-from workbench.user_code import LoopThread, Runner, run_here
+from workbench.user_code import LoopThread, Runner, Seats
 from workbench.views.progress import ProgressBar
 
 T = TypeVar("T")
@@ -170,7 +170,7 @@ class Session:
         options = self.options
         try:
             async with AsyncExitStack() as stack:
-                runner, seats = await self._runner(stack)
+                tools, tasks, seats = await self._runners(stack)
                 self.store = stack.enter_context(Store(options.store))
                 if options.name and self.store.is_on_disk:
                     stack.enter_context(await self._turn_under(options.name))
@@ -183,25 +183,27 @@ class Session:
                     concurrency=options.concurrency,
                 )
                 await stack.enter_async_context(self.gateway)
-                own_agents = asyncio.Semaphore(options.concurrency or seats)
+                own_agents = asyncio.Semaphore(seats)
                 # A batch must gather all its trials, however much each set-up holds.
                 setups = sys.maxsize if options.batch else options.concurrency or SETUPS
                 self.services = Services(
-                    self.gateway, self.budget, runner, own_agents, asyncio.Semaphore(setups)
+                    self.gateway, self.budget, tools, tasks, own_agents, asyncio.Semaphore(setups)
                 )
                 self.phase = "running"
                 return await work(self)
         except FatalError as fault:
             raise type(fault)(self.redact(str(fault))) from None
 
-    async def _runner(self, stack: AsyncExitStack) -> tuple[Runner, int]:
-        """What runs the user's code, and how many calls to keep in flight."""
+    async def _runners(self, stack: AsyncExitStack) -> tuple[Runner, Runner, int]:
+        """What runs the user's tools, what their tasks, and how many tasks to keep in flight."""
+        chosen = self.options.concurrency
         if self.options.executor is None:
-            return run_here, OWN_AGENT_CONCURRENCY
+            seats = chosen or OWN_AGENT_CONCURRENCY
+            return Seats(chosen or MOST_IN_FLIGHT), Seats(seats), seats
         from workbench.engine.cluster import ClusterRunner
 
         cluster = await stack.enter_async_context(ClusterRunner(self.options.executor))
-        return cluster, cluster.seats
+        return cluster, cluster, chosen or cluster.seats
 
     async def _turn_under(self, name: str) -> ExitStack:
         """Two runs under one name would pay twice, so the second waits, and replays the first."""

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from workbench.agents import make_agent
 from workbench.agents.base import Agent
 from workbench.graders.base import Grader
-from workbench.graders.suite import Step, plan_grading
+from workbench.graders.suite import Step, idle_rules, plan_grading
 from workbench.models.calls import Request
 from workbench.records.case import Case, refuse_duplicates
 from workbench.records.errors import InputError, refuse
 from workbench.records.gate import Rule, Target
+from workbench.records.hashing import as_text
 from workbench.records.options import Options
 from workbench.records.run import Note
 from workbench.records.secrets import Redactor
@@ -58,16 +59,31 @@ class Setup:
                 yield from step.grader.requests(case)
 
 
-def set_up(cases: Sequence[Case], variants: Sequence[Variant], options: Options) -> Setup:
-    """Raises `InputError` for anything that is known to be wrong before the first call."""
+def set_up(
+    cases: Sequence[Case],
+    variants: Sequence[Variant],
+    options: Options,
+    whole: Sequence[Case] | None = (),
+) -> Setup:
+    """Raises `InputError` for anything that is known to be wrong before the first call.
+
+    Each rule of the gate must apply to one of the cases, or of the `whole` that they were selected
+    from. None says that an earlier run on the whole has seen to that.
+    """
     refuse_duplicates(cases)
     refuse(_variant_problems(variants, options))
     agents = {variant.name: make_agent(variant) for variant in variants}
     rules = options.rules
     refuse(_target_problems(rules, options))
-    steps = plan_grading(cases, options.graders, rules, [a.info for a in agents.values()])
+    infos = [agent.info for agent in agents.values()]
+    steps = plan_grading(cases, options.graders, rules, infos)
+    if whole is not None and idle_rules(rules, steps):
+        refuse(idle_rules(rules, plan_grading(whole, options.graders, rules, infos) | steps))
     refuse([*_prompt_problems(cases, agents), *_misspelt_tools(cases, agents)])
-    redact = Redactor(secret for variant in variants for secret in variant.secrets())
+    redact = Redactor(
+        [secret for variant in variants for secret in variant.secrets()],
+        lambda: as_text([case.to_dict() for case in cases]),
+    )
     return Setup(cases, agents, steps, rules, options, redact)
 
 

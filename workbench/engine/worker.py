@@ -16,11 +16,11 @@ from workbench.engine.session import Session
 from workbench.engine.setup import Setup
 from workbench.graders.base import Check, FunctionGrader, Setting
 from workbench.graders.suite import Step
-from workbench.models.calls import Meter
+from workbench.models.calls import Meter, without_reasoning
 from workbench.records.case import Case
 from workbench.records.errors import BudgetReached, CallError, FatalError
 from workbench.records.gate import under_rules
-from workbench.records.limits import MAX_OUTPUT_CHARS
+from workbench.records.limits import MAX_OUTPUT_CHARS, longest_text
 from workbench.records.secrets import WAS_MASKED
 from workbench.records.trial import WAS_PRUNED, Grade, Purpose, Trial, Usage
 from workbench.records.variant import Variant
@@ -214,14 +214,17 @@ class Worker:
 
     def _trial(self, slot: Slot, attempt: Attempt) -> Trial:
         meter = attempt.meter
-        if len(attempt.output) > MAX_OUTPUT_CHARS:
-            attempt.end("error", f"the answer is over the limit of {MAX_OUTPUT_CHARS:,} characters")
-            attempt.transcript.clear()
+        _hold_to_limits(attempt)
+        output = without_reasoning(attempt.output)
+        if output != attempt.output:
+            attempt.metadata["reasoning"] = attempt.output.removesuffix(output)
+            if attempt.status == "ok" and not (output or attempt.tool_calls):
+                attempt.end("error", "the reply holds reasoning and no answer")
         return Trial(
             slot.variant.name,
             slot.case.id,
             slot.number,
-            output="" if attempt.status == "error" else attempt.output,
+            output="" if attempt.status == "error" else output,
             status=attempt.status,
             error=attempt.error,
             tool_calls=tuple(attempt.tool_calls),
@@ -260,6 +263,17 @@ class Worker:
             explanation=explanation,
             details=details,
         )
+
+
+def _hold_to_limits(attempt: Attempt) -> None:
+    # The user's turns are left out: a case may hold a large document.
+    said: list[object] = [attempt.output, attempt.metadata]
+    said += [turn for turn in attempt.transcript if turn["role"] == "assistant"]
+    said += [part for call in attempt.tool_calls for part in (call.arguments, call.result)]
+    if longest_text(said) > MAX_OUTPUT_CHARS:
+        what = "the answer" if len(attempt.output) > MAX_OUTPUT_CHARS else "a text in the trial"
+        attempt.end("error", f"{what} is over the limit of {MAX_OUTPUT_CHARS:,} characters")
+        attempt.output, attempt.tool_calls, attempt.transcript, attempt.metadata = "", [], [], {}
 
 
 def _grade_key(step: Step, trial: Trial) -> str:

@@ -10,9 +10,9 @@ EXAMPLES = _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKA
 PATTERNS = ("notebooks/*.ipynb", "data/*/*.*", "data/*/*/*.txt")
 PROJECT_FILES = {
     "pyproject.toml": "# This file marks the project's root: the store is data/results.db.\n",
-    ".gitignore": "results.db*\n/reports/*\n!/reports/.gitkeep\n__pycache__/\n"
-    ".ipynb_checkpoints/\n.venv/\n",
-    "reports/.gitkeep": "",
+    ".gitignore": "results.db*\n__pycache__/\n.ipynb_checkpoints/\n.venv/\n",
+    # Reports hold customers' words, and the project may have a .gitignore of its own already.
+    "reports/.gitignore": "*\n!.gitignore\n",
 }
 
 

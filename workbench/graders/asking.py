@@ -5,7 +5,15 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from workbench.models.calls import Json, Meter, Request
+from workbench.models.calls import (
+    ANSWER_TOKENS,
+    THINKING_TOKENS,
+    Json,
+    Meter,
+    Request,
+    blocks_of,
+    without_reasoning,
+)
 from workbench.models.gateway import Gateway
 from workbench.models.providers import provider_of
 from workbench.records.errors import CallError
@@ -19,7 +27,6 @@ LOOKS_LIKE_A_TAG = re.compile(r"<(?:\s*/|[^\W\d])")
 OBJECT_START = re.compile(r'\{\s*"')
 MOST_OBJECTS = 200
 PLAIN_TOKENS = 1024
-THINKING_TOKENS = 4096
 ONCE_MORE = "Reply with the JSON object alone, and keep it short."
 
 
@@ -42,13 +49,19 @@ def object_of(**properties: Json) -> Json:
     return {"type": "object", "properties": properties, **closed}
 
 
-def request_for(model: str, system: str, material: str, schema: Json) -> Request:
+def request_for(
+    model: str, system: str, material: str, schema: Json, files: Sequence[Json] = ()
+) -> Request:
     """Structured output, because current models reject a forced tool call."""
+    provider = provider_of(model)
+    room = THINKING_TOKENS if provider.needs_room_to_think(model) else ANSWER_TOKENS
     return {
         "model": model,
-        "max_tokens": THINKING_TOKENS if provider_of(model).may_think(model) else PLAIN_TOKENS,
+        "max_tokens": room if provider.may_think(model) else PLAIN_TOKENS,
         "system": system,
-        "messages": [{"role": "user", "content": material}],
+        "messages": [
+            {"role": "user", "content": [*files, *blocks_of(material)] if files else material}
+        ],
         "output_config": {"format": {"type": "json_schema", "schema": schema}},
     }
 
@@ -58,12 +71,17 @@ async def ask(
 ) -> T:
     """What `read` makes of the reply. One that it cannot read is asked for once more."""
     material = request["messages"][0]["content"]
-    again = request | {"messages": [{"role": "user", "content": f"{material}\n\n{ONCE_MORE}"}]}
+    urged = (
+        f"{material}\n\n{ONCE_MORE}"
+        if isinstance(material, str)
+        else [*material, *blocks_of(ONCE_MORE)]
+    )
+    again = request | {"messages": [{"role": "user", "content": urged}]}
     for attempt in (request, again):
         reply = await gateway.call(attempt, meter)
         if reply.stop_reason != "end_turn":
             problem = f"it ended with {reply.stop_reason}"
-        elif (answer := read(reply.text)) is not None:
+        elif (answer := read(without_reasoning(reply.text))) is not None:
             return answer
         else:
             problem = f"it said {reply.text!r:.200}"

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
-import asyncio
 import functools
 import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
 from workbench.records.case import Case
-from workbench.records.errors import InputError, explain, suggest
+from workbench.records.errors import CallError, InputError, explain, suggest
 from workbench.records.hashing import digest, jsonable
 from workbench.records.run import JudgeInfo, VariantInfo
 from workbench.records.trial import Grade, Trial
-from workbench.user_code import name_of, require_parameters, run_here, source_digest
+from workbench.user_code import (
+    Seats,
+    name_of,
+    own_copy,
+    require_parameters,
+    source_digest,
+)
 
 if TYPE_CHECKING:
     from workbench.models.calls import Request
@@ -30,6 +36,10 @@ if TYPE_CHECKING:
 # Raise this when a built-in check changes its mind, so that stored grades are not reused.
 CHECKS_VERSION = 1
 MOST_AT_ONCE = 16
+CALLS_NOT_SEEN = (
+    "the agent's tool calls were not seen. Have it return "
+    '{"output": ..., "tool_calls": [...]}, with [] if it made none'
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +51,22 @@ class Setting:
     key: str
     """Identifies this grade of this trial, for `Meter.key`."""
     timeout_s: float | None
+
+
+class Unseen(tuple[Any, ...]):
+    """Stands for tool calls that nobody saw. A grader that looks at them gives no grade."""
+
+    def __iter__(self, *_: object) -> NoReturn:
+        raise CallError(CALLS_NOT_SEEN)
+
+    __len__ = __getitem__ = __contains__ = __eq__ = __ne__ = __iter__
+
+
+def as_seen(trial: Trial) -> Trial:
+    """The trial as graders get it."""
+    if not trial.has_unseen_calls:
+        return trial
+    return replace(trial, tool_calls=Unseen(), transcript=trial.transcript or Unseen())
 
 
 class Grader(ABC):
@@ -88,10 +114,10 @@ class Check(Grader):
         return self._fingerprint
 
     async def grade(self, case: Case, trial: Trial, setting: Setting) -> Grade:
-        return self.test(trial)
+        return self.test(as_seen(trial))
 
     def __call__(self, case: Case, trial: Trial) -> Grade:
-        return self.test(trial)
+        return self.test(as_seen(trial))
 
     def named(self, name: str) -> Check:
         """The same check under the name that the card and the gate will know it by."""
@@ -119,7 +145,7 @@ class FunctionGrader(Grader):
         self._fingerprint = (
             source_digest(function) if self._version is None else digest(self._version)
         )
-        self._turns = asyncio.Semaphore(MOST_AT_ONCE)
+        self._run = Seats(MOST_AT_ONCE)
 
     def key(self, case: Case) -> str:
         # A trial is keyed without the tags and split, but this function may read them.
@@ -130,8 +156,10 @@ class FunctionGrader(Grader):
         return self._version is not None
 
     async def grade(self, case: Case, trial: Trial, setting: Setting) -> Grade:
-        async with self._turns:
-            returned = await run_here(partial(self._function, case, trial), setting.timeout_s)
+        # What it does to these must not reach the next grader or trial.
+        said = {name: getattr(trial, name) for name in ("tool_calls", "transcript", "metadata")}
+        call = partial(self._function, own_copy(case), as_seen(replace(trial, **deepcopy(said))))
+        returned = await self._run(call, setting.timeout_s)
         if returned.error:
             return Grade("error", None, returned.problem)
         return _as_grade(returned.value)

@@ -16,14 +16,16 @@ from workbench.graders.judge_prompt import (
     JudgeSettings,
     Ruling,
     find,
+    question_and_files,
     read_ruling,
+    require_evidence,
     system_prompt,
     task_sections,
     verdict_schema,
     work_sections,
 )
-from workbench.models.calls import Json, Meter, Request
-from workbench.models.providers import endpoint_of
+from workbench.models.calls import ANSWER_TOKENS, ROUTING, Json, Meter, Request
+from workbench.models.providers import default_model, endpoint_of, routing
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import CallError, InputError
@@ -48,13 +50,15 @@ class Judge(Grader):
     the rest. With `model`, only that model judges, unless `cheap` names one to go before it.
 
     Other settings: `name`; `labels`, such as `{"full": 1, "partial": 0.5, "none": 0}`; `examples`;
-    `sees` and `needs`, what it is shown beside the question and answer; `max_tokens`; `effort`.
+    `sees` and `needs`, what it is shown beside the question and answer; `max_tokens`; `effort`;
+    `base_url` and `api_key_env`, as for a variant. By default it uses the agents' own endpoint.
     """
 
     def __init__(self, criterion: str, model: str | None = None, **settings: Any) -> None:
         self.settings = JudgeSettings.of({"criterion": criterion, "model": model, **settings})
         self.name = self.settings.name
         self._cases: Sequence[Case] = ()
+        self._variants: Sequence[VariantInfo] = ()
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some settings changed. A new prompt or model starts untrusted."""
@@ -78,7 +82,13 @@ class Judge(Grader):
     def fingerprint(self) -> str:
         """Covers the whole prompt, what is shown, the scores and the models; not the name."""
         shown = [self.settings.sees, self.settings.needs, self.settings.labels, SURE]
-        return digest([shown, [self._request(model, "") for model in self.models]])
+        return digest([shown, list(map(self._identity, self.models))])
+
+    def _identity(self, model: str) -> Request:
+        """Labels are stored by the fingerprint, so another server or default limit must keep it."""
+        request = {k: v for k, v in self._request(model, "").items() if k not in ROUTING}
+        limit = self.settings.max_tokens or min(request["max_tokens"], ANSWER_TOKENS)
+        return request | {"max_tokens": limit}
 
     def key(self, case: Case) -> str:
         is_rubric = "rubric" in self.settings.needs
@@ -87,16 +97,17 @@ class Judge(Grader):
     @property
     def endpoint(self) -> str:
         """A digest of where its calls go."""
-        return digest([endpoint_of(model) for model in self.models])
+        return digest([endpoint_of(m, self._routing(m).get("base_url")) for m in self.models])
 
     def holds(self, grade: Grade) -> bool:
         return (grade.details or {}).get("endpoint") in (None, self.endpoint)
 
     def for_suite(self, cases: Sequence[Case], variants: Sequence[VariantInfo]) -> Self:
         """This judge with its models settled, for these cases and agents."""
-        ladder = {"cheap": self.models[0], "model": trust.strict_model_for(variants)}
-        settled = self.replace(**({} if self.settings.model else ladder))
-        settled._cases = cases
+        strict = default_model(trust.strict_model_for(variants), variants)
+        cheap = self.settings.cheap or default_model(trust.CHEAP_MODEL, variants)
+        settled = self.replace(**({} if self.settings.model else {"cheap": cheap, "model": strict}))
+        settled._cases, settled._variants = cases, variants
         return settled
 
     def applies_to(self, case: Case) -> bool:
@@ -115,16 +126,24 @@ class Judge(Grader):
 
     def requests(self, case: Case) -> Sequence[Request]:
         material = self.material(case, Trial("", case.id, 0), None)
-        return [self._request(model, material) for model in self.models]
+        return [self._request(model, material, case) for model in self.models]
 
-    def request_with(self, model: str, system: str, material: str, schema: Json) -> Request:
-        """A request under this judge's limits."""
-        request = request_for(model, system, material, schema)
+    def request_with(
+        self, model: str, system: str, material: str, schema: Json, case: Case | None = None
+    ) -> Request:
+        """A request under this judge's limits, to its endpoint, with any files of the case."""
+        files = question_and_files(case)[1] if case else []
+        request = request_for(model, system, material, schema, files)
+        request |= self._routing(model)
         if self.settings.effort and model == self.models[-1]:
             request["output_config"]["effort"] = self.settings.effort
         return request | {"max_tokens": self.settings.max_tokens or request["max_tokens"]}
 
     async def grade(self, case: Case, trial: Trial, setting: Setting) -> Grade:
+        try:
+            require_evidence(self.settings, case, trial)
+        except CallError as lacking:
+            return Grade("error", None, str(lacking))
         material = self.material(case, trial, setting.variant)
         read = partial(read_ruling, self.settings.labels, material)
         meter = Meter(setting.key, setting.timeout_s, is_grade=True)
@@ -132,7 +151,8 @@ class Judge(Grader):
         for model in self.models:
             spent_before, meter.working_s = meter.known_cost_usd, 0.0
             try:
-                ruling = await ask(setting.gateway, self._request(model, material), meter, read)
+                request = self._request(model, material, case)
+                ruling = await ask(setting.gateway, request, meter, read)
             except CallError as error:
                 ruling = Ruling("error", str(error), None)
             if model == self.models[-1] or self._is_clear_pass(ruling):
@@ -175,9 +195,13 @@ class Judge(Grader):
     def _system(self) -> str:
         return system_prompt(self.settings)
 
-    def _request(self, model: str, material: str) -> Request:
+    def _routing(self, model: str) -> dict[str, str]:
+        own = {name: value for name in ROUTING if (value := getattr(self.settings, name))}
+        return own if "base_url" in own else routing(model, self._variants) | own
+
+    def _request(self, model: str, material: str, case: Case | None = None) -> Request:
         schema = verdict_schema(self.settings.labels)
-        return self.request_with(model, self._system, material, schema)
+        return self.request_with(model, self._system, material, schema, case)
 
     def _is_clear_pass(self, ruling: Ruling) -> bool:
         passed = self.settings.labels.get(ruling.label, 0.0) >= PASS_MARK

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -16,16 +17,21 @@ from pydantic import (
 )
 
 from workbench.graders.asking import TEXT, object_of, objects_in, tagged
+from workbench.graders.base import CALLS_NOT_SEEN
 from workbench.graders.values import unfenced
 from workbench.models.calls import Json, blocks_of
 from workbench.records.case import Case, Text, Texts
-from workbench.records.errors import InputError, explain, suggest
+from workbench.records.errors import CallError, InputError, explain, suggest
 from workbench.records.run import VariantInfo
 from workbench.records.trial import PASS_MARK, Trial
+from workbench.records.variant import check_variable_name
 
 PASS_OR_FAIL = {"pass": 1.0, "fail": 0.0}
 Words = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1)]
 CONTEXT_FIELDS = ("context", "contexts", "retrieval_context", "retrieved_contexts", "documents")
+USUALLY_SEEN = ("reference", "context", "tool_results")
+OF_CALLS = {"tool_calls", "tool_results"}
+FILE_TYPES = ("image", "document")
 CONFIDENCE_WORDS = {"low": 0.3, "medium": 0.6, "high": 0.9}
 
 MATERIAL = """\
@@ -68,8 +74,11 @@ class JudgeSettings(BaseModel):
     name: Words = "judge"
     labels: dict[Words, Annotated[float, Field(ge=0, le=1)]] = PASS_OR_FAIL
     examples: tuple[Example, ...] = ()
-    sees: Texts = ("reference", "context", "tool_results")
+    sees: Texts = USUALLY_SEEN
     needs: Texts = ()
+    needs_calls: bool | None = None
+    base_url: Words | None = None
+    api_key_env: Annotated[str | None, AfterValidator(check_variable_name)] = None
     max_tokens: PositiveInt | None = None
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
 
@@ -135,7 +144,7 @@ def task_sections(
     settings: JudgeSettings, case: Case, variant: VariantInfo | None
 ) -> list[tuple[str, object]]:
     """What was asked, and whatever else the judge sees that is the same for every trial."""
-    sections = [("question", case.input)] if case.input else []
+    sections = [("question", question_and_files(case)[0])] if case.input else []
     own = variant.settings if variant else {}
     templates = str([own.get(name) for name in ("system", "prompt", "steps")])
     filled_in = [name for name in case.metadata if f"{{{name}}}" in templates]
@@ -145,16 +154,48 @@ def task_sections(
     return sections
 
 
+def question_and_files(case: Case) -> tuple[Any, list[Json]]:
+    """The input with its images and documents taken out, to be attached as they are."""
+    files: list[Json] = []
+
+    def without_files(content: Any) -> Any:
+        if isinstance(content, list):
+            return list(map(without_files, content))
+        if not isinstance(content, dict):
+            return content
+        if content.get("type") in FILE_TYPES and "source" in content:
+            files.append({key: content[key] for key in ("type", "source")})
+            return {"type": content["type"], "attachment": len(files)}
+        return {key: without_files(value) for key, value in content.items()}
+
+    return without_files(case.input), files
+
+
 def work_sections(settings: JudgeSettings, case: Case, trial: Trial) -> list[tuple[str, object]]:
     """What the agent did. The answer comes last."""
-    sections: list[tuple[str, object]] = []
-    if case.later_turns:
-        sections += list(_turns(trial))[:-1] or [("user_turn", t) for t in case.later_turns]
-    for call in trial.tool_calls if {"tool_calls", "tool_results"} & {*settings.sees} else ():
+    sections: list[tuple[str, object]] = list(_turns(trial))[:-1] if case.later_turns else []
+    if trial.context is not None and "context" in (*settings.sees, *settings.needs):
+        sections.append(("retrieved_context", trial.context))
+    for call in trial.tool_calls if OF_CALLS & {*settings.sees} else ():
         sections.append(("tool_call", {"name": call.name, "arguments": call.arguments}))
         if "tool_results" in settings.sees and call.result is not None:
             sections.append(("tool_error" if call.is_error else "tool_result", call.result))
     return [*sections, ("answer", trial.output)]
+
+
+def require_evidence(settings: JudgeSettings, case: Case, trial: Trial) -> None:
+    """Raise `CallError` where the judge would have to guess at what happened."""
+    if case.later_turns and not trial.transcript:
+        raise CallError(
+            "the judge cannot tell whether the later turns took place. Have the agent return "
+            "its messages as 'transcript'"
+        )
+    has_context = trial.context is not None or find("context", case, None) is not None
+    asks_for_calls = settings.sees != USUALLY_SEEN and OF_CALLS & {*settings.sees}
+    is_about_calls = asks_for_calls if settings.needs_calls is None else settings.needs_calls
+    takes_context = "context" in settings.sees
+    if trial.has_unseen_calls and is_about_calls and not (takes_context and has_context):
+        raise CallError(CALLS_NOT_SEEN + ", or return what it read as 'context'" * takes_context)
 
 
 def find(name: str, case: Case, variant: VariantInfo | None) -> object:

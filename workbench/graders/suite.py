@@ -46,9 +46,17 @@ def plan_grading(
         except InputError as error:
             problems.append(f"{case.label}: {error}")
     refuse(problems)
-    names = list(dict.fromkeys(step.name for steps in plan.values() for step in steps))
-    refuse_unknown_rules(rules, [*names, *checks.__all__])
     return plan
+
+
+def idle_rules(rules: Mapping[str, Rule], plan: Mapping[str, Sequence[Step]]) -> list[str]:
+    """A rule that no case can trigger would let everything through."""
+    names = [OVERALL, *dict.fromkeys(step.name for steps in plan.values() for step in steps)]
+    return [
+        f"The gate names {check!r}, which is not a check in this run. {suggest(check, names)}"
+        for check, rule in rules.items()
+        if check not in names and not (rule == "advisory" and check in checks.__all__)
+    ]
 
 
 def unchecked_cases(cases: Iterable[Case]) -> list[str]:

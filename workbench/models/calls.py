@@ -6,12 +6,22 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from workbench.records.hashing import digest
 from workbench.records.trial import Usage, total_cost
 
 Json = dict[str, Any]
 
 Request = dict[str, Any]
-"""Parameters of Anthropic's Messages API, for every provider. `base_url` picks the endpoint."""
+"""Parameters of Anthropic's Messages API, for every provider. `ROUTING` picks the endpoint."""
+
+ROUTING = ("base_url", "api_key_env")
+ANSWER_TOKENS, THINKING_TOKENS = 4096, 16_000
+"""The default `max_tokens`, and that of a model that thinks."""
+REASONING = re.compile(
+    r"\s*(?:<(think|thinking|thought|reasoning)>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)"
+    r"|(?:(?!<think>).)*?</think>)\s*",
+    re.DOTALL | re.IGNORECASE,
+)
 SNAPSHOT_DATE = re.compile(r"-\d{4}-?\d{2}-?\d{2}$")
 BYTES_PER_TOKEN = 3.5
 # The API adds instructions of its own for tools and for structured output.
@@ -94,6 +104,20 @@ class Journal(Protocol):
 
     def scan(self, prefix: str) -> dict[str, Json]:
         """Every entry whose key starts with `prefix`, by its whole key."""
+
+
+def without_reasoning(text: str) -> str:
+    """Some servers leave the thinking in front of the answer, even without its opening tag."""
+    while ("</think>" in text or text.lstrip().startswith(("<", "["))) and (
+        found := REASONING.match(text)
+    ):
+        text = text[found.end() :]
+    return text
+
+
+def digest_of(request: Request) -> str:
+    """What a stored reply is found by. Which key paid for it does not matter."""
+    return digest({name: value for name, value in request.items() if name != "api_key_env"})
 
 
 def blocks_of(content: str | list[Json]) -> list[Json]:

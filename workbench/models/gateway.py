@@ -8,7 +8,17 @@ from typing import Self, cast
 from workbench.models.batches import NOT_BILLED, Batcher
 from workbench.models.budget import Budget
 from workbench.models.caching import PromptCache
-from workbench.models.calls import Journal, Json, Meter, Reply, Request, count_input, read_usage
+from workbench.models.calls import (
+    ROUTING,
+    Journal,
+    Json,
+    Meter,
+    Reply,
+    Request,
+    count_input,
+    digest_of,
+    read_usage,
+)
 from workbench.models.live_calls import Call, LiveCaller, RunLimits
 from workbench.models.pacing import Pacer
 from workbench.models.prices import Prices
@@ -16,7 +26,6 @@ from workbench.models.providers import endpoint_of, prefix_problem, provider_of,
 from workbench.models.providers.anthropic import Anthropic
 from workbench.models.providers.base import Provider
 from workbench.records.errors import CallError, FatalError, InputError, refuse
-from workbench.records.hashing import digest
 from workbench.records.trial import Usage
 
 UNFINISHED = ("tool_use", "pause_turn")
@@ -41,8 +50,8 @@ class Gateway:
         self._concurrency = concurrency
         slots = asyncio.Semaphore(concurrency) if concurrency else nullcontext()
         self._limits = RunLimits(budget, prices, slots)
-        self._providers: dict[tuple[str, str | None], Provider] = {}
-        self._live_callers: dict[tuple[str, str | None], LiveCaller] = {}
+        self._providers: dict[tuple[object, ...], Provider] = {}
+        self._live_callers: dict[tuple[object, ...], LiveCaller] = {}
         self._batchers: dict[Provider, Batcher] = {}
         self._cache = PromptCache()
 
@@ -71,7 +80,7 @@ class Gateway:
         Raises `CallError` where this call failed, `FatalError` where every call would, and
         `BudgetReached`.
         """
-        asked = digest(request)
+        asked = digest_of(request)
         if stored := meter.stored.get((meter.calls, asked)):
             return self._replay(request["model"], *stored, meter)
         key = f"{meter.key}/{meter.calls}/{asked}"
@@ -100,7 +109,7 @@ class Gateway:
         before = meter.working_s
         if meter.timeout_s is not None and before >= meter.timeout_s:
             raise CallError(f"timed out after {meter.timeout_s:g} s")
-        sent = {name: value for name, value in request.items() if name != "base_url"}
+        sent = {name: value for name, value in request.items() if name not in ROUTING}
         call = Call(sent, meter, count_input(sent))
         try:
             provider = self._connect(request)
@@ -155,7 +164,7 @@ class Gateway:
         return reply
 
     def _live_caller(self, request: Request) -> LiveCaller:
-        place = (request["model"], request.get("base_url"))
+        place = (request["model"], *map(request.get, ROUTING))
         if place not in self._live_callers:
             provider = self._connect(request)
             chosen = None if provider.is_local else self._concurrency
@@ -170,13 +179,13 @@ class Gateway:
 
     def _connect(self, request: Request) -> Provider:
         """One connection for all of a server's models."""
-        model, base_url = request["model"], request.get("base_url")
+        model, (base_url, api_key_env) = request["model"], map(request.get, ROUTING)
         if problem := prefix_problem(model):  # even a call that nobody checked must go nowhere
             raise InputError(problem)
         provider = provider_of(model)
-        place = (model if provider.is_local else provider.prefix, base_url)
+        place = (model if provider.is_local else provider.prefix, base_url, api_key_env)
         if place not in self._providers:
-            self._providers[place] = provider(model, base_url)
+            self._providers[place] = provider(model, base_url, api_key_env)
         return self._providers[place]
 
 

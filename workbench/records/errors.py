@@ -40,6 +40,10 @@ class CallError(WorkbenchError):
     """One model or HTTP call failed for good. Its trial records that, and the run goes on."""
 
 
+class ToolError(Exception):
+    """Raise this in a tool for a failure that the model should see, and that is never an outage."""
+
+
 class GateError(AssertionError):
     """`assert_passed()` found the gate `fail` or `undecided`."""
 

@@ -148,6 +148,8 @@ class Contrast:
     baseline_rate: float | None
     candidate_rate: float | None
     errors_could_change_verdict: bool
+    nothing_passed: bool
+    """Whether both variants failed every graded trial, which says nothing of either."""
     comparable: int
     was_passing: int
     """Cases outside a failing-case dataset that were checked for regressions only."""

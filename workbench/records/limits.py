@@ -12,6 +12,15 @@ MAX_OUTPUT_CHARS = 5_000_000
 MAX_TRIALS = 10_000
 
 
+def longest_text(value: object) -> int:
+    """The length of the longest string in JSON data."""
+    if isinstance(value, (dict, list, tuple)):
+        return max(
+            map(longest_text, value.values() if isinstance(value, dict) else value), default=0
+        )
+    return len(value) if isinstance(value, str) else 0
+
+
 def size_problem(value: object) -> str | None:
     """Why one record is too deep or too large to take. It ends on cycles and YAML alias bombs."""
     level, seen = [value], 0

@@ -72,7 +72,9 @@ class VariantInfo:
         code = CODE.intersection(self.settings, other.settings)
         # The settings do not show all of a URL and its headers.
         is_shown = bool(code) and "url" not in self.settings
-        return is_shown and {*code, "max_cost_usd"}.issuperset(self.differences(other))
+        return is_shown and {*code, "max_cost_usd", "api_key_env"}.issuperset(
+            self.differences(other)
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,16 @@
-"""Keep keys out of everything that is stored or shown."""
+"""The one masker. It keeps keys out of everything that is stored or shown."""
 
+import html
+import json
 import os
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any, TypeVar, cast
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 from workbench.records.trial import Trial
 
@@ -14,34 +18,63 @@ T = TypeVar("T")
 MASK = "[redacted]"
 WAS_MASKED = "was_masked"
 """Set in the metadata of a trial that is no longer quite what the agent said."""
-# Shorter values, such as `TOKENIZERS_PARALLELISM=false`, would mask ordinary words.
-SHORTEST_SECRET, SHORTEST_DECLARED = 8, 4
-SECRET_NAME = re.compile(r"(?:^|_)(?:api_?key|key|token|secret|password|passwd)$", re.IGNORECASE)
-# As in CACHE_KEY=customer: a plain word under this name is no secret.
-SOME_KEY = re.compile(r"(?<!API)(?<!SECRET)(?<!ACCESS)_KEY$", re.IGNORECASE)
+SHORTEST_SECRET = 4
+# A shorter one is masked only where it stands as a whole word.
+SHORTEST_PART_OF_A_WORD = 8
+SECRET_NAME = re.compile(
+    r"password|passwd|passphrase|(?:^|_)(?:api_?keys?|keys?|token|secrets?|pass|pw|pat|credentials?"
+    r"|auth|authorization|cookie|webhook)(?![a-z])|(?:token|secret|apikey|_pwd)$",
+    re.IGNORECASE,
+)
+# These say where a secret is, or what it is called.
+ABOUT_A_SECRET = re.compile(
+    r"_(?:file|path|dir|sock|name|id|type|mode|method|header|limit|rate|enabled)$", re.IGNORECASE
+)
+# As in SORT_KEY=created_at: a plain word under such a name is no secret.
+STRONG_NAME = re.compile(
+    r"pass(?:word|wd|phrase)|_pass$|_pwd?$|secret|token$|(?:api|access)_?key", re.I
+)
+WORD = re.compile(r"[A-Za-z_ .-]{1,24}")
+SETTING = re.compile(r"true|false|none|null|[\d.]{1,7}|[/~]\S*/\S*", re.IGNORECASE)
 SECRET_PARAMETER = re.compile(
     r"(?:api[-_]?key|access[-_]?key|token|secret|password|authorization|signature|cookie)$"
     r"|^(?:x-)?(?:key|sig|code|auth)$",
     re.IGNORECASE,
 )
-KEY_SHAPE = r"\bsk-(?:ant|proj|lf)-[\w-]{8,}"
+KEY_SHAPE = r"\b(?:sk-(?:ant|proj|lf|or)-|gh[pousr]_|github_pat_|xox[abp]-)[\w-]{8,}"
+PASSWORD_IN_URL = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)")
+PASSWORD_IN_DSN = re.compile(r"\b(?:password|pwd|accountkey)\s*=\s*'?([^\s;&']+)", re.IGNORECASE)
 PLAIN_HEADERS = frozenset({"accept", "accept-language", "content-type", "user-agent"})
+SPELLINGS: tuple[Callable[[str], str], ...] = (
+    *(str, html.escape, quote, quote_plus),
+    lambda key: quote(key, safe=""),
+    lambda key: html.escape(key, quote=False),
+    lambda key: json.dumps(key)[1:-1],
+    lambda key: repr(key)[1:-1],
+)
 
 
 class Redactor:
-    """Masks the keys in the environment, the given ones, and anything shaped like an API key."""
+    """Masks the keys in the environment, the given ones, and whatever is shaped like one.
 
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
-        environment = (
-            value.strip()
-            for name, value in os.environ.items()
-            if SECRET_NAME.search(name) and not (SOME_KEY.search(name) and _is_a_word(value))
-        )
-        known = {text for text in environment if len(text) >= SHORTEST_SECRET}
-        known |= {text.strip() for text in secrets if len(text.strip()) >= SHORTEST_DECLARED}
+    A word of the `suite`, such as a password that is "password", is no secret. Only a key that
+    looks random is masked although the suite holds it.
+    """
+
+    def __init__(self, secrets: Iterable[str] = (), suite: Callable[[], str] = str) -> None:
+        found = {text.strip() for text in (*keys_in(os.environ), *secrets)}
+        keys = {key for key in found if len(key) >= SHORTEST_SECRET}
+        self._suite = cache(suite)
+        keys = {key for key in keys if _looks_random(key, 16) or key not in self._suite()}
+        spelt = {
+            spell(key) for key in keys for spell in (SPELLINGS if key.isprintable() else [str])
+        }
+        self._known = spelt
         literal = [
-            re.escape(text) if len(text) >= SHORTEST_SECRET else rf"(?<!\w){re.escape(text)}(?!\w)"
-            for text in sorted(known, key=len, reverse=True)
+            re.escape(key)
+            if len(key) >= SHORTEST_PART_OF_A_WORD
+            else rf"(?<!\w){re.escape(key)}(?!\w)"
+            for key in sorted(spelt, key=len, reverse=True)
         ]
         self._pattern = re.compile("|".join([*literal, KEY_SHAPE]))
 
@@ -49,12 +82,21 @@ class Redactor:
         """`value` with every key masked, through mappings, lists and tuples."""
         masked: Any = value
         if isinstance(value, str):
-            masked = self._pattern.sub(MASK, value)
+            masked = self._pattern.sub(self._mask, value)
+            if "://" in masked:
+                masked = PASSWORD_IN_URL.sub(self._mask_password, masked)
         elif isinstance(value, dict):
             masked = {self(key): self(item) for key, item in value.items()}
         elif isinstance(value, (list, tuple)):
             masked = (list if isinstance(value, list) else tuple)(map(self, value))
         return cast(T, masked)
+
+    def _mask(self, found: re.Match[str]) -> str:
+        """A suite may hold a made-up key, to see whether the agent repeats it."""
+        return MASK if found[0] in self._known or found[0] not in self._suite() else found[0]
+
+    def _mask_password(self, found: re.Match[str]) -> str:
+        return found[0] if found[0] in self._suite() else found[1] + MASK
 
     def trial(self, trial: Trial) -> Trial:
         """The trial with keys masked in all that the agent and its tools said."""
@@ -75,6 +117,35 @@ class Redactor:
         return replace(trial, **masked)
 
 
+def keys_in(value: Any, name: str = "") -> Iterator[str]:
+    """The values that are named like keys, at any depth, and the credentials in addresses."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name)
+    if isinstance(value, Mapping):
+        for inner, item in value.items():
+            yield from keys_in(item, str(inner))
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            yield from keys_in(item, name.removesuffix("s"))
+    elif isinstance(value, str):
+        if _is_named_secret(name, value.strip()):
+            yield from (value, value.rpartition(" ")[2], *filter(_looks_random, value.split(",")))
+        if re.match(r"[\w+]+://\S+$", value):
+            with suppress(ValueError):
+                password = urlsplit(value).password or ""
+                yield from filter(None, {password, unquote(password)})
+                yield from (part for part in endpoint_secrets(value, {}) if len(part) >= 16)
+        yield from (*PASSWORD_IN_DSN.findall(value), *re.findall(KEY_SHAPE, value))
+
+
+def _is_named_secret(name: str, value: str) -> bool:
+    if not SECRET_NAME.search(name) or ABOUT_A_SECRET.search(name) or not value:
+        return False
+    if STRONG_NAME.search(name):
+        return value.isdecimal() or not SETTING.fullmatch(value)
+    is_address = "://" in value and "webhook" not in name.lower()
+    return not (is_address or WORD.fullmatch(value) or SETTING.fullmatch(value))
+
+
 def endpoint_secrets(url: str, headers: Mapping[str, str]) -> list[str]:
     """The parts of a URL and its headers that are named like credentials, or may be some."""
     parts = urlsplit(url)
@@ -84,7 +155,7 @@ def endpoint_secrets(url: str, headers: Mapping[str, str]) -> list[str]:
         value
         for name, value in named
         if SECRET_PARAMETER.search(name)
-        or (len(value) >= SHORTEST_SECRET and not _is_a_word(value))
+        or (len(value) >= SHORTEST_PART_OF_A_WORD and not _is_a_word(value))
     ]
     found = [*values, *(value.rpartition(" ")[2] for value in values)]
     found += [segment for segment in parts.path.split("/") if _looks_random(segment)]
@@ -110,8 +181,9 @@ def public_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}{query}"
 
 
-def _looks_random(segment: str) -> bool:
-    return len(segment) >= 20 and any(character.isdigit() for character in segment)
+def _looks_random(text: str, shortest: int = 20) -> bool:
+    has_digit = any(character.isdigit() for character in text)
+    return (len(text) >= shortest and has_digit) or bool(re.match(KEY_SHAPE, text))
 
 
 def _is_a_word(text: str) -> bool:

@@ -8,6 +8,8 @@ from operator import attrgetter
 from typing import Any, Literal
 
 PASS_MARK = 0.5
+CALLS_UNSEEN = "calls_unseen"
+"""Set in the metadata of a trial whose agent did not say which tools it called."""
 WAS_PRUNED = "was_pruned"
 """Set in the metadata of a trial whose transcript has been deleted."""
 
@@ -166,10 +168,20 @@ class Trial:
         """For a variant with a `setup`: the state that the trial left, as JSON data."""
         return self.metadata.get("state")
 
+    @property
+    def context(self) -> Any:
+        """What the agent says that it retrieved."""
+        return self.metadata.get("context")
+
+    @property
+    def has_unseen_calls(self) -> bool:
+        return CALLS_UNSEEN in self.metadata or self.tool_call_count > len(self.tool_calls)
+
     def with_grades(self, grades: tuple[Grade, ...]) -> Trial:
         """Faster than `dataclasses.replace`, which is much of a large replay."""
-        values = _TRIAL_VALUES(self)
-        return Trial(*values[:3], grades, *values[4:])
+        values = [*_TRIAL_VALUES(self)]
+        values[3] = grades
+        return Trial(*values)
 
     @property
     def tool_call_count(self) -> int:

@@ -1,5 +1,6 @@
 """A variant: the agent under test."""
 
+import os
 from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any, Literal, Self
@@ -24,7 +25,7 @@ KINDS = ("model", "task", "url")
 PROMPTED = {"model", "system", "prompt", "steps", "tools", "max_turns", "effort"}
 SAMPLED = {"examples", "max_tokens", "thinking", "temperature", "stop_sequences", "output_schema"}
 SETTINGS_OF = {
-    "model": {*PROMPTED, *SAMPLED, "base_url"},
+    "model": {*PROMPTED, *SAMPLED, "base_url", "api_key_env"},
     "agent_sdk": {*PROMPTED, "agent_sdk", "builtin_tools", "max_cost_usd"},
     "task": {"task", "max_cost_usd"},
     "url": {"url", "headers", "max_cost_usd"},
@@ -46,14 +47,15 @@ class Variant(BaseModel):
     steps: Texts = ()
     examples: tuple[tuple[str, str], ...] = ()
     tools: tuple[Any, ...] = ()
-    max_tokens: PositiveInt = 4096
-    max_turns: PositiveInt = 12
+    max_tokens: PositiveInt | None = None
+    max_turns: PositiveInt | None = None
     thinking: bool | PositiveInt | dict[str, Any] | None = None
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
     temperature: NonNegativeFloat | None = None
     stop_sequences: Texts = ()
     output_schema: dict[str, Any] | None = None
     base_url: str | None = None
+    api_key_env: str | None = None
     agent_sdk: bool = False
     builtin_tools: Texts = ()
     task: Callable[..., Any] | None = None
@@ -98,6 +100,11 @@ class Variant(BaseModel):
             raise ValueError("the URL must start with http:// or https:// and name a host.")
         return url
 
+    @field_validator("api_key_env")
+    @classmethod
+    def _names_a_variable(cls, name: str | None) -> str | None:
+        return check_variable_name(name)
+
     @model_validator(mode="after")
     def _is_one_kind_of_agent(self) -> Self:
         kinds = [kind for kind in KINDS if getattr(self, kind) is not None]
@@ -132,7 +139,8 @@ class Variant(BaseModel):
     def secrets(self) -> list[str]:
         """What in the agent's URL and headers may be a key."""
         of_servers = [key for tool in self.tools for key in getattr(tool, "secrets", ())]
-        return [*endpoint_secrets(self.url or self.base_url or "", self.headers), *of_servers]
+        named = [os.environ.get(self.api_key_env or "", ""), *of_servers]
+        return [*endpoint_secrets(self.url or self.base_url or "", self.headers), *named]
 
     def shown(self) -> dict[str, Any]:
         """The chosen settings, with nothing that may be a key."""
@@ -149,6 +157,13 @@ class Variant(BaseModel):
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
         return list(self.shown().items())
+
+
+def check_variable_name(name: str | None) -> str | None:
+    """The message does not quote it, since it may be the key itself."""
+    if name is not None and not (name.isidentifier() and (name.isupper() or name in os.environ)):
+        raise ValueError("api_key_env takes the name of an environment variable, not the key.")
+    return name
 
 
 def _keys(example: Mapping[str, Any]) -> tuple[str, str]:

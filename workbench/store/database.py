@@ -1,8 +1,9 @@
 """Opening the store: where it lies, its migrations, and what to say when SQLite fails."""
 
+import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -48,6 +49,7 @@ class Store:
     """One connection, for one thread. The other modules of this package hold the queries."""
 
     def __init__(self, store: StrPath | None = None, *, create: bool = True) -> None:
+        """Without `create`, the store must exist, and may be read-only."""
         self.path = store_path(store)
         self.is_on_disk = str(self.path) != IN_MEMORY
         if not create and not self.path.exists():
@@ -55,11 +57,12 @@ class Store:
         with self._explained():
             if self.is_on_disk:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(
-                self.path, timeout=BUSY_SECONDS, isolation_level=None
+            is_writable = create or all(
+                os.access(p, os.W_OK) for p in (self.path, self.path.parent)
             )
+            self._connection = _connect(self.path if is_writable else _read_only(self.path))
             try:
-                self._prepare()
+                self._prepare() if is_writable else self._prepare_to_read()
             except BaseException:
                 self._connection.close()
                 raise
@@ -115,6 +118,15 @@ class Store:
         # In WAL mode this survives a killed process, and spares a disk flush on each trial.
         self._connection.execute("PRAGMA synchronous = NORMAL")
 
+    def _prepare_to_read(self) -> None:
+        """An older format is brought up to date in a temporary copy."""
+        if self._version() < len(MIGRATIONS):
+            with closing(self._connection) as original:
+                self._connection = _connect("")
+                original.backup(self._connection)
+            self._migrate()
+        self._connection.execute("PRAGMA query_only = ON")
+
     def _version(self) -> int:
         version, application, tables = self._connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master)"
@@ -147,6 +159,16 @@ class Store:
             code = getattr(error, "sqlite_errorname", "SQLITE_CANTOPEN")
             remedy = REMEDIES.get("_".join(code.split("_")[:2]), "")
             raise StoreError(f"Cannot use the store {self.path}: {error}. {remedy}") from error
+
+
+def _connect(target: Path | str) -> sqlite3.Connection:
+    is_uri = isinstance(target, str)
+    return sqlite3.connect(target, timeout=BUSY_SECONDS, isolation_level=None, uri=is_uri)
+
+
+def _read_only(path: Path) -> str:
+    """Without its log beside it, a store in WAL mode opens only if it is declared unchanging."""
+    return f"{path.as_uri()}?{'mode=ro' if Path(f'{path}-wal').exists() else 'immutable=1'}"
 
 
 def _keep_out_of_git(path: Path) -> None:

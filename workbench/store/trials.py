@@ -71,7 +71,8 @@ def insert_trial(
 
 
 def rewrite_trial(writer: sqlite3.Connection, trial: Trial) -> None:
-    writer.execute("UPDATE trials SET body = ? WHERE id = ?", (_body(writer, trial), trial.id))
+    row = (trial.status, _body(writer, trial), trial.id)
+    writer.execute("UPDATE trials SET status = ?, body = ? WHERE id = ?", row)
 
 
 def _body(writer: sqlite3.Connection, trial: Trial) -> str:
@@ -168,6 +169,15 @@ def read_run_trials(store: Store, run_id: str) -> list[Trial]:
         used = tuple(grades[grader] for grader in json.loads(graders))
         trials.append(Trial(**fields, grades=used, purpose=purpose))
     return sorted(trials, key=lambda trial: trial.number)
+
+
+def latest_on_case(store: Store, case_hash: str) -> list[Trial]:
+    """The newest trials of a case that were no errors, by any variant in any run."""
+    sql = (
+        "SELECT id FROM trials WHERE case_hash = ? AND status != 'error' ORDER BY id DESC LIMIT 200"
+    )
+    ids = [trial_id for (trial_id,) in store.query(sql, [case_hash])]
+    return [Trial(**fields) for fields, _ in read_trials(store, ids).values()]
 
 
 def count_history(

@@ -80,5 +80,11 @@ def design_study(
         raise InputError("There are no cases to run.")
     suite = Suite(options.suite) if options.suite else dataset.suite
     return Design(
-        study, [*dataset, *was_passing], variants, options, PROCEDURES[study], suite=suite
+        study,
+        [*dataset, *was_passing],
+        variants,
+        options,
+        PROCEDURES[study],
+        suite=suite,
+        whole=dataset.whole,
     )

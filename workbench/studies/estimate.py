@@ -153,7 +153,9 @@ def _assumed(agent: Agent, case: Case, prices: Prices, batch: bool) -> tuple[flo
     request = agent.first_request(case)
     if request is None:
         return 1, agent.variant.max_cost_usd
-    calls = min(CALLS_WITH_TOOLS if request.get("tools") else 1, agent.variant.max_turns)
+    calls = min(
+        CALLS_WITH_TOOLS if request.get("tools") else 1, agent.variant.max_turns or CALLS_WITH_TOOLS
+    )
     calls += len(agent.variant.steps[1:]) + len(case.later_turns)
     outputs = [*[TOOL_CALL_TOKENS] * (calls - 1), min(ANSWER_TOKENS, request["max_tokens"])]
     prompt, growth = prices.input_tokens(request), TOOL_CALL_TOKENS + TOOL_RESULT_TOKENS

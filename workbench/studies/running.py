@@ -10,7 +10,7 @@ from workbench.analysis.findings import analyze
 from workbench.engine.ledger import Ledger, blank_record, made_up_name
 from workbench.engine.sampler import Sampler
 from workbench.engine.session import Job, Session
-from workbench.engine.setup import set_up
+from workbench.engine.setup import Setup, set_up
 from workbench.records.case import Case, Suite
 from workbench.records.errors import FatalError
 from workbench.records.findings import Findings
@@ -62,6 +62,15 @@ class Design:
     role: Role = "study"
     parent: str | None = None
     objections: Sequence[Objection] = ()
+    whole: Sequence[Case] = ()
+    """The cases that these were selected from."""
+
+    def set_up(self) -> Setup:
+        """Check the inputs."""
+        follows_a_run = self.parent is not None or any(case.selected_by for case in self.cases)
+        return set_up(
+            self.cases, self.variants, self.options, None if follows_a_run else self.whole
+        )
 
     def continuing(self, record: RunRecord) -> Design:
         """The same design, pointed at the run that it produced."""
@@ -74,7 +83,7 @@ class LiveRun:
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        self.setup = set_up(design.cases, design.variants, design.options)
+        self.setup = design.set_up()
         self._record = replace(
             blank_record(self.setup, design.options.name or made_up_name(), design.study),
             suite=design.suite,

@@ -41,6 +41,8 @@ class Dataset(Sequence[Case]):
         self._cases = tuple(cases)
         self.passing = tuple(passing)
         self._selected_by = ""
+        self.whole: Sequence[Case] = ()
+        """The cases that these were selected or sliced from."""
         for case in (*self._cases, *self.passing):
             if not isinstance(case, Case):
                 raise InputError(f"{case!r:.80} is not a case. Make it with Case(id=, input=).")
@@ -62,7 +64,7 @@ class Dataset(Sequence[Case]):
             asked = {"tags": any_tag, "split": splits, "ids": any_id}
             terms = " and ".join(f"{key} {sorted(names)}" for key, names in asked.items() if names)
             raise InputError(f"No case has {terms}. Select more widely.")
-        selected = Dataset(chosen, self.passing)
+        selected = self._part(chosen)
         if len(chosen) < len(self):
             terms = ", ".join(filter(None, [self._selected_by, *sorted(splits), *sorted(any_tag)]))
             selected._selected_by = "part" if any_id else terms
@@ -74,6 +76,11 @@ class Dataset(Sequence[Case]):
     def suite(self) -> Suite:
         """The suite that these cases are, or are part of. It is named after their file."""
         return suite_of(self, self._selected_by)
+
+    def _part(self, cases: Iterable[Case]) -> Dataset:
+        part = Dataset(cases, self.passing)
+        part.whole = self.whole or self._cases
+        return part
 
     def save(self, path: StrPath) -> Path:
         """Write the cases, `passing` too, as JSONL, JSON, YAML or CSV, by the path's suffix."""
@@ -95,7 +102,7 @@ class Dataset(Sequence[Case]):
     def __getitem__(self, index: slice) -> Dataset: ...
     def __getitem__(self, index: int | slice) -> Case | Dataset:
         if isinstance(index, slice):
-            return Dataset(self._cases[index], self.passing)
+            return self._part(self._cases[index])
         return self._cases[index]
 
     def __len__(self) -> int:

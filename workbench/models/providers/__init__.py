@@ -1,17 +1,18 @@
 """The registry of providers. Nothing here needs a key or imports an SDK."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
-from workbench.models.calls import Request
+from workbench.models.calls import ROUTING, Request
 from workbench.models.providers.anthropic import Anthropic
 from workbench.models.providers.base import Provider
 from workbench.models.providers.local import Local
 from workbench.models.providers.openai import OpenAI
-from workbench.records.errors import suggest
+from workbench.records.errors import InputError, suggest
 from workbench.records.hashing import digest
-from workbench.records.secrets import endpoint_identity
+from workbench.records.run import VariantInfo
+from workbench.records.secrets import MASK, endpoint_identity
 
 PROVIDERS: dict[str, type[Provider]] = {
     Anthropic.prefix: Anthropic,
@@ -43,6 +44,35 @@ def endpoint_of(model: str, base_url: str | None = None) -> str:
     """A digest of where a model's calls would go now."""
     provider = provider_of(model)
     return digest([provider.prefix, endpoint_identity(provider.url(base_url).rstrip("/"), {})])
+
+
+def routing(model: str, variants: Iterable[VariantInfo]) -> dict[str, str]:
+    """Where a judge's or adviser's calls go, so that a private server's data stays with it.
+
+    That is the variants' own `base_url`, unless one of them already uses the provider itself.
+    """
+    provider = provider_of(model)
+    own = [v.settings for v in variants if provider_of(str(v.settings.get("model"))) is provider]
+    own = [settings for settings in own if "model" in settings]
+    if not own or any(provider.is_own_address(settings.get("base_url")) for settings in own):
+        return {}
+    if MASK in own[0]["base_url"]:
+        raise InputError(
+            f"The calls to {model} would go to the variant's base_url, of which a part is kept "
+            "secret. Give the judge its own base_url=."
+        )
+    return {name: own[0][name] for name in ROUTING if name in own[0]}
+
+
+def default_model(usual: str, variants: Sequence[VariantInfo]) -> str:
+    """The `usual` judge or adviser; but an agent's own model, where only that is on its server."""
+    models = [
+        (info.settings["model"], info.settings) for info in variants if "model" in info.settings
+    ]
+    if any(provider_of(model) is provider_of(usual) for model, _ in models):
+        return usual
+    private = (m for m, own in models if not provider_of(m).is_own_address(own.get("base_url")))
+    return str(next(private, usual))
 
 
 def prefix_problem(model: str) -> str | None:

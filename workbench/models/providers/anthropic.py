@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from workbench.models.calls import SNAPSHOT_DATE, Request, encode
 from workbench.models.providers.base import (
@@ -129,8 +129,9 @@ class Anthropic(Provider):
             return None
         return datetime.strptime(re.sub(r"(?<=\d)(?:st|nd|rd|th)", "", day), "%B %d, %Y").date()
 
-    def __init__(self, model: str, base_url: str | None) -> None:
-        self._client = client = _connect(base_url)
+    def __init__(self, model: str, base_url: str | None, api_key_env: str | None) -> None:
+        key = self.named_key(base_url, api_key_env)
+        self._client = client = _connect(base_url, key, self.headers_to_withhold(base_url))
         self.set_address(str(client.base_url), client.api_key, client.auth_token)
 
     def body_of(self, request: Request) -> Request:
@@ -166,13 +167,17 @@ class Anthropic(Provider):
         await self._client.close()
 
 
-def _connect(base_url: str | None) -> anthropic.AsyncAnthropic:
+def _connect(
+    base_url: str | None, key: str | None, withheld: list[str]
+) -> anthropic.AsyncAnthropic:
     import anthropic
     import httpx2
 
     try:
         client = anthropic.AsyncAnthropic(
             base_url=base_url,
+            api_key=key,
+            default_headers=cast(Any, dict.fromkeys(withheld, anthropic.omit)),
             max_retries=0,
             timeout=httpx2.Timeout(READ_TIMEOUT_S, connect=CONNECT_TIMEOUT_S),
             open_telemetry=False,

@@ -11,11 +11,13 @@ from typing import Any
 
 from workbench.models.calls import Json, Request, read_usage
 from workbench.models.pacing import MOST_IN_FLIGHT, HttpFault
-from workbench.records.errors import FatalError
+from workbench.records.errors import FatalError, InputError
 from workbench.records.secrets import Redactor, endpoint_secrets, public_url
 
 # A trial's own timeout governs the wait for a reply; this one only ends a dead connection.
 READ_TIMEOUT_S, CONNECT_TIMEOUT_S = 3600.0, 10.0
+NO_KEY = "-"
+"""The SDKs insist on a key. A server that needs none ignores this."""
 LONGEST_DETAIL = 500
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 SPEND_LIMIT = re.compile(
@@ -82,6 +84,11 @@ class Provider(ABC):
         return not cls.is_local
 
     @classmethod
+    def needs_room_to_think(cls, model: str) -> bool:
+        """Whether it is known to think. Other servers may reject a `max_tokens` so large."""
+        return cls.may_think(model)
+
+    @classmethod
     def cache_minimum(cls, model: str) -> int | None:
         """The fewest tokens that can be marked for caching; None where it takes no markers."""
         return None
@@ -95,8 +102,38 @@ class Provider(ABC):
         return None
 
     @abstractmethod
-    def __init__(self, model: str, base_url: str | None) -> None:
+    def __init__(self, model: str, base_url: str | None, api_key_env: str | None) -> None:
         """Make the client and call `set_address`, or raise `InputError`. Nothing is sent."""
+
+    @classmethod
+    def is_own_address(cls, base_url: str | None) -> bool:
+        """Whether it is the provider itself, or the server that its variable names."""
+        own = (cls.default_url, cls.url(None))
+        return base_url is None or base_url.rstrip("/") in [url.rstrip("/") for url in own]
+
+    def named_key(self, base_url: str | None, api_key_env: str | None) -> str | None:
+        """The key for this server; None where the provider's usual credentials apply.
+
+        Those never go to another server, which gets only a key that is named for it.
+        """
+        if api_key_env is None and self.is_own_address(base_url):
+            return None
+        if api_key_env is None:
+            self.key_remedy = (
+                "No key was sent to it. Name the variable that holds its key: api_key_env=."
+            )
+            return NO_KEY
+        self.key_remedy = f"Set {api_key_env} to a valid key for that server."
+        if not (key := os.environ.get(api_key_env, "").strip()):
+            raise InputError(
+                f"The environment variable {api_key_env} is not set. {self.key_remedy}"
+            )
+        return key
+
+    def headers_to_withhold(self, base_url: str | None) -> list[str]:
+        """The SDK adds these from the environment, and they too are meant for the provider."""
+        lines = os.environ.get(f"{self.prefix.upper()}_CUSTOM_HEADERS", "").splitlines()
+        return [] if self.is_own_address(base_url) else [n.partition(":")[0].strip() for n in lines]
 
     def set_address(self, url: str, *keys: str | None) -> None:
         """State where requests go, and the keys that no message may show."""

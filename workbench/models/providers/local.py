@@ -114,7 +114,7 @@ class Local(Provider):
         if request.get("base_url"):
             yield f'{model} is served here. For a server at base_url, use "openai:ID".'
 
-    def __init__(self, model: str, base_url: str | None) -> None:
+    def __init__(self, model: str, base_url: str | None, api_key_env: str | None) -> None:
         self.set_address("http://127.0.0.1")
         self.address = self._model = model
         self._source = source_of(model)

@@ -2,18 +2,29 @@
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from workbench.models.calls import Json, Request, blocks_of, encode
-from workbench.models.providers.base import CONNECT_TIMEOUT_S, READ_TIMEOUT_S, Answer, Provider
+from workbench.models.providers.base import (
+    CONNECT_TIMEOUT_S,
+    NO_KEY,
+    READ_TIMEOUT_S,
+    Answer,
+    Provider,
+)
 from workbench.records.errors import CallError, InputError, import_extra
 
 OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com")
 # A self-hosted server queues what it cannot run, and that wait would count as the trial's time.
 MOST_IN_FLIGHT_ELSEWHERE = 16
+THINKERS = re.compile(
+    r"\b(?:o\d|gpt-(?:[5-9]|oss)|r1|qwq|qwen3|gemini|deepseek|grok|claude|magistral)|think|reason",
+    re.I,
+)
 STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
 
 
@@ -22,12 +33,21 @@ class OpenAI(Provider):
     default_url, url_variable = "https://api.openai.com/v1", "OPENAI_BASE_URL"
     key_remedy = "Set OPENAI_API_KEY to a valid key that may use this model."
 
-    def __init__(self, model: str, base_url: str | None) -> None:
+    @classmethod
+    def needs_room_to_think(cls, model: str) -> bool:
+        return bool(THINKERS.search(model))
+
+    def __init__(self, model: str, base_url: str | None, api_key_env: str | None) -> None:
         import_extra("openai", "openai")
         import httpx2
         import openai
 
-        url, key = self.url(base_url), os.environ.get("OPENAI_API_KEY", "").strip()
+        url = self.url(base_url)
+        key = self.named_key(base_url, api_key_env) or os.environ.get("OPENAI_API_KEY", "").strip()
+        withheld = self.headers_to_withhold(base_url)
+        withheld += (
+            [] if self.is_own_address(base_url) else ["OpenAI-Organization", "OpenAI-Project"]
+        )
         self.set_address(url, key)
         is_openai = (urlsplit(url).hostname or "").endswith(OPENAI_HOSTS)
         if is_openai and not key:
@@ -41,7 +61,8 @@ class OpenAI(Provider):
         self._limit_field = "max_completion_tokens" if is_openai else "max_tokens"
         self._client = openai.AsyncOpenAI(
             base_url=url,
-            api_key=key or "none",  # the SDK insists on one; a keyless server ignores it
+            api_key=key or NO_KEY,
+            default_headers=cast(Any, dict.fromkeys(withheld, openai.omit)),
             max_retries=0,
             timeout=httpx2.Timeout(READ_TIMEOUT_S, connect=CONNECT_TIMEOUT_S),
             http_client=openai.DefaultAioHttpClient(),

@@ -14,6 +14,7 @@ CREATE TABLE unnamed_suites (
 
 -- A digest of where the model's calls went. Null where that is not known, or there were none.
 ALTER TABLE trials ADD COLUMN endpoint TEXT;
+CREATE INDEX trials_by_case ON trials (case_hash);
 ALTER TABLE answers ADD COLUMN endpoint TEXT;
 
 -- Long texts, each once. A trial's body holds "§<digest>" in their place.
