@@ -42,7 +42,8 @@ def open_cases(count, **fields):
 
 def writer(name="writer", is_good=lambda number: number % 2 == 0):
     async def task(case):
-        return f"{'good' if is_good(int(case.id[1:])) else 'poor'} {case.id} by {name}"
+        quality = "good" if is_good(int(case.id[1:])) else "poor"
+        return {"output": f"{quality} {case.id} by {name}", "tool_calls": []}
 
     return wb.Variant(name, task=task, max_cost_usd=0)
 

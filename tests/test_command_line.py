@@ -196,3 +196,11 @@ def test_a_file_is_never_mistaken_for_the_prompt():
         with pytest.raises(wb.InputError, match=remedy):
             load(setting)
     assert load("from_lab: won.yaml") == wb.Variant("a", model="m", system="Be brief.")
+
+
+def test_a_full_disk_under_the_output_gives_a_message():
+    wb.run([wb.Case(id="c", input="hi", expected="hi")], wb.Variant("echo", task=str), name="n")
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-m", "workbench", "show", "n", "--json"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "No space" in done.stderr

@@ -3,7 +3,9 @@
 Commands import what they need inside their bodies, so that `--help` is instant.
 """
 
+import errno
 import io
+import os
 import sys
 
 import typer
@@ -32,9 +34,19 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a timer's locale may be ASCII
     try:
-        app(prog_name="workbench")
+        try:
+            app(prog_name="workbench")
+        finally:
+            sys.stdout.flush()
     except WorkbenchError as error:
         notify(f"error: {error}")
+        sys.exit(WRONG_CALL)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE):
+            sys.excepthook(*sys.exc_info())
+        elif error.errno != errno.EPIPE:
+            notify(f"error: the output could not be written: {error.strerror}. Free some space.")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again on its way out
         sys.exit(WRONG_CALL)
     except Exception:
         # Python's own exit code for a crash is 1, which would read as a failed gate.

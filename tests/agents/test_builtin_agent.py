@@ -27,7 +27,7 @@ def one_trial(case=None, graders=(), **settings):
 def test_it_sends_no_setting_that_was_not_chosen(api):
     one_trial()
     assert api.requests == [
-        {"model": SONNET, "max_tokens": 4096, "messages": [{"role": "user", "content": "c0"}]}
+        {"model": SONNET, "max_tokens": 16_000, "messages": [{"role": "user", "content": "c0"}]}
     ]
 
 
@@ -135,7 +135,7 @@ def test_truncation_refusal_and_a_wrong_answer_are_told_apart(api):
         "c5": message("yes", stop_reason="stop_sequence"),
     }
     api.reply = lambda request: replies[last_user_text(request)]
-    run = wb.run(yes_cases(6), wb.Variant("a", model=SONNET), trials=1)
+    run = wb.run(yes_cases(6), wb.Variant("a", model=SONNET, max_tokens=99), trials=1)
     outcomes = [trial.outcome for trial in run.trials]
     assert outcomes == ["truncated", "refused", "failed", "truncated", "error", "passed"]
     assert [trial.output for trial in run.trials[:3]] == ["", "", "no"]
@@ -219,7 +219,7 @@ def test_a_call_that_never_ran_is_an_attempt_but_not_the_deed(api):
 def test_tools_run_only_when_the_model_stopped_for_them(api):
     ran = []
     api.reply = lambda request: message(tool_use("note", text="half"), stop_reason="max_tokens")
-    trial = one_trial(tools=[wb.Tool(lambda text: ran.append(text), name="note")])
+    trial = one_trial(tools=[wb.Tool(lambda text: ran.append(text), name="note")], max_tokens=99)
     assert (trial.outcome, ran) == ("truncated", [])
 
 
@@ -229,7 +229,7 @@ def test_turns_are_capped(api):
     assert (trial.outcome, len(api.requests), trial.error) == (
         "truncated",
         3,
-        "no answer within max_turns=3",
+        "cut off at max_turns=3",
     )
 
 

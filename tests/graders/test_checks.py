@@ -102,7 +102,7 @@ SCHEMA = {"type": "object", "required": ["n"], "properties": {"n": {"type": "int
         ({"must_not_include": ["I can't help"]}, "Gladly.", "Sorry, i can’t HELP."),
         ({"must_call": ["a", "b"]}, calling("b", "x", "a"), calling("a")),
         ({"must_not_call": ["a"]}, calling("b"), calling("b", "a")),
-        ({"max_tool_calls": 0}, "no tools", calling("a")),
+        ({"max_tool_calls": 0}, calling(), calling("a")),
         ({"checks": [{"regex": r"^\d{5}$"}]}, "12345", "123456"),
         ({"checks": [{"not_regex": r"\d"}]}, "none", "1"),
         ({"checks": ["valid_json"]}, "[1]", "[NaN]"),

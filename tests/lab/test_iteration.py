@@ -256,3 +256,9 @@ def test_a_suggestion_that_quotes_what_is_not_there_is_an_error():
     iteration.run(system="Know nothing.")
     with pytest.raises(wb.WorkbenchError, match="no usable reply"):
         iteration.start_suggesting("r1").result()
+
+
+def test_a_revision_is_only_promising_until_it_is_confirmed():
+    iteration = lab()
+    assert repr(iteration.run("fix", system=BOTH)).startswith("Promising")
+    assert repr(wb.load_run(f"{iteration.name}/fix")).startswith("Promising")

@@ -1,6 +1,7 @@
 """A store that release 0.1.0 wrote opens whole, and its work goes on."""
 
 import json
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -80,3 +81,14 @@ def test_its_pins_and_trends_pass_to_the_suites_name():
 def test_an_edit_on_the_first_night_after_the_upgrade_is_no_new_baseline():
     edited = [case.replace(input=f"{case.input}?") for case in NIGHTLY]
     assert wb.nightly(edited, answering("own", {"n2": "no"})).gate == "undecided"
+
+
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_a_read_only_store_is_shown_and_left_as_it_is(monkeypatch, is_upgraded):
+    if is_upgraded:
+        wb.history()
+    before = Path("data/results.db").read_bytes()
+    Path("data/results.db").chmod(0o444)
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anywhere
+    assert (wb.load_run("api").gate, wb.load_run("night-4").regressed) == ("pass", ["n1"])
+    assert len(wb.history()) == 9 and Path("data/results.db").read_bytes() == before

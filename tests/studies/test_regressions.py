@@ -71,7 +71,7 @@ def test_passing_cases_need_three_trials_and_no_baseline():
 
 def test_cases_that_never_passed_need_one_trial_a_side():
     found = study(wb.check_regressions, [0] * 20, [0] * 20)
-    assert (found["gate"], found["suspect"], found["calls"]) == ("pass", [], 40)
+    assert (found["gate"], found["suspect"], found["calls"]) == ("undecided", [], 40)
 
 
 def test_in_a_passing_suite_one_baseline_failure_excuses_nothing():

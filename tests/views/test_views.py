@@ -77,7 +77,7 @@ def with_record(result, **changes):
         (
             agent("a"),
             agent("b", down=range(12)),
-            "Can't tell: an outage or a bug hit 36 of 36 trials",
+            "Can't tell: an outage or a bug hit 36 of 36 trials (ConnectionError: service",
         ),
     ],
 )

@@ -32,7 +32,7 @@ from workbench.records.errors import CallError, InputError
 from workbench.records.hashing import digest
 from workbench.records.labels import answer_key, is_held_out
 from workbench.records.run import JudgeInfo, VariantInfo
-from workbench.records.secrets import Redactor
+from workbench.records.secrets import Redactor, endpoint_secrets
 from workbench.records.trial import PASS_MARK, Grade, Trial
 from workbench.store.labels import checked_by_people
 
@@ -62,7 +62,9 @@ class Judge(Grader):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some settings changed. A new prompt or model starts untrusted."""
-        return type(self)(**(self.settings.chosen() | changes))
+        changed = type(self)(**(self.settings.chosen() | changes))
+        changed._variants = self._variants
+        return changed
 
     def save(self, path: StrPath) -> Path:
         """Write it as YAML, for `wb.judges.load` or an experiment file."""
@@ -182,7 +184,9 @@ class Judge(Grader):
             if not self.was_tuned_on(row.case_id, row.answer)
         )
         cautions = tuple(trust.cautions(self.models, variants))
-        settings = Redactor()(self.settings.chosen())
+        settings = Redactor(endpoint_secrets(self.settings.base_url or "", {}))(
+            self.settings.chosen()
+        )
         return JudgeInfo(
             self.name, self.fingerprint, tuple(self.models), trusted, words, cautions, settings
         )

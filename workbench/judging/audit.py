@@ -19,6 +19,7 @@ from workbench.judging.consulting import (
     question,
     spending,
 )
+from workbench.models.providers import default_model
 from workbench.records.errors import InputError
 from workbench.records.run import RunRecord
 from workbench.records.trial import Grade, Trial, total_cost
@@ -144,5 +145,6 @@ def audit(
 
 def _strict(judge: Judge, record: RunRecord, model: str | None) -> Judge:
     """A ladder's own last rung; for a judge of one model, the default strict model."""
-    own = judge.models[-1] if len(judge.models) > 1 else strict_model_for(record.variants)
+    usual = default_model(strict_model_for(record.variants), record.variants)
+    own = judge.models[-1] if len(judge.models) > 1 or judge.settings.base_url else usual
     return judge.replace(model=model or own, cheap=None)

@@ -78,7 +78,8 @@ def pair_request(
         ruling = read_ruling(CHOICES, material, reply)
         return [ruling.label, ruling.explanation] if ruling else None
 
-    return judge.request_with(judge.models[-1], system, material, verdict_schema(CHOICES)), read
+    schema = verdict_schema(CHOICES)
+    return judge.request_with(judge.models[-1], system, material, schema, case), read
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,7 +28,7 @@ from workbench.records.hashing import digest
 from workbench.records.options import Options
 from workbench.records.run import Claim, Note, RunRecord, VariantInfo
 from workbench.records.secrets import Redactor
-from workbench.records.trial import Trial
+from workbench.records.trial import CALLS_UNSEEN, Trial
 from workbench.records.variant import Variant
 from workbench.store.database import IN_MEMORY, store_path
 from workbench.store.labels import read_labels, write_labels
@@ -64,6 +64,11 @@ def regrade(
     setup = _set_up(record, given, {case.id: case for case in cases})
     is_here = record.run_id and IN_MEMORY != record.store == str(store_path(given.store))
     trials = [replace(t, id=t.id if is_here else None, replayed=True) for t in record.trials]
+    if record.run_id is None and not any(t.tool_calls or t.transcript for t in trials):
+        # Recorded results that list no call at all do not say that there was none.
+        is_stated = any("tool_call_count" in trial.metadata for trial in trials)
+        unseen = {} if is_stated or record.variants[0].settings else {CALLS_UNSEEN: True}
+        trials = [replace(trial, metadata={**trial.metadata, **unseen}) for trial in trials]
     blank = replace(
         blank_record(setup, name, record.study),
         baseline=record.baseline,

@@ -21,6 +21,7 @@ from workbench.judging.consulting import (
 )
 from workbench.judging.labels import items_of, store_of
 from workbench.models.calls import Json, Request
+from workbench.models.providers import default_model, routing
 from workbench.records.case import Case
 from workbench.records.errors import InputError, suggest
 from workbench.records.gate import OVERALL
@@ -160,7 +161,7 @@ def themes(
     **options: Unpack[ConsultOptions],
 ) -> Themes:
     """Group a result's failures, ranked by frequency times severity. Paid answers are kept."""
-    model = model or DEFAULT_MODEL
+    model = model or default_model(DEFAULT_MODEL, result.record.variants)
     work = partial(find_themes, result.record, model, variant)
     return consult(
         "(themes)", work, checked_options({"store": result.record.store, **options}), [model]
@@ -172,7 +173,8 @@ async def find_themes(
 ) -> Themes:
     failures = _failures(record, variant)
     schema = object_of(description=TEXT)
-    requests = [request_for(model, DESCRIBE, material, schema) for material in failures]
+    endpoint = routing(model, record.variants)
+    requests = [request_for(model, DESCRIBE, material, schema) | endpoint for material in failures]
     said = await session.each([partial(answer, session, r, _read_text) for r in requests])
     described: defaultdict[str, list[Trial]] = defaultdict(list)
     for description, trials in zip(said, failures.values(), strict=True):
@@ -182,7 +184,7 @@ async def find_themes(
     descriptions = list(described)
     for start in range(0, len(descriptions), GROUPED_AT_ONCE):
         chunk = dict(enumerate(descriptions[start : start + GROUPED_AT_ONCE], 1))
-        grouping = _grouping(model, chunk, list(found.values()))
+        grouping = _grouping(model, chunk, list(found.values())) | endpoint
         (groups,) = await session.each([partial(answer, session, grouping, _read_groups)])
         for group in groups or ():
             if members := [chunk.pop(number) for number in group["failures"] if number in chunk]:

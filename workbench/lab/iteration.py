@@ -183,7 +183,7 @@ class Iteration:
         self._make_ready()
         design = self.next_design(name)
         if design.study == "compare" and not self.tried:
-            set_up(design.cases, design.variants, design.options)  # what cannot run is no revision
+            design.set_up()  # what cannot run is no revision
             revision = Revision(design.variants[1].name, self._basis, self._redact(self.draft))
             with Store(self.options.store) as store:
                 add_revision(store, self.name, revision)
@@ -193,7 +193,7 @@ class Iteration:
         """It counts as a look at the held-out cases from its start, even if it is stopped."""
         self._make_ready()
         design = self.confirmation_design(revision)
-        set_up(design.cases, design.variants, design.options)  # what cannot run is no look
+        design.set_up()  # what cannot run is no look
         with Store(self.options.store) as store:
             look = Look(self.name, revision, str(design.options.name))
             add_look(store, look, self._held_out_key)

@@ -14,7 +14,7 @@ from workbench.judging.themes import (
 )
 from workbench.models.calls import Meter
 from workbench.models.prices import Prices
-from workbench.models.providers import provider_of
+from workbench.models.providers import provider_of, routing
 from workbench.records.errors import InputError
 from workbench.records.options import Options
 from workbench.records.trial import Trial, Usage, total_cost
@@ -89,7 +89,7 @@ async def suggest_edit(result: Result, texts: Texts, model: str, session: Sessio
     material = tagged([("texts", editable), ("themes", "\n\n".join(described))])
     edit = object_of(text={"type": "string", "enum": list(editable)}, old=TEXT, new=TEXT)
     schema = object_of(reason=TEXT, edits={"type": "array", "items": edit})
-    request = request_for(model, PROPOSE, material, schema)
+    request = request_for(model, PROPOSE, material, schema) | routing(model, result.record.variants)
     meter = Meter("", session.options.timeout)
     session.check([request])
     reason, changed = await ask(session.gateway, request, meter, partial(_read, editable))

@@ -125,8 +125,6 @@ def lab_card(findings: Findings, is_held_out: bool, cases: int, progress: Progre
         card = replace(card, gate="undecided", gate_reasons=[])
     elif not findings.comparisons and line.decision in ("Passes", "Does not pass"):
         line = Headline("plain", "Baseline", line.because)
-    elif line.decision.startswith("Ship") and not is_held_out:
-        line = Headline("good", "Promising", line.because)
     elif is_held_out and (why := too_few_failed(findings)):
         line = Headline("open", "Too few failures to tell", why)
     figures = card.figures[:1]

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 from workbench.agents.base import Agent
 from workbench.engine.ledger import Ledger, blank_record, made_up_name
-from workbench.engine.setup import Setup, set_up
+from workbench.engine.setup import Setup
 from workbench.engine.worker import Slot, trial_key
 from workbench.models.prices import Prices
 from workbench.models.providers import known_models, provider_of, request_problems
@@ -76,7 +76,7 @@ def estimate(
 
 def estimate_design(design: Design) -> Estimate:
     options = design.options
-    setup, prices = set_up(design.cases, design.variants, options), Prices(options.prices)
+    setup, prices = design.set_up(), Prices(options.prices)
     requests = setup.requests(of_agents=True)
     refuse(p for request in requests for p in request_problems(request, batch=options.batch))
     slots = list(_certain_slots(design))

@@ -1,10 +1,12 @@
 """The decision in one line, from the gate and the verdict together."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from workbench.records.findings import Contrast, Findings, Summary
-from workbench.views.wording import Tone, count, listed, percent, points
+from workbench.views.wording import Tone, count, listed, one_line, percent, points
 
 STOPS = {
     "budget": "the budget ran out",
@@ -34,17 +36,24 @@ def headline(findings: Findings) -> Headline:
 def contrast_headline(findings: Findings, contrast: Contrast) -> Headline:
     if contrast.gate == "fail":
         gain = f", though it is {_size(contrast)}" if contrast.verdict == "better" else ""
-        return Headline("bad", f"Don't ship {contrast.candidate}", _harm(contrast) + gain)
+        line = Headline("bad", f"Don't ship {contrast.candidate}", _harm(contrast) + gain)
+        return _with_limit(line, findings, contrast)
     if contrast.gate == "pass" and findings.record.role == "night":
         checked = (
             f"{count(contrast.comparable + len(contrast.changed), 'case')} held to the baseline"
         )
         return Headline("good", "No regression found", checked)
     if contrast.gate == "pass":
-        return _passed(contrast)
+        line = _passed(contrast)
+        # A lab's revision was tuned on these very cases.
+        if findings.record.role == "lab" and findings.record.selections and line.tone == "good":
+            line = line._replace(decision="Promising") if contrast.verdict == "better" else line
+        return _with_limit(line, findings, contrast)
     sides = [findings.variants[name] for name in (contrast.baseline, contrast.candidate)]
     return (
-        _unfinished(findings) or _outage(sides) or Headline("open", "Can't tell", _doubt(contrast))
+        _unfinished(findings)
+        or _outage(findings, sides)
+        or Headline("open", "Can't tell", _doubt(findings, contrast))
     )
 
 
@@ -58,17 +67,38 @@ def _unfinished(findings: Findings) -> Headline | None:
     return None
 
 
-def _outage(summaries: Iterable[Summary]) -> Headline | None:
+def _outage(findings: Findings, summaries: Iterable[Summary]) -> Headline | None:
     """A headline about the errors, if they hit half or more of a variant's trials."""
     down = [side for side in summaries if side.errors and side.errors * 2 >= side.trials]
     if not down:
         return None
     errors, trials = sum(side.errors for side in down), sum(side.trials for side in down)
-    if any(side.agent_errors for side in down):
-        return Headline(
-            "open", "Can't tell", f"an outage or a bug hit {errors:,} of {count(trials, 'trial')}"
-        )
-    return Headline("open", "Can't tell", f"{errors:,} of {count(trials, 'trial')} went ungraded")
+    share = f"{errors:,} of {count(trials, 'trial')}"
+    is_agents = any(side.agent_errors for side in down)
+    what = f"an outage or a bug hit {share}" if is_agents else f"{share} went ungraded"
+    return Headline("open", "Can't tell", what + _cause(findings))
+
+
+def _cause(findings: Findings) -> str:
+    """The commonest error, up to its details or its remedy."""
+    unknown = (trial for trial in findings.record.trials if trial.passed is None)
+    reasons = Counter(re.split(r"\. | \(|\n", trial.reason, maxsplit=1)[0] for trial in unknown)
+    return "".join(f" ({one_line(reason, 80)})" for reason, _ in reasons.most_common(1))
+
+
+def _with_limit(line: Headline, findings: Findings, contrast: Contrast) -> Headline:
+    """Say so where a limit that the user set explains most of the gap."""
+    names = (contrast.baseline, contrast.candidate)
+    sides = [findings.variants[name] for name in names[:: -1 if contrast.verdict == "worse" else 1]]
+    behind, ahead = (side.truncated / (side.trials or 1) for side in sides)
+    if contrast.verdict not in ("better", "worse") or 2 * (behind - ahead) <= abs(
+        contrast.delta or 0
+    ):
+        return line
+    name = names[contrast.verdict == "worse"]
+    own = (t for t in findings.record.trials if t.variant == name and t.status == "truncated")
+    ((how, _),) = Counter(trial.reason for trial in own).most_common(1)
+    return line._replace(because=f"{line.because}, mostly because {name} was {how}")
 
 
 def _size(contrast: Contrast) -> str:
@@ -83,17 +113,21 @@ def _harm(contrast: Contrast) -> str:
     return ", and ".join(harms) or "it fails a rule of the gate"
 
 
-def _doubt(contrast: Contrast) -> str:
+def _doubt(findings: Findings, contrast: Contrast) -> str:
+    if contrast.nothing_passed:
+        return "nothing passed, for either variant"
     if contrast.errors_could_change_verdict:
-        return "errors could change the answer"
+        return f"errors could change the answer{_cause(findings)}"
     if contrast.suspect:
         doubt = f"{count(len(contrast.suspect), 'case')} may have broken"
         return f"{_size(contrast)}, but {doubt}" if contrast.verdict == "better" else doubt
     if contrast.unknown:
-        return f"errors may hide a regression in {count(len(contrast.unknown), 'case')}"
+        return f"errors may hide a regression in {count(len(contrast.unknown), 'case')}" + _cause(
+            findings
+        )
     if not contrast.comparable:
         return "no case can be compared"
-    return "the gate is undecided"
+    return one_line(re.split(r"\. |: ", contrast.gate_reasons[0])[0], 120) + _cause(findings)
 
 
 def _passed(contrast: Contrast) -> Headline:
@@ -134,7 +168,7 @@ def _several_candidates(findings: Findings) -> Headline:
         because = f"{len(better)} scored better than {baseline}, but none is cleared to ship"
     return (
         _unfinished(findings)
-        or _outage(findings.variants.values())
+        or _outage(findings, findings.variants.values())
         or Headline("open", "No clear winner", because)
     )
 
@@ -154,7 +188,9 @@ def _winners(good: Sequence[Contrast], first: Headline) -> Headline:
 def _no_baseline(findings: Findings) -> Headline:
     summaries = list(findings.variants.values())
     rates = [summary.pass_rate for summary in summaries if summary.pass_rate is not None]
-    if findings.gate != "fail" and (blocked := _unfinished(findings) or _outage(summaries)):
+    if findings.gate != "fail" and (
+        blocked := _unfinished(findings) or _outage(findings, summaries)
+    ):
         return blocked
     if not rates:
         return Headline("open", "Can't tell", "there are no trials")
@@ -166,4 +202,4 @@ def _no_baseline(findings: Findings) -> Headline:
         return Headline("good", "Passes", passed)
     if findings.gate == "fail":
         return Headline("bad", "Does not pass", passed)
-    return Headline("open", "Can't tell", passed)
+    return Headline("open", "Can't tell", passed + _cause(findings))

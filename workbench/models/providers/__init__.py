@@ -59,7 +59,7 @@ def routing(model: str, variants: Iterable[VariantInfo]) -> dict[str, str]:
     if MASK in own[0]["base_url"]:
         raise InputError(
             f"The calls to {model} would go to the variant's base_url, of which a part is kept "
-            "secret. Give the judge its own base_url=."
+            "secret. Give it whole, as wb.Judge(..., base_url=), or name another provider's model."
         )
     return {name: own[0][name] for name in ROUTING if name in own[0]}
 
