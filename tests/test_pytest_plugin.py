@@ -62,6 +62,21 @@ def test_only_the_selected_cases_are_paid_for():
     assert sql("SELECT count(*) FROM trials") == [(4,)]
 
 
+def test_a_selection_is_held_to_the_gate_although_the_gates_test_is_left_out():
+    variants = "*(wb.Variant(name, task=lambda case: '') for name in 'ab')"
+    Path("test_agent.py").write_text(SUITE.replace('wb.Variant("own", task=agent)', variants))
+    done, tests = run_pytest("-m", "smoke")
+    assert (done.returncode, tests) == (1, {"case[greets]": ["failure"]})
+
+
+def test_a_selection_may_leave_out_the_cases_that_a_rule_is_for():
+    suite = SUITE.replace('must_include="x"', 'must_not_include="x"')
+    rule = "gate={'must_not_include': 'guardrail'}"
+    Path("test_agent.py").write_text(suite.replace("trials=4", rule))
+    done, tests = run_pytest("-m", "smoke")
+    assert (done.returncode, tests) == (0, {"case[greets]": []}), done.stdout
+
+
 def test_parallel_workers_draw_the_trials_once_and_the_gates_rules_hold():
     allowing = SUITE.replace('"boom",', '"x",').replace("trials=4", "gate={'overall': 0.3}")
     Path("test_agent.py").write_text(allowing)

@@ -1,6 +1,6 @@
 """A test for each case, and one for the gate. The first to run draws the trials of them all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +8,6 @@ from typing import Any
 
 import pytest
 
-from workbench.formats.cases.dataset import Dataset
 from workbench.records.errors import WorkbenchError
 from workbench.records.findings import CaseRow
 from workbench.records.hashing import digest
@@ -70,7 +69,7 @@ class _Study:
             if isinstance(self._result, str):
                 pytest.fail(self._result, pytrace=False)
             elif case_id is not None:
-                _check_case(self._result, case_id)
+                _check_case(self._result, case_id, has_gate_test=None in self._selected)
             elif self._result.gate != "pass":
                 pytest.fail(repr(self._result), pytrace=False)
 
@@ -79,15 +78,18 @@ class _Study:
         return test
 
     @cached_property
+    def _selected(self) -> set[str | None]:
+        """The ids of the cases whose tests run, and None for the gate's."""
+        tests = [test for test in self._parent.session.items if test.parent is self._parent]
+        return {test.case_id for test in tests if isinstance(test, Test)}
+
+    @cached_property
     def _result(self) -> Result | str:
         """Only the selected cases run. A fault is met once, and then told to every test."""
-        tests = [test for test in self._parent.session.items if test.parent is self._parent]
-        wanted = {test.case_id for test in tests if isinstance(test, Test)}
-        cases = self._experiment.cases
         # The gate speaks for the whole suite, so with it every case runs.
-        chosen = Dataset([c for c in cases if None in wanted or c.id in wanted], cases.passing)
+        ids = None if None in self._selected else list(map(str, self._selected))
         try:
-            design = replace(self._experiment, cases=chosen).design({"progress": False})
+            design = self._experiment.select(ids=ids).design({"progress": False})
             # Under xdist, one worker draws the trials, and the others wait and replay them.
             if worker := getattr(self._parent.config, "workerinput", None):
                 name = f"pytest-{digest([worker['testrunuid'], self._parent.nodeid])}"
@@ -98,8 +100,11 @@ class _Study:
             return str(error)
 
 
-def _check_case(result: Result, case_id: str) -> None:
-    """As in the JUnit file, what the gate allows, or cannot blame on a candidate, is no failure."""
+def _check_case(result: Result, case_id: str, *, has_gate_test: bool) -> None:
+    """As in the JUnit file, what the gate allows, or cannot blame on a candidate, is no failure.
+
+    But without the gate's test, nothing else would say that the gate did not pass.
+    """
     meanings = IN_A_COMPARISON if result.findings.comparisons else ON_ITS_OWN
     rows = [
         (variant, row)
@@ -109,10 +114,17 @@ def _check_case(result: Result, case_id: str) -> None:
     ]
     if result.gate != "pass" and any(row.state in meanings for _, row in rows):
         pytest.fail("\n".join(_explained(*named) for named in rows), pytrace=False)
+    if result.gate != "pass" and not has_gate_test and _has_no_failure(result, meanings):
+        pytest.fail(repr(result), pytrace=False)
     for _, row in rows:
         if row.state == "not run":
             pytest.skip("no trial of it was run")
         pytest.xfail(one_line(f"{row.state}: {row.reason}", 200))
+
+
+def _has_no_failure(result: Result, meanings: Mapping[str, str]) -> bool:
+    rows = (row for grid in result.findings.rows.values() for row in grid)
+    return not any(meanings.get(row.state) for row in rows)
 
 
 def _explained(variant: str, row: CaseRow) -> str:
