@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -209,6 +210,61 @@ def test_no_key_reaches_a_report(api, monkeypatch):
     written = everything_written() + done.stdout + done.stderr
     assert done.returncode == 2 and "[redacted]" in written and "created_at" in written
     assert [key for key in ("hunter2", *keys, DUMMY_KEY) if key in written] == []
+
+
+def test_no_password_of_the_environment_reaches_a_report(monkeypatch):
+    names = "PGPASSWORD DB_PASS GITHUB_PAT AWS_BEARER_TOKEN_BEDROCK OPENAI_API_KEY_2".split()  # noqa: SIM905
+    values = {name: f"zqx-{letter}-words" for name, letter in zip(names, "abcde", strict=True)} | {
+        "DATABASE_URL": "postgres://me:zqx%40f%2F1@127.0.0.1:9/shop",
+        "JDBC_URL": "jdbc:mysql://me:zqx#g/2@127.0.0.1:9/shop",
+        "SHORT_PASSWORD": "zqx&h",
+        "AWS_SECRET_ACCESS_KEY": "/zqx/i+3abcdefgh",
+    }
+    for name, value in values.items():
+        monkeypatch.setenv(name, value)
+    notebook(
+        "import os, workbench as wb\nfrom urllib.parse import quote\n"
+        "os.environ['LOADED_TOKEN'] = 'zq' + 'x-from-a-file'\n"
+        f"said = [os.environ[name] for name in {[*values, 'LOADED_TOKEN']}]\n"
+        "said += [quote(f'key={key}', safe='') for key in said[:5] + said[7:]]\n"
+        "said = ' '.join([api_key, 'zq' + 'x@f/1', 'zq' + 'x#g/2', *said])\nprint(said)",
+        "def agent(case):\n    raise ValueError(said)\n"
+        "result = wb.run([wb.Case(id='a', input='a', expected='a')], wb.Variant('v', task=agent))",
+        "agent(None)",
+        parameters="api_key = ''",
+    )
+    done = workbench("report", "note.ipynb", "-p", "api_key", "zqx_given_1")
+    assert "raised ValueError: [redacted]" in done.stdout
+    assert re.findall(r".{0,20}zqx.{0,20}", everything_written() + done.stdout + done.stderr) == []
+
+
+def test_a_password_that_is_a_word_of_the_suite_spoils_no_report(monkeypatch):
+    for name, word in {
+        "DB_PASSWORD": "password",
+        "SORT_KEY": "created_at",
+        "DB_PASS": "pass",
+    }.items():
+        monkeypatch.setenv(name, word)
+    case = {"id": "reset-password", "input": "My password, by created_at?", "expected": "yes"}
+    done = workbench("report", experiment("night.yaml", cases=[case]))
+    written = everything_written()
+    assert done.returncode == 0 and "reset-password" in written and "[redacted]" not in written
+
+
+@pytest.mark.parametrize("is_laid_out", [True, False])
+def test_reports_stay_out_of_git_unless_the_user_chose_their_folder(is_laid_out):
+    subprocess.run(["git", "init", "-q"], check=True)
+    Path(".gitignore").write_text("*.log\n")
+    if is_laid_out:
+        lay_out_project(Path.cwd())
+    notebook("1", path="a [1].ipynb")
+    assert workbench("report", "a [1].ipynb").returncode == 0
+    assert workbench("report", "a [1].ipynb", "--out", "site").returncode == 0
+    Path("reports/mine.py").touch()
+    added = subprocess.check_output(["git", "ls-files", "-o", "--exclude-standard"], text=True)
+    in_reports = [name for name in added.splitlines() if name.startswith("reports/")]
+    assert in_reports == ["reports/.gitignore" if is_laid_out else "reports/mine.py"]
+    assert "site/index.html" in added
 
 
 def test_overlapping_runs_each_keep_their_report_and_their_typed_parameters():

@@ -32,10 +32,11 @@ ABOUT_A_SECRET = re.compile(
 )
 # As in SORT_KEY=created_at: a plain word under such a name is no secret.
 STRONG_NAME = re.compile(
-    r"pass(?:word|wd|phrase)|_pass$|_pwd?$|secret|token$|(?:api|access)_?key", re.I
+    r"pass(?:word|wd|phrase)|_(?:pass|pwd?|pat)$|secret|bearer|token$|(?:api|access)_?key", re.I
 )
 WORD = re.compile(r"[A-Za-z_ .-]{1,24}")
-SETTING = re.compile(r"true|false|none|null|[\d.]{1,7}|[/~]\S*/\S*", re.IGNORECASE)
+SETTING = re.compile(r"true|false|none|null|[\d.]{1,7}", re.IGNORECASE)
+PATH = re.compile(r"[/~]\S*/\S*")
 SECRET_PARAMETER = re.compile(
     r"(?:api[-_]?key|access[-_]?key|token|secret|password|authorization|signature|cookie)$"
     r"|^(?:x-)?(?:key|sig|code|auth)$",
@@ -43,6 +44,8 @@ SECRET_PARAMETER = re.compile(
 )
 KEY_SHAPE = r"\b(?:sk-(?:ant|proj|lf|or)-|gh[pousr]_|github_pat_|xox[abp]-)[\w-]{8,}"
 PASSWORD_IN_URL = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)")
+# In a setting, a password may have a / or # that nobody escaped.
+PASSWORD_IN_SETTING = re.compile(r"://[^\s/:@]*:(?!\d+/)((?:(?!://)\S)+)@")
 PASSWORD_IN_DSN = re.compile(r"\b(?:password|pwd|accountkey)\s*=\s*'?([^\s;&']+)", re.IGNORECASE)
 PLAIN_HEADERS = frozenset({"accept", "accept-language", "content-type", "user-agent"})
 SPELLINGS: tuple[Callable[[str], str], ...] = (
@@ -73,7 +76,7 @@ class Redactor:
         literal = [
             re.escape(key)
             if len(key) >= SHORTEST_PART_OF_A_WORD
-            else rf"(?<!\w){re.escape(key)}(?!\w)"
+            else rf"(?:(?<!\w)|(?<=%[0-9A-F]{{2}})){re.escape(key)}(?!\w)"
             for key in sorted(spelt, key=len, reverse=True)
         ]
         self._pattern = re.compile("|".join([*literal, KEY_SHAPE]))
@@ -131,9 +134,9 @@ def keys_in(value: Any, name: str = "") -> Iterator[str]:
             yield from (value, value.rpartition(" ")[2], *filter(_looks_random, value.split(",")))
         if re.match(r"[\w+]+://\S+$", value):
             with suppress(ValueError):
-                password = urlsplit(value).password or ""
-                yield from filter(None, {password, unquote(password)})
                 yield from (part for part in endpoint_secrets(value, {}) if len(part) >= 16)
+        for password in PASSWORD_IN_SETTING.findall(value):
+            yield from (password, unquote(password))
         yield from (*PASSWORD_IN_DSN.findall(value), *re.findall(KEY_SHAPE, value))
 
 
@@ -141,9 +144,11 @@ def _is_named_secret(name: str, value: str) -> bool:
     if not SECRET_NAME.search(name) or ABOUT_A_SECRET.search(name) or not value:
         return False
     if STRONG_NAME.search(name):
-        return value.isdecimal() or not SETTING.fullmatch(value)
+        # A key in base 64 may look like a path.
+        is_a_file = PATH.fullmatch(value) and os.path.exists(value)  # noqa: PTH110 - never raises
+        return value.isdecimal() or not (is_a_file or SETTING.fullmatch(value))
     is_address = "://" in value and "webhook" not in name.lower()
-    return not (is_address or WORD.fullmatch(value) or SETTING.fullmatch(value))
+    return not (is_address or any(plain.fullmatch(value) for plain in (WORD, SETTING, PATH)))
 
 
 def endpoint_secrets(url: str, headers: Mapping[str, str]) -> list[str]:

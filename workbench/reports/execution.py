@@ -82,6 +82,8 @@ class Execution:
     message: str
     found: list[dict[str, Any]]
     """What `in_kernel` says of each result and history."""
+    loaded_keys: list[str]
+    """The keys that the notebook put in its environment, as from a .env file."""
 
 
 def execute(
@@ -116,7 +118,7 @@ def execute(
             ending = "kernel died", "\n".join([f"{_where(notebook)}: {error}", *lines])
         told = json.loads(findings.read_bytes()) if findings.exists() else {}
     status, message = ending or _ending(notebook, told)
-    return Execution(notebook, status, message, told.get("found", []))
+    return Execution(notebook, status, message, told.get("found", []), told.get("loaded_keys", []))
 
 
 def _prepared(notebook: NotebookNode, values: Mapping[str, Any]) -> NotebookNode:

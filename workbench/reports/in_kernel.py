@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from workbench.records.hashing import as_text
+from workbench.records.secrets import keys_in
 from workbench.studies.results import assertion_listeners
 
 FILE_VARIABLE = "WORKBENCH_REPORT_FINDINGS"
@@ -27,6 +29,7 @@ def load_ipython_extension(shell: Any) -> None:
 class _Watcher:
     def __init__(self, namespace: dict[str, Any], path: Path) -> None:
         self._namespace, self._path = namespace, path
+        self._inherited_keys = set(keys_in(os.environ))
         self._seen: dict[int, tuple[object, dict[str, Any]]] = {}
         self._asserted: list[object] = []  # held, so that their ids are not reused
         self._gates: dict[int, tuple[str, list[str]]] = {}
@@ -53,6 +56,7 @@ class _Watcher:
             "reasons": [reason for _, reasons in self._gates.values() for reason in reasons],
             "is_message": "WorkbenchError" in [kind.__name__ for kind in type(error).__mro__],
             "found": [described for _, described in self._seen.values()],
+            "loaded_keys": sorted(set(keys_in(os.environ)) - self._inherited_keys),
         }
         draft = self._path.with_suffix(".draft")
         draft.write_text(json.dumps(found), encoding="utf-8")
@@ -63,12 +67,14 @@ class _Watcher:
         is_result = hasattr(value, "findings")
         content = value.findings if is_result else value
         if self._seen.get(id(value), (None,))[0] is not content:
+            cases = value.record.cases.values() if is_result else ()
             self._seen[id(value)] = (
                 content,
                 {
                     "result": value.to_dict() if is_result else None,
                     "alerts": [] if is_result else value.to_dict()["alerts"],
                     "store": value.record.store if is_result else None,
+                    "cases": as_text([case.to_dict() for case in cases]),
                     "markdown": value.to_markdown(),
                 },
             )

@@ -1,6 +1,7 @@
 """Run a notebook, and write its four files and the page that lists the folder's reports."""
 
 import json
+import re
 import secrets
 import shutil
 import time
@@ -13,30 +14,31 @@ from urllib.parse import quote
 import nbformat
 from filelock import FileLock
 
-from workbench.formats.files import replacing, write_text
+from workbench.formats.files import read_text, replacing, write_text
 from workbench.monitoring.history import history, only_series_of
 from workbench.monitoring.views import render_html
 from workbench.project import current_commit, project_root
 from workbench.records.errors import InputError, WorkbenchError
 from workbench.records.hashing import jsonable
-from workbench.records.secrets import Redactor
+from workbench.records.secrets import Redactor, keys_in
 from workbench.reports.execution import Execution, execute
-from workbench.reports.keys import masked, redactor_for, without_keys
+from workbench.reports.keys import masked, without_keys
 from workbench.reports.page import HEADLINES, about, render_page, render_summary
 from workbench.reports.subject import Subject, declared
 from workbench.store.database import now
 from workbench.studies.command_line import EXIT_CODES, WRONG_CALL
 from workbench.views.shown import styles
 from workbench.views.templating import macros
+from workbench.views.text import escape_markdown
 from workbench.views.wording import visible
 
-ARCHIVE = "archive"
+REPORTS, ARCHIVE = "reports", "archive"
 MARK = '<meta name="generator" content="workbench report">'
 MOST_LISTED = 400
 WORST_FIRST = {"fail": 0, "undecided": 1, "pass": 2}
 
 
-def write_index(folder: Path, store: Path | None) -> Path | None:
+def write_index(folder: Path, store: Path | None, redact: Redactor) -> Path | None:
     """None where the folder has an index.html of someone else's, which is left alone."""
     path = folder / "index.html"
     if path.exists() and MARK.encode() not in path.read_bytes():
@@ -45,7 +47,7 @@ def write_index(folder: Path, store: Path | None) -> Path | None:
     rows = [row for file in files[:MOST_LISTED] if (row := _row(file, folder))]
     pieces = macros("notebook")
     body = pieces.index(rows, len(files) - MOST_LISTED, _trend(store))
-    return write_text(path, Redactor()(visible(str(pieces.page("Reports", styles(), "", body)))))
+    return write_text(path, redact(visible(str(pieces.page("Reports", styles(), "", body)))))
 
 
 def _row(file: Path, folder: Path) -> dict[str, Any] | None:
@@ -85,12 +87,13 @@ class Report:
 def make_report(subject: Subject, out: Path, *, timeout_s: float, show_code: bool) -> Report:
     """Each run keeps its files in a folder of its own, and the newest are copied to `out`."""
     notebook, folder, values, stem = subject.notebook, subject.folder, subject.values, subject.name
-    parameters = declared(notebook)
     started_at, began = now(), time.monotonic()
     own = _own_folder(out, subject, started_at)
-    redact = redactor_for(values, {name: p.default for name, p in parameters.items()})
+    if out.resolve() == project_root() / REPORTS:
+        _keep_out_of_git(out, stem)
     commit = current_commit()
     ran = execute(notebook, values, folder, timeout_s)
+    redact = _redactor(subject, ran)
     shown = masked(values, redact)
     summary = {
         "name": stem,
@@ -107,12 +110,33 @@ def make_report(subject: Subject, out: Path, *, timeout_s: float, show_code: boo
     write_text(own / f"{stem}.md", render_summary(summary, redact([f["markdown"] for f in found])))
     write_text(own / f"{stem}.json", json.dumps(summary, indent=2) + "\n")
     stores = [Path(f["store"]) for f in ran.found if f["store"]]
+    store = stores[-1] if stores else project_root(folder) / "data/results.db"
     with FileLock(out / ARCHIVE / ".lock"):
         for file in own.iterdir():
             with replacing(out / file.name) as draft:
                 shutil.copyfile(file, draft)
-        index = write_index(out, stores[-1] if stores else project_root(folder) / "data/results.db")
+        index = write_index(out, store, redact)
     return Report(summary, out / f"{stem}.html", index)
+
+
+def _redactor(subject: Subject, ran: Execution) -> Redactor:
+    """As in the store, a word of the suite is no secret. Nor is a status, such as "pass"."""
+    defaults = {name: given.default for name, given in declared(subject.notebook).items()}
+    keys = [*keys_in([subject.values, defaults]), *ran.loaded_keys]
+    words = [*HEADLINES, *(found["cases"] for found in ran.found)]
+    return Redactor([*keys, *map(escape_markdown, keys)], lambda: " ".join(words))
+
+
+def _keep_out_of_git(out: Path, stem: str) -> None:
+    """Reports hold customers' words. The folder may also hold the user's files, which stay in."""
+    file = out / ".gitignore"
+    name = re.sub(r"[][*?]", r"\\\g<0>", stem)
+    ours = [f"/{name}.{suffix}" for suffix in ("html", "ipynb", "json", "md")]
+    with FileLock(out / ARCHIVE / ".lock"):
+        lines = read_text(file).splitlines() if file.exists() else ["/.gitignore"]
+        missing = [line for line in (f"/{ARCHIVE}/", "/index.html", *ours) if line not in lines]
+        if missing and "*" not in lines:
+            write_text(file, "\n".join([*lines, *missing, ""]))
 
 
 def _own_folder(out: Path, subject: Subject, started_at: str) -> Path:

@@ -17,8 +17,8 @@ from workbench.formats.files import write_text
 from workbench.monitoring.nightly import night_design
 from workbench.records.errors import InputError, refuse
 from workbench.records.hashing import digest
-from workbench.records.secrets import Redactor
-from workbench.reports.keys import KEYS_FILE, keys_in
+from workbench.records.secrets import Redactor, keys_in
+from workbench.reports.keys import KEYS_FILE
 from workbench.reports.subject import Subject, below
 from workbench.store.database import store_path
 from workbench.studies.estimate import estimate_design
@@ -66,7 +66,7 @@ class ScheduledReport:
             f"The parameter {name!r} holds a key, which would stand in the schedule's file. Let "
             "the notebook read it from the environment."
             for name, value in self.values.items()
-            if keys_in({name: value}) or Redactor()(value) != value
+            if any(keys_in(value, name)) or Redactor()(value) != value
         )
         if not all(word.isprintable() for word in (str(self.root), *self.arguments)):
             raise InputError(

@@ -20,7 +20,7 @@ from platformdirs import user_cache_path
 from workbench.formats.files import write_text
 from workbench.records.errors import FatalError, InputError, import_extra
 from workbench.records.hashing import digest
-from workbench.records.secrets import SECRET_NAME
+from workbench.records.secrets import SECRET_NAME, keys_in
 
 # The server fails on import with opentelemetry-sdk 1.46.
 REQUIREMENTS = ("arize-phoenix==20.26.1", "opentelemetry-sdk<1.46")
@@ -115,7 +115,8 @@ def _harmless_variables() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("PHOENIX_", "OTEL_")) and not SECRET_NAME.search(name)
+        if not name.startswith(("PHOENIX_", "OTEL_"))
+        and not (SECRET_NAME.search(name) or any(keys_in(value)))
     }
 
 
