@@ -72,7 +72,7 @@ def test_the_cron_line_makes_the_report(tmp_path):
 
 def test_the_workflow_passes_actionlint_and_keeps_text_as_text():
     need(which("actionlint"), "there is no actionlint on PATH")
-    path = Path(schedule("github").stdout.strip())
+    path = Path(schedule("github").stdout.splitlines()[0])
     linted = subprocess.run(["actionlint", path], capture_output=True, text=True)
     assert (linted.returncode, linted.stdout) == (0, "")
     steps = yaml.safe_load(path.read_text())["jobs"]["report"]["steps"]
@@ -92,6 +92,7 @@ def test_the_workflow_passes_actionlint_and_keeps_text_as_text():
         (["-p", "label", "two\nlines"], "line break"),
         (["-p", "lable", "x"], "Did you mean 'label'"),
         (["--at", "25:00"], "time of day"),
+        (["--env", "DB_PASS=hunter2"], "not its value"),
     ],
 )
 def test_what_would_fail_or_leak_at_night_is_refused_now(words, said):
@@ -111,7 +112,9 @@ def test_each_agent_has_one_timer_and_one_page():
 
 def test_a_workflow_keeps_the_experiments_own_store():
     write_experiment("a/exp.yaml", store="kept.db")
-    text = Path(workbench("schedule", "a/exp.yaml", "--for", "github").stdout.strip()).read_text()
+    text = Path(
+        workbench("schedule", "a/exp.yaml", "--for", "github").stdout.splitlines()[0]
+    ).read_text()
     steps = yaml.safe_load(text)["jobs"]["report"]["steps"]
     assert [s["with"]["path"] for s in steps if "cache" in s.get("uses", "")] == ["a/kept.db*"] * 2
     assert "report a/exp.yaml" in text and "cat reports/nightly-a-exp.md" in text

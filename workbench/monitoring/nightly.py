@@ -1,5 +1,6 @@
 """A scheduled check: fresh trials of today's agent, held to the pinned baseline."""
 
+import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -39,6 +40,8 @@ from workbench.studies.running import Design, LiveRun, Running
 
 MOST_ERRORS_IN_A_BASELINE = 0.1
 NOT_CONCLUDED = "the night was never held to its baseline"
+ON_A_RUNNER = "WORKBENCH_BASELINE"
+"""From a workflow: "kept", "lost" (its store was not restored) or "new" (the user wants a pin)."""
 
 
 def nightly(
@@ -81,7 +84,7 @@ async def _judge_night(design: Design, session: Session, own: Findings) -> Findi
     store, tonight = session.store, replace(own.record, objections=[])
     name = tonight.variants[0].name
     sources = [Source(tonight.run_id or tonight.name, name, name)]
-    baseline = read_baseline(store, tonight)
+    baseline = None if _is_asked_to_pin() else read_baseline(store, tonight)
     if baseline is None:
         record = _first_night(store, tonight, own.variants[name])
         return _concluded(store, design, record, sources, None)
@@ -130,19 +133,26 @@ def _concluded(
 
 def _first_night(store: Store, tonight: RunRecord, summary: Summary) -> RunRecord:
     run_id = tonight.run_id or tonight.name
+    if os.environ.get(ON_A_RUNNER) == "lost":
+        reason = (
+            "the stored baseline was not restored, so there is nothing to hold this night to. If "
+            f"it is gone for good, {_how_to_pin(run_id)}"
+        )
+        return replace(tonight, objections=[("undecided", reason)])
     if tonight.stopped or summary.errors > MOST_ERRORS_IN_A_BASELINE * summary.trials:
         flaw = "it is unfinished" if tonight.stopped else "too many trials ended in an error"
     elif not summary.passed:
         flaw = "no trial passed, so nothing could ever regress"
-    elif other := _baseline_left_behind(store, tonight):
+    elif not _is_asked_to_pin() and (other := _baseline_left_behind(store, tonight)):
         flaw = (
             f"cases fail here that may be those of the baseline {other.run_id}. To hold them to "
             f"it, pass suite={other.suite.name!r} and keep their ids; to start afresh, "
             f"{_how_to_pin(run_id)}"
         )
     else:
-        add_pin(store, run_id, tonight.variants[0].name, by_user=False)
-        note = "There was no baseline to compare with, so this run is now pinned as the baseline."
+        add_pin(store, run_id, tonight.variants[0].name, by_user=_is_asked_to_pin())
+        why = "As asked," if _is_asked_to_pin() else "There was no baseline to compare with, so"
+        note = f"{why} this run is now pinned as the baseline."
         return replace(tonight, notes=[*tonight.notes, Note(note)])
     reason = f"this run cannot serve as the first baseline: {flaw}"
     return replace(tonight, objections=[("undecided", reason)])
@@ -165,7 +175,13 @@ def _baseline_left_behind(store: Store, tonight: RunRecord) -> Accepted | None:
     return None
 
 
+def _is_asked_to_pin() -> bool:
+    return os.environ.get(ON_A_RUNNER) == "new"
+
+
 def _how_to_pin(run_id: str) -> str:
+    if ON_A_RUNNER in os.environ:
+        return 'choose "Run workflow" on GitHub, and tick "Pin this run as the new baseline"'
     return f"run `workbench pin {shlex.quote(run_id)}`"
 
 

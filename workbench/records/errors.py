@@ -7,10 +7,12 @@ import importlib
 import json
 from collections.abc import Iterable
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 if TYPE_CHECKING:
+    from importlib.metadata import Distribution
+
     from pydantic import ValidationError
 
 MOST_PROBLEMS_LISTED = 10
@@ -98,13 +100,30 @@ def import_extra(module: str, extra: str) -> ModuleType:
         ) from None
 
 
-def _install_command(extra: str) -> str:
-    """From wherever the workbench itself came, since it is not on PyPI."""
+def own_distribution() -> Distribution:
     from importlib.metadata import distribution
 
-    origin = json.loads(distribution("eval-workbench").read_text("direct_url.json") or "{}")
+    return distribution("eval-workbench")
+
+
+def own_origin() -> dict[str, Any]:
+    """Where the workbench was installed from, as the installer recorded it."""
+    return dict(json.loads(own_distribution().read_text("direct_url.json") or "{}"))
+
+
+def git_requirement(extras: str) -> str:
+    """The very commit that was installed, for a copy that came from git."""
+    origin = own_origin()
+    folder = f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
+    return f"eval-workbench{extras} @ git+{origin['url']}@{origin['vcs_info']['commit_id']}{folder}"
+
+
+def _install_command(extra: str) -> str:
+    """From wherever the workbench itself came, since it is not on PyPI."""
+    origin = own_origin()
     source = origin.get("url", "").removeprefix("file://") or "."
     if "vcs_info" in origin:
-        return f'pip install "eval-workbench[{extra}] @ git+{origin["url"]}"'
+        requirement = git_requirement(f"[{extra}]")
+        return f'pip install "{requirement}"'
     editable = "-e " if origin.get("dir_info", {}).get("editable") else ""
     return f'pip install {editable}"{unquote(source)}[{extra}]"'

@@ -17,6 +17,7 @@ from workbench.records.errors import InputError
 from workbench.studies.command_line import (
     AsJson,
     ExperimentFile,
+    Several,
     notify,
     print_json,
     users_code,
@@ -96,14 +97,14 @@ def report(
 ) -> None:
     """Run a nightly check or a notebook, and write an offline page with summaries."""
     from workbench.reports.page import HEADLINES
-    from workbench.reports.report import make_report
+    from workbench.reports.report import REPORTS, make_report
     from workbench.views.wording import visible
 
     # A scheduler's stop, like Ctrl-C, must end the kernel's spending and leave a page.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     made = make_report(
         _subject(source, values, values_file, name),
-        (out or project_root() / "reports").expanduser(),
+        (out or project_root() / REPORTS).expanduser(),
         timeout_s=timeout,
         show_code=show_code,
     )
@@ -129,11 +130,16 @@ def schedule(
     name: Name = None,
     values: Values = None,
     values_file: ValuesFile = None,
+    env: Annotated[
+        Several, Option(metavar="NAME", help="A variable that your own code reads. Repeatable.")
+    ] = None,
     force: Annotated[bool, Option("--force", help="Replace files that differ.")] = False,
 ) -> None:
     """Write a systemd timer, a cron line or a GitHub workflow that makes a report every day."""
     from workbench.reports import schedule as files
     from workbench.reports.keys import KEYS_FILE
+    from workbench.reports.needs import needs_of
+    from workbench.reports.workflow import secret_for, write_workflow
     from workbench.views.wording import count
 
     root = project_root()
@@ -141,6 +147,7 @@ def schedule(
     subject = _subject(source, values, values_file, name)
     with users_code():
         night = files.checked_night(subject)
+        needs = needs_of(subject.experiment, night, env or [])
     job = files.ScheduledReport(
         root, subject, out or root / "reports", _pairs(values), given, at, name, night
     )
@@ -149,26 +156,29 @@ def schedule(
             f"Each night: {night.variants[0].name} of {job.path(subject.experiment)}, on "
             f"{count(len(night.cases), 'case')}. The page: {job.path(job.out)}/{subject.name}.html"
         )
-    keys = f"Put ANTHROPIC_API_KEY=... in ~/{KEYS_FILE}."
+    on_github = scheduler == Scheduler.github
+    place = "the repository's secrets" if on_github else f"~/{KEYS_FILE}, as NAME=value"
+    needed = ", ".join(map(secret_for if on_github else str, sorted(needs.variables)))
+    if needed:
+        notify(f"Add to {place}: {needed}.")
+    notify(
+        f"Optional in {place}: {', '.join(sorted(needs.optional))}. If your own code reads "
+        "other variables, name each with --env."
+    )
     if scheduler == Scheduler.cron:
         line = files.cron_line(job)
         if to:
             files.write_files({f"workbench-{job.slug}.cron": f"{line}\n"}, to, force=force)
         print(line)
-        return notify(f"Add this line with crontab -e. {keys}")
-    if scheduler == Scheduler.github:
-        written = files.write_files(
-            files.github(job), to or root / ".github/workflows", force=force
-        )
-        advice = (
-            "Commit it, and add ANTHROPIC_API_KEY to the repository's secrets. Check that its "
-            "pip step installs the workbench."
-        )
+        return notify("Add this line with crontab -e.")
+    if on_github:
+        written = write_workflow(job, needs, to, force)
+        advice = "Commit what was written, and push it to the default branch."
     else:
         written = files.write_files(files.systemd(job), to or root / "schedules", force=force)
         service, timer = (shlex.quote(str(path.resolve())) for path in written)
         advice = (
-            f"{keys} Then, to start it:\n  systemctl --user link {service}\n"
+            f"To start it:\n  systemctl --user link {service}\n"
             f"  systemctl --user enable --now {timer}\n  loginctl enable-linger"
         )
     print("\n".join(map(str, written)))

@@ -1,12 +1,11 @@
-"""Files that run a check by themselves: for systemd, cron, GitHub Actions or git's pre-push."""
+"""Files that run a check by themselves: for systemd, cron or git's pre-push."""
 
-import json
 import os
 import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -82,10 +81,7 @@ class ScheduledReport:
 
     @property
     def slug(self) -> str:
-        """The report's name in plain letters, with a digest where that loses any of it."""
-        name = self.subject.name
-        plain = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:60]
-        return name if plain == name else f"{plain or 'report'}-{digest(name)[:6]}"
+        return slug_of(self.subject.name)
 
     @property
     def store(self) -> Path:
@@ -105,6 +101,12 @@ class ScheduledReport:
         """Relative to the root where it lies below it, and never like an option."""
         text = str(below(self.root, path))
         return f"./{text}" if text.startswith("-") else text
+
+
+def slug_of(name: str) -> str:
+    """The name in plain letters, with a digest where that loses any of it."""
+    plain = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:60]
+    return name if plain == name else f"{plain or 'report'}-{digest(name)[:6]}"
 
 
 def checked_night(subject: Subject) -> Design | None:
@@ -132,7 +134,7 @@ def systemd(job: ScheduledReport) -> dict[str, str]:
         "command": " ".join(map(_systemd_word, words)),
         "time": "{:02}:{:02}".format(*job.time),
     }
-    return {f"{name}.{kind}": _render(f"report.{kind}", fields) for kind in ("service", "timer")}
+    return {f"{name}.{kind}": render(f"report.{kind}", fields) for kind in ("service", "timer")}
 
 
 def _systemd_word(word: str) -> str:
@@ -166,37 +168,6 @@ def _cron_word(word: str) -> str:
     return f"'{''.join(spelt.get(character, character) for character in word)}'"
 
 
-def github(job: ScheduledReport) -> dict[str, str]:
-    paths = filter(
-        None, (job.subject.source, job.subject.experiment, job.out, job.values_file, job.store)
-    )
-    refuse(
-        f"{path} is outside the project, so a workflow would not find it. Move it in."
-        for path in paths
-        if not path.resolve().is_relative_to(job.root)
-    )
-    hour, minute = job.time
-    pyproject = job.root / "pyproject.toml"
-    is_package = pyproject.exists() and b"[project]" in pyproject.read_bytes()
-    has_requirements = (job.root / "requirements.txt").exists()
-    fields = {
-        "name": job.slug,
-        "cron": f"{minute} {hour} * * *",
-        "python": "{}.{}".format(*sys.version_info),
-        "install": "." if is_package and not has_requirements else "-r requirements.txt",
-        "command": _workflow_words(["workbench", *job.arguments]),
-        "store": json.dumps(f"{job.path(job.store)}*").replace("${{", "*"),
-        "out": _workflow_words([job.path(job.out)]),
-        "summary": _workflow_words([job.path(job.out / f"{job.subject.name}.md")]),
-    }
-    return {f"workbench-{job.slug}.yml": _render("workflow.yml", fields)}
-
-
-def _workflow_words(words: Sequence[str]) -> str:
-    """GitHub evaluates ${{ before the shell sees it, quoted or not."""
-    return shlex.join(words).replace("${{", "$''{{")
-
-
 def write_files(files: Mapping[str, str], folder: Path, *, force: bool) -> list[Path]:
     refuse(
         f"{folder / name} is there already, and differs. To replace it, add --force; to keep both, "
@@ -207,7 +178,7 @@ def write_files(files: Mapping[str, str], folder: Path, *, force: bool) -> list[
     return [write_text(folder / name, text) for name, text in files.items()]
 
 
-def _render(template: str, fields: Mapping[str, str]) -> str:
+def render(template: str, fields: Mapping[str, object]) -> str:
     return TEMPLATES.get_template(template).render(fields)
 
 
