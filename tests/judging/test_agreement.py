@@ -121,3 +121,12 @@ def test_a_file_that_cannot_be_read_says_why(text, words):
 def test_labels_that_do_not_pair_up_are_refused(human, judge):
     with pytest.raises(wb.InputError):
         wb.agreement(human, judge)
+
+
+def test_labels_that_share_a_case_count_for_less():
+    human, judge = [1, 0] * 10, [1, 0] * 8 + [0, 1] * 2
+    once = wb.agreement(human, judge).intervals
+    repeated = wb.agreement(human * 10, judge * 10, cases=[*range(20)] * 10).intervals
+    for figure in ("accuracy", "kappa", "recall"):
+        assert repeated[figure] == pytest.approx(once[figure], abs=0.03)
+    assert wb.agreement(human * 10, judge * 10).intervals["accuracy"][0] > once["accuracy"][0] + 0.1

@@ -267,6 +267,13 @@ def test_human_labels_go_both_ways(client):
     )
     assert (phoenix.pull_labels(run, "review"), phoenix.pull_labels(run, "human")) == (1, 0)
     assert [label.label for label in labels_of(run).values()] == ["fail", "pass"]
+    for item, stars in ((first, 1), (second, 5)):
+        trace_id = item.trial.metadata["trace_url"].rpartition("/")[2]
+        client.traces.add_trace_annotation(
+            trace_id=trace_id, annotation_name="stars", score=stars, sync=True
+        )
+    with pytest.raises(wb.InputError, match="scores such as 5"):
+        phoenix.pull_labels(run, "stars")
 
 
 def test_a_pull_pages_through_everything(client):

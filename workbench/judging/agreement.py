@@ -19,7 +19,7 @@ from workbench.judging.label_files import (
 from workbench.project import StrPath
 from workbench.records.errors import InputError
 from workbench.records.findings import Interval
-from workbench.stats.agreement import kappa, kappa_interval, wilson
+from workbench.stats.agreement import design_effect, kappa, kappa_interval, wilson
 from workbench.views.figures import Figure
 from workbench.views.headline import Headline
 from workbench.views.sheet import Listing, Sheet, ShownAsSheet
@@ -168,6 +168,7 @@ def agreement(
     human: Iterable[Any] | StrPath,
     judge: Iterable[Any] | StrPath | None = None,
     *,
+    cases: Iterable[object] | None = None,
     where: Mapping[str, object] | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> Agreement:
@@ -177,8 +178,9 @@ def agreement(
     booleans, 0 and 1, words such as "pass" and "fail", or any other categories. A blank from the
     judge counts as a disagreement; a pair whose human label is blank or "unsure" is left out.
 
-    For files, `where` keeps the rows with these values, and `columns` names the columns `human`,
-    `judge` and `id` where they are not found by themselves.
+    `cases` gives each pair's case, where several labels share one; in a file, `case_id` does.
+    For files, `where` keeps the rows with these values, and `columns` says which header is
+    `human`, `judge` or `id`.
     """
     if isinstance(human, str | PathLike) and isinstance(judge, str | PathLike | None):
         groups = agreement_by(read_label_pairs(human, judge, columns or {}).where(where or {}))
@@ -190,7 +192,7 @@ def agreement(
         return next(iter(groups.values()))
     if where or columns:
         raise InputError("where= and columns= are for files. Leave them out with lists of labels.")
-    return _of_labels(human, judge)
+    return _of_labels(human, judge, None if cases is None else list(cases))
 
 
 def agreement_by(pairs: LabelPairs, by: Sequence[str] = ()) -> dict[str, Agreement]:
@@ -199,7 +201,8 @@ def agreement_by(pairs: LabelPairs, by: Sequence[str] = ()) -> dict[str, Agreeme
 
 
 def _of_rows(rows: Sequence[LabelPair]) -> Agreement:
-    found = _of_labels([row.human for row in rows], [row.judge for row in rows])
+    cases = [row.fields.get("case_id") or row.fields.get("case") or row.id for row in rows]
+    found = _of_labels([row.human for row in rows], [row.judge for row in rows], cases)
     return replace(found, orders=_order_counts(rows), items=tuple(row.id for row in rows))
 
 
@@ -220,12 +223,16 @@ def _order_counts(rows: Sequence[LabelPair]) -> OrderCounts | None:
     )
 
 
-def _of_labels(human: object, judge: object) -> Agreement:
+def _of_labels(human: object, judge: object, cases: Sequence[object] | None) -> Agreement:
     humans, judges = _categories(human, "human"), _categories(judge, "judge")
     if len(humans) != len(judges):
         raise InputError(
             f"There are {len(humans):,} human labels and {len(judges):,} judge labels. "
             "Give one of each for every item, in the same order."
+        )
+    if cases is not None and len(cases) != len(humans):
+        raise InputError(
+            f"There are {len(cases):,} cases for {len(humans):,} labels. Give one each."
         )
     humans, judges = _as_verdicts(humans, judges)
     pairs = {n: p for n, p in enumerate(zip(humans, judges, strict=True)) if p[0] not in UNKNOWN}
@@ -246,14 +253,17 @@ def _of_labels(human: object, judge: object) -> Agreement:
     table = [[counts[row, column] for column in names] for row in names]
     shares = _shares(counts)
     figures = {name: part / whole if whole else math.nan for name, (part, whole) in shares.items()}
-    intervals = {name: wilson(figures[name], n) for name, (_, n) in shares.items() if n}
+    agreed = [said == judged for said, judged in pairs.values()]
+    effect = 1 if cases is None else design_effect([cases[n] for n in pairs], agreed)
+    intervals = {name: wilson(figures[name], n / effect) for name, (_, n) in shares.items() if n}
     return Agreement(
         count=len(pairs),
         accuracy=figures["accuracy"],
         kappa=kappa(table),
         precision=figures["precision"],
         recall=figures["recall"],
-        intervals=intervals | {"kappa": kappa_interval(table)},
+        intervals=intervals
+        | {"kappa": kappa_interval([[n / effect for n in row] for row in table])},
         confusion={row: {column: counts[row, column] for column in names} for row in names},
         disagreements=tuple(n for n, (said, judged) in pairs.items() if said != judged),
         left_out=len(humans) - len(pairs),

@@ -180,7 +180,8 @@ class Calibration(ShownAsSheet):
 
 def _agreement(graded: Sequence[Graded]) -> Agreement | None:
     labels, verdicts = [g.label.passed for g in graded], [g.grade.passed for g in graded]
-    return agreement(labels, verdicts) if graded else None
+    cases = [g.item.trial.case_id for g in graded]
+    return agreement(labels, verdicts, cases=cases) if graded else None
 
 
 def _difference(first: JudgeReport, other: JudgeReport) -> Difference | None:

@@ -89,11 +89,14 @@ def running_agreement(result: Result, *, check: str | None = None) -> Agreement 
     """The deciding grader against the labels so far, each output once. None before the first."""
     name = check_name(result.record, check)
     pairs = {
-        item.output: (label.passed, verdict)
+        item.output: (label.passed, verdict, item.trial.case_id)
         for item, label in labelled(result.record, check)
         if label.passed is not None and (verdict := verdict_of(item.trial, name)) is not None
     }
-    return agreement(*zip(*pairs.values(), strict=True)) if pairs else None
+    if not pairs:
+        return None
+    human, judge, cases = zip(*pairs.values(), strict=True)
+    return agreement(human, judge, cases=cases)
 
 
 def refresh_standing(result: Result) -> None:

@@ -32,6 +32,18 @@ def wilson(share: float, size: float) -> tuple[float, float]:
     return max(0.0, min(share, middle - half)), min(1.0, max(share, middle + half))
 
 
+def design_effect(cases: Sequence[object], agreed: Sequence[bool]) -> float:
+    """How many labels are worth one independent label, where several share a case (Kish, 1965)."""
+    index = np.unique(np.asarray(cases, dtype=str), return_inverse=True)[1]
+    sizes, residuals = np.bincount(index), np.asarray(agreed) - np.mean(agreed)
+    most = float(sizes @ sizes / len(index))
+    if len(sizes) < 2 or not residuals.any():  # nothing shows how alike a case's labels are
+        return most
+    by_case = np.bincount(index, residuals)
+    effect = by_case @ by_case / (residuals @ residuals) * len(sizes) / (len(sizes) - 1)
+    return float(np.clip(effect, 1, most))
+
+
 def kappa(counts: ArrayLike) -> float:
     """Cohen's kappa (1960). NaN where both raters only ever gave one and the same label."""
     table = np.asarray(counts, dtype=float)

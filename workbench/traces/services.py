@@ -92,6 +92,17 @@ class Phoenix:
         """
         items = items_of(result.record)
         notes = self._ask(lambda api: _annotations(api, items, _project(result)))
+        scores = {
+            n.score
+            for own in notes.values()
+            for n in own
+            if (n.name, n.by) == (name, "human") and n.passed is None
+        }
+        if odd := [score for score in scores if score is not None and not -1 <= score <= 1]:
+            raise InputError(
+                f"{name!r} has scores such as {max(odd):g}, so it does not say pass or fail. "
+                "Annotate with the labels pass and fail, or with scores from 0 to 1."
+            )
         labelled = 0
         for item in items:
             own = [n for n in notes[item.key] if n.name == name and n.by == "human"]
