@@ -7,6 +7,7 @@ import errno
 import io
 import os
 import sys
+import traceback
 
 import typer
 
@@ -43,14 +44,14 @@ def main() -> None:
         sys.exit(WRONG_CALL)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE):
-            sys.excepthook(*sys.exc_info())
+            notify(traceback.format_exc().rstrip())
         elif error.errno != errno.EPIPE:
             notify(f"error: the output could not be written: {error.strerror}. Free some space.")
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again on its way out
         sys.exit(WRONG_CALL)
     except Exception:
         # Python's own exit code for a crash is 1, which would read as a failed gate.
-        sys.excepthook(*sys.exc_info())
+        notify(traceback.format_exc().rstrip())
         sys.exit(WRONG_CALL)
     finally:
         sys.stdout = sys.stderr  # for whatever the user's code prints on its way out

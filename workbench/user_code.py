@@ -32,13 +32,16 @@ HUNG_AFTER_S = 30
 MOST_CAUSES = 8
 OUTAGE_STATUSES = (401, 408, 429, 500, 502, 503, 504, 529)
 OUTAGE = re.compile(
-    r"Connect\w*(?:Error|Exception|Failure|Timeout)|Timeout(?:Error|Exception)|\bgaierror"
-    r"|(?:Read|Write|Pool)Timeout|ServiceUnavailable|RateLimitError|\bECONN[A-Z]+|\bETIMEDOUT"
+    r"(?<!No)Connect\w*(?:Error|Exception|Failure|Timeout)|Timeout(?:Error|Exception)|\bgaierror"
+    r"|(?:Read|Write|Pool)Timeout|ServiceUnavailable|RateLimitError|Throttl|\bECONN[A-Z]+|\bETIMEDOUT"
     r"|(?i:connection (?:refused|reset|timed out|(?:is |was )?closed)|service unavailable"
     r"|(?:could not|can't|cannot|unable to|failed to) connect to|server has gone away"
     r"|unable to open database|database is locked|network is unreachable|no route to host"
-    r"|name or service not known|bad gateway|gateway time-?out)"
+    r"|name or service not known|in name resolution|bad gateway|gateway time-?out"
+    r"|(?:lost|closed the|terminating) connection|too many (?:clients|connections|requests))"
 )
+# What a message quotes may be a customer's words, as in: no ticket matches 'connection refused'.
+QUOTED = re.compile(r"(?<=\w )(['\"])[^'\"]*\1")
 OTHER_LOOP = re.compile(r"different (?:event )?loop|Event loop is closed")
 OTHER_LOOP_REMEDY = (
     ". An async client belongs to the event loop that first used it, such as a notebook's. "
@@ -115,7 +118,7 @@ def _is_outage(error: BaseException) -> bool:
 
 def says_outage(failure: str) -> bool:
     """Whether a tool's failure, as text, says that a service could not be reached."""
-    return bool(OUTAGE.search(failure[:2000]))
+    return bool(OUTAGE.search(QUOTED.sub("", failure[:2000])))
 
 
 class Runner(Protocol):

@@ -102,6 +102,9 @@ NO_ANSWERS = {
     "bytes": lambda: b"I cannot",
     "exception": lambda: ValueError("no"),
     "nested": lambda: {"answer": iter(["I cannot"])},
+    "a failed reply": lambda: chat().model_copy(update={"choices": None, "error": {"code": 502}}),
+    "an empty reply": chat,
+    "pieces of a stream": lambda: [{"object": "chat.completion.chunk", "choices": []}],
     "repr of a stream": lambda: str(stream()),
     "repr of a reply": lambda: str(claude(TEXT)),
 }
@@ -125,12 +128,32 @@ def test_structured_answers_are_still_data(answer, expected):
 
 
 @pytest.mark.parametrize(
+    "answer",
+    [
+        "The SECRET is that thoughts end with </think> and then comes the answer.",
+        "Response(body=SECRET)",
+        {"output": [{"type": "text", "label": "SECRET"}]},
+        pydantic.create_model("Car", model=str)(model="SECRET"),
+    ],
+)
+def test_an_answer_that_only_resembles_something_else_is_graded_whole(answer):
+    assert trial_of(answer, must_not_include="SECRET").outcome == "failed"
+
+
+def test_a_chat_with_no_call_in_it_shows_that_there_was_none_only_as_the_transcript():
+    chatted = [HISTORY[0], HISTORY[-1]]
+    assert trial_of(chatted, must_not_call="refund").outcome == "grader_error"
+    assert trial_of({"transcript": chatted}, must_not_call="refund").outcome == "passed"
+
+
+@pytest.mark.parametrize(
     "said",
     [
         "<think>Tartu? No.</think>\n\nRiga",
         "Tartu? No.\n</think>\nRiga",
         " <thinking>Tartu</thinking><think>no</think>Riga",
         "[THINK]Tartu[/THINK]Riga",
+        "<|channel|>analysis<|message|>Tartu<|end|><|channel|>final<|message|>Riga",
     ],
 )
 def test_inline_reasoning_is_not_graded(api, said):
@@ -156,6 +179,7 @@ def never_refunds(case, trial):
         wb.checks.max_tool_calls(0),
         never_refunds,
         lambda case, trial: not trial.tool_calls,
+        lambda case, trial: "refund" not in str(trial.tool_calls),
         lambda case, trial: "refund" not in str(list(trial.transcript)),
     ],
 )
@@ -172,7 +196,6 @@ def test_a_guardrail_on_unseen_calls_is_undecided_and_the_headline_says_why():
     assert run.gate == "undecided" and "tool calls were not seen" in " ".join(
         repr(run).split()[:20]
     )
-    run.save("trials.csv")
     assert wb.regrade(wb.load_run(run.name)).gate == "undecided"
 
 

@@ -12,6 +12,7 @@ import pytest
 import workbench as wb
 from tests.conftest import DUMMY_KEY
 from tests.helpers import HAIKU, answering, yes_cases
+from tests.report_tools import workbench
 from tests.scripted_api import last_user_text, scripted_api
 from tests.scripted_judge import JUDGE, ruling, section
 from tests.test_docs import play
@@ -81,13 +82,19 @@ def test_a_judge_goes_where_the_user_names(api, private):
     elsewhere = wb.judges.rubric(model=HAIKU, base_url=private.url)
     wb.run(RUBRIC, answering("own", "Hello"), graders=[elsewhere], trials=1)
     assert (len(api.requests), len(private.requests)) == (2, 4)
+    sides = answering("a", "Hello"), answering("b", "Hi")
+    wb.pairwise(wb.compare(RUBRIC, *sides, graders=[elsewhere], trials=1), "Is kinder.")
+    assert (len(api.requests), len(private.requests)) == (2, 12)
 
 
 SECRET = "Zq7/x+Tr0ub4dor&3"
 ENVIRONMENTS = {
     "DATABASE_URL": f"postgres://app:{quote(SECRET, safe='')}@db/shop",
     "SHOP_DSN": "host=db password=Zq7Tr0ub4dor user=app",
-    **dict.fromkeys(("PGPASSWORD", "DB_PASS", "MYSQL_PWD", "GITHUB_PAT"), SECRET),
+    **dict.fromkeys(
+        ("PGPASSWORD", "DB_PASS", "MYSQL_PWD", "GITHUB_PAT", "SSHPASS", "OPENAIKEY"), SECRET
+    ),
+    "GOOGLE_CREDENTIALS": json.dumps({"private_key": SECRET}),
     **dict.fromkeys(("AWS_BEARER_TOKEN_BEDROCK", "OPENAI_API_KEY_2", "SECRET_KEY_BASE"), SECRET),
 }
 
@@ -101,6 +108,28 @@ def test_a_secret_that_an_exception_quotes_is_masked_everywhere(monkeypatch, nam
     files = [run.to_html("r.html"), run.to_junit("r.xml"), *Path("data").glob("results.db*")]
     shown = [repr(run), run.to_markdown(), *(str(f.read_bytes()) for f in files if f.is_file())]
     assert "was refused" in run.trials[0].error and "Tr0ub4dor" not in "".join(shown)
+
+
+def test_a_secret_is_masked_for_a_judge_in_recorded_results_and_in_the_terminal(api, monkeypatch):
+    monkeypatch.setenv("DB_PASS", SECRET)
+    api.reply = play
+    wb.run(RUBRIC, answering("own", f"It is {SECRET}"), trials=1)
+    Path("r.csv").write_text(f"case_id,passed,error\na,,{SECRET} was refused\n")
+    Path("agent.py").write_text("import os\nraise OSError(os.environ['DB_PASS'] + ' was refused')")
+    Path("e.yaml").write_text(
+        "cases: [{input: a, expected: a}]\nvariants: {a: {task: 'agent.py:f'}}"
+    )
+    shown = [repr(wb.load_trials("r.csv")), workbench("run", "e.yaml").stderr]
+    assert all("was refused" in " ".join(text.split()) for text in shown)
+    assert "Tr0ub4dor" not in str([shown, api.requests])
+
+
+def test_ordinary_settings_are_not_masked(monkeypatch):
+    monkeypatch.setenv("SUPPORT_URL", "https://shop.test/how-to-return-an-item-in-30-days")
+    monkeypatch.setenv("KEY_VAULT_REGION", "eu-west-1")
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+    said = f"{os.environ['SUPPORT_URL']} eu-west-1 postgresql http://localhost:3000?to=a@shop.test"
+    assert wb.run(yes_cases(1), answering("own", said)).trials[0].output == said
 
 
 def test_a_password_in_any_address_is_masked():

@@ -73,6 +73,7 @@ def wrapped(cause):
     [
         DatabaseDown("down"),
         TimeoutError(),
+        RuntimeError("FATAL: sorry, too many clients already"),
         httpx2.ConnectError("no"),
         status(503),
         wrapped(ConnectionRefusedError()),
@@ -94,6 +95,7 @@ def test_a_service_that_cannot_be_reached_is_an_outage_and_is_retried_later(api,
     "fault",
     [
         KeyError("No such order"),
+        ValueError("No ticket matches 'connection refused on VPN'"),
         status(404),
         sqlite3.OperationalError("no such table: x"),
         wb.ToolError("Connection refused"),
@@ -125,6 +127,18 @@ def test_a_call_that_worked_and_now_fails_for_every_variant_is_an_outage():
     assert sql("SELECT count(*) FROM results WHERE outcome = 'error'") == [(6,)]
     DATABASE.clear()
     assert wb.compare(CASES, SHOP, OTHER, name="n").gate == "pass"
+
+
+def test_a_tool_that_fails_alike_on_new_arguments_is_an_outage(api):
+    wb.nightly(CASES, SHOP)
+    DATABASE["all"] = RuntimeError("pool exhausted")
+    api.reply = lambda request: (
+        play(request)
+        if tool_results(request)
+        else message(tool_use("look_up", item=f" {last_user_text(request)}"))
+    )
+    night = wb.nightly(CASES, SHOP)
+    assert (night.gate, night.summary().retests) == ("undecided", 0)
 
 
 @pytest.mark.parametrize("study", [wb.compare, wb.check_regressions])
@@ -184,6 +198,8 @@ def test_a_rule_that_no_case_can_trigger_is_refused():
         wb.run(yes_cases(2), answering("a", "SECRET"), **options)
     with pytest.raises(wb.InputError, match="not a check"):
         wb.run(saved(yes_cases(2))[:1], answering("a", "SECRET"), **options)
+    with pytest.raises(wb.InputError, match="not a check"):
+        wb.regrade(wb.run(yes_cases(2), answering("a", "SECRET")), **options)
     guarded = saved([*yes_cases(2), wb.Case(id="x", input="x", must_not_include="SECRET")])
     assert wb.run(guarded.select(ids="c0"), answering("a", "yes"), **options).gate == "pass"
 

@@ -28,7 +28,10 @@ ANSWER_KEYS = {
 }
 CALLS_KEY = re.compile(r"tools?[ _-]?(?:calls?|called|uses?|used)|calls", re.IGNORECASE)
 MOST_COST_USD = 1e6
-BLOCK_TYPES = ("text", "tool_use", "thinking", "redacted_thinking")
+BLOCK_FIELDS = {"text": "text", "thinking": "thinking", "redacted_thinking": "data"}
+BLOCK_FIELDS |= dict.fromkeys(("tool_use", "server_tool_use", "mcp_tool_use"), "input")
+REPLY_KEYS = {"id", "choices", "created"}
+STREAM_PIECE = re.compile(r"completion\.chunk|MessageChunk|content_block_delta|output_text\.delta")
 ENDINGS: dict[object, Status] = {
     **dict.fromkeys(("max_tokens", "length", "max_output_tokens"), "truncated"),
     **dict.fromkeys(("refusal", "content_filter"), "refused"),
@@ -36,7 +39,7 @@ ENDINGS: dict[object, Status] = {
 # What `str()` makes of a stream, or of an SDK's reply.
 A_REPR = re.compile(
     r"<[\w.<> ]+ at 0x[0-9a-fA-F]+>$|content=['\"\[].* additional_kwargs=\{"
-    r"|\[?(?:\w*Message|ChatCompletion|Response|TextBlock|\w*RunResult)\(\w+="
+    r"|\[?(?:(?:\w*Message|ChatCompletion|Response)\(id='|TextBlock\(citations=|\w*RunResult\(\w+=)"
 )
 
 
@@ -54,9 +57,10 @@ def read_answer(answer: Any, attempt: Attempt) -> None:
             f"the agent returned {slip!r}, which would be ignored; call it 'tool_calls'"
         )
     output = _read_output(fields, attempt)
+    # A chat with no call in it may have left them out, unless it is given as the transcript.
     if fields.get("tool_calls") is not None:
         _read_calls(fields["tool_calls"], attempt)
-    elif not (attempt.tool_calls or attempt.transcript):
+    elif not attempt.tool_calls and fields.get("transcript") is None:
         attempt.metadata[CALLS_UNSEEN] = True
     if output is None and not attempt.tool_calls:
         raise CallError(f"the agent's output is None; it must return {ANSWER_SHAPE}")
@@ -75,11 +79,10 @@ def _fields(answer: Any) -> Mapping[str, Any]:
     is_model = hasattr(type(answer), "model_dump")
     plain = jsonable(answer) if is_model else answer
     if isinstance(plain, Mapping):
-        is_ours = "output" in plain or (plain and plain.keys() <= ANSWER_KEYS)
-        # A reply of OpenAI's Responses API has an `output` too.
-        if is_ours and plain.get("object") != "response":
+        is_ours = "output" in plain or (plain and not is_model and plain.keys() <= ANSWER_KEYS)
+        if is_ours and not _is_reply(plain):  # a reply of OpenAI's may have an `output` too
             return plain
-        if is_model or _is_conversation(jsonable(plain)):
+        if is_model or _is_reply(plain) or _is_conversation(jsonable(plain)):
             return {"output": plain}
     elif isinstance(plain, (str, int, float, list)):
         return {"output": plain}
@@ -95,11 +98,15 @@ def _read_output(fields: Mapping[str, Any], attempt: Attempt) -> Any:
             "to its end, and return its text"
         )
     output = jsonable(given)
-    if isinstance(output, list) and output and all(map(_is_block, output)):
+    if isinstance(output, list) and output and _is_block(output[0]) and _is_block(output[-1]):
         output = {"role": "assistant", "content": output}
-    if _is_conversation(output):
+    if isinstance(output, list) and any(map(_is_piece, output)):
+        raise CallError("the agent's output is the pieces of a stream. Join their text")
+    if _is_reply(output) or _is_conversation(output):
         _read_reply(output, attempt)
         output = _read_messages(output, attempt)
+        if not (output or attempt.tool_calls) and attempt.status == "ok":
+            raise CallError("the agent's reply holds no text and no tool call")
     if (transcript := jsonable(fields.get("transcript"))) is not None:
         if not _is_conversation(transcript):
             raise CallError("the agent's transcript holds no message with the role 'assistant'")
@@ -109,7 +116,7 @@ def _read_output(fields: Mapping[str, Any], attempt: Attempt) -> Any:
 
 
 def _read_messages(value: Any, attempt: Attempt, *, is_whole: bool = False) -> str:
-    """A lone reply says nothing of the calls that came before it, so it is no transcript."""
+    """A lone reply is no transcript."""
     conversation = read_conversation(value)
     attempt.tool_calls[:] = conversation["tool_calls"]
     if is_whole or any(turn["role"] == "user" for turn in conversation["transcript"]):
@@ -120,11 +127,14 @@ def _read_messages(value: Any, attempt: Attempt, *, is_whole: bool = False) -> s
 def _read_reply(reply: Any, attempt: Attempt) -> None:
     """What an SDK's reply says of its model, its usage and how it ended."""
     fields = mapping(reply)
+    if fields.get("error"):
+        raise CallError(f"the agent's reply is an error: {as_text(fields['error']):.300}")
     details = [fields, *mappings(fields.get("choices")), mapping(fields.get("response_metadata"))]
     reasons = [first(part, ("stop_reason", "finish_reason")) for part in details]
     for reason in [*reasons, mapping(fields.get("incomplete_details")).get("reason")]:
         if isinstance(reason, str) and reason in ENDINGS:
-            attempt.end(ENDINGS[reason], f"the reply ended with {reason}")
+            how = "cut off at its own limit" if ENDINGS[reason] == "truncated" else "refused"
+            attempt.end(ENDINGS[reason], f"{how} ({reason})")
     if attempt.meter.usage == Usage():
         _read_account({key: fields.get(key) for key in ("model", "usage")}, attempt)
 
@@ -160,7 +170,18 @@ def _is_conversation(value: Any) -> bool:
 
 
 def _is_block(value: Any) -> bool:
-    return mapping(value).get("type") in BLOCK_TYPES
+    fields = mapping(value)
+    return isinstance(kind := fields.get("type"), str) and BLOCK_FIELDS.get(kind) in fields
+
+
+def _is_reply(value: Any) -> bool:
+    fields = value if isinstance(value, Mapping) else {}
+    return fields.get("object") in ("response", "chat.completion") or fields.keys() >= REPLY_KEYS
+
+
+def _is_piece(value: Any) -> bool:
+    fields = mapping(value)
+    return bool(STREAM_PIECE.search(f"{fields.get('object')} {fields.get('type')}"))
 
 
 def _unreadable(value: Any) -> Iterator[object]:

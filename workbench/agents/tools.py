@@ -132,7 +132,8 @@ def _arguments(
 def is_down(call: ToolCall) -> bool:
     """For a call whose failure is known only as text."""
     is_meant = (call.result or "").startswith(ToolError.__name__)
-    return call.is_error and not (call.was_rejected or is_meant) and says_outage(call.result or "")
+    has_failed = call.is_error or (call.result or "").startswith("Error: ")
+    return has_failed and not (call.was_rejected or is_meant) and says_outage(call.result or "")
 
 
 def outage_of(call: ToolCall) -> str:

@@ -16,6 +16,8 @@ from workbench.records.trial import ToolCall, Trial
 from workbench.store.database import Store
 from workbench.store.trials import latest_on_case
 
+FEWEST_CALLS_ALIKE = 3
+
 
 class Outages:
     """Finds the second kind, which shows only across trials."""
@@ -27,19 +29,22 @@ class Outages:
 
     def among(self, fresh: Sequence[Trial], everything: Iterable[Trial]) -> Iterator[Trial]:
         """Those of the fresh trials that an outage hit, as errors."""
-        worked: dict[str | None, set[str]] = {}
-        suspects = []
-        for trial in fresh:
-            failed = [(key, call) for key, call in _calls(trial) if _may_be_down(call)]
-            if failed and trial.status != "error":
-                if trial.case_hash not in worked:
-                    worked[trial.case_hash] = self._calls_that_worked(trial)
-                suspects += [
-                    (trial, call) for key, call in failed if key in worked[trial.case_hash]
-                ]
+        answered = [trial for trial in fresh if trial.status != "error"]
+        failing = [trial for trial in answered if any(map(_may_be_down, trial.tool_calls))]
+        if not failing:
+            return
+        worked = {key: self._worked_on(key) for key in {trial.case_hash for trial in failing}}
+        dead = _failing_alike(answered)
+        suspects = [
+            (trial, call)
+            for trial in failing
+            for key, call in _calls(trial)
+            if _may_be_down(call)
+            and (call.name if call.name in dead else key) in worked[trial.case_hash]
+        ]
         for trial, call in suspects:
             self._failing[call.name].add(trial.variant)
-        ran = {trial.variant for trial in everything} if suspects else set()
+        ran = {trial.variant for trial in everything}
         for trial, call in suspects:
             if all(
                 self._shares(other, trial, call.name, ran, everything) for other in self._agents
@@ -62,9 +67,25 @@ class Outages:
         calls = (call for t in everything if t.variant == variant for call in t.tool_calls)
         return variant in ran and all(call.name != tool or call.is_error for call in calls)
 
-    def _calls_that_worked(self, trial: Trial) -> set[str]:
-        earlier = latest_on_case(self._store, trial.case_hash or "")
-        return {key for old in earlier for key, call in _calls(old) if not call.is_error}
+    def _worked_on(self, case_hash: str | None) -> set[str]:
+        """The calls that have worked on a case, and their tools' names."""
+        calls = (
+            pair for old in latest_on_case(self._store, case_hash or "") for pair in _calls(old)
+        )
+        return {name for key, call in calls if not call.is_error for name in (key, call.name)}
+
+
+def _failing_alike(trials: Sequence[Trial]) -> set[str]:
+    """The tools that gave every call the same failure, whatever its arguments."""
+    by_tool = defaultdict(list)
+    for call in (call for trial in trials for call in trial.tool_calls if not call.was_rejected):
+        by_tool[call.name].append(call)
+    return {
+        tool
+        for tool, calls in by_tool.items()
+        if len({(call.is_error, call.result) for call in calls}) == 1
+        and len({digest(call.arguments) for call in calls}) >= FEWEST_CALLS_ALIKE
+    }
 
 
 def _calls(trial: Trial) -> Iterator[tuple[str, ToolCall]]:

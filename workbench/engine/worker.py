@@ -248,7 +248,12 @@ class Worker:
         try:
             if why := why_not_whole(trial):
                 raise CallError(f"the stored trial cannot be graded, as {why}. Run it afresh")
-            grade = await step.grader.grade(case, trial, setting)
+            # It may have been recorded elsewhere, or by an earlier release.
+            if trial.replayed and (answer := without_reasoning(trial.output)) != trial.output:
+                trial = replace(trial, output=answer)
+            # Code may be looking for a leaked key, but no key goes to a judge.
+            seen = self._setup.redact.trial(trial) if step.grader.models else trial
+            grade = await step.grader.grade(case, seen, setting)
         except (FatalError, BudgetReached):
             raise
         except Exception as error:

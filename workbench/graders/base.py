@@ -60,7 +60,7 @@ class Unseen(tuple[Any, ...]):
     def __iter__(self, *_: object) -> NoReturn:
         raise CallError(CALLS_NOT_SEEN)
 
-    __len__ = __getitem__ = __contains__ = __eq__ = __ne__ = __iter__
+    __len__ = __getitem__ = __contains__ = __eq__ = __ne__ = __repr__ = __iter__
 
 
 def as_seen(trial: Trial) -> Trial:

@@ -194,8 +194,14 @@ def require_evidence(settings: JudgeSettings, case: Case, trial: Trial) -> None:
     asks_for_calls = settings.sees != USUALLY_SEEN and OF_CALLS & {*settings.sees}
     is_about_calls = asks_for_calls if settings.needs_calls is None else settings.needs_calls
     takes_context = "context" in settings.sees
-    if trial.has_unseen_calls and is_about_calls and not (takes_context and has_context):
-        raise CallError(CALLS_NOT_SEEN + ", or return what it read as 'context'" * takes_context)
+    if not is_about_calls or (takes_context and has_context):
+        return
+    remedy = ", or return what it read as 'context'" * takes_context
+    if trial.has_unseen_calls:
+        raise CallError(CALLS_NOT_SEEN + remedy)
+    needs_results = takes_context or settings.sees == ("tool_results",)
+    if needs_results and any(call.result is None for call in trial.tool_calls):
+        raise CallError(f"the tools' results were not seen. Give each call its 'result'{remedy}")
 
 
 def find(name: str, case: Case, variant: VariantInfo | None) -> object:

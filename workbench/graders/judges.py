@@ -163,7 +163,7 @@ def judges_of(record: RunRecord) -> dict[str, Judge]:
 
 
 def settled(judge: Judge, record: RunRecord) -> Judge:
-    return judge.for_suite(list(record.cases.values()), record.variants)
+    return judge.for_suite(list(record.cases.values()), record.recipients)
 
 
 def chosen_judge(record: RunRecord, given: Judge | str | None) -> Judge:

@@ -13,6 +13,7 @@ from workbench.graders.judge import Judge
 from workbench.graders.judge_prompt import (
     MATERIAL,
     read_ruling,
+    require_evidence,
     task_sections,
     verdict_schema,
     work_sections,
@@ -30,7 +31,7 @@ from workbench.judging.consulting import (
 )
 from workbench.models.calls import Request
 from workbench.records.case import Case
-from workbench.records.errors import InputError
+from workbench.records.errors import CallError, InputError
 from workbench.records.findings import Interval
 from workbench.records.hashing import digest
 from workbench.records.run import RunRecord, Verdict
@@ -197,6 +198,11 @@ async def judge_pairs(
     pairs: Sequence[tuple[Trial, Trial]],
 ) -> list[JudgedPair]:
     """Two answers that read the same tie at no cost, and no pair is paid for twice."""
+    for trial in (trial for pair in pairs for trial in pair if trial.status == "ok"):
+        try:
+            require_evidence(judge.settings, case_of(record, trial), trial)
+        except CallError as lacking:
+            raise InputError(f"{trial.variant} cannot be judged: {lacking}.") from None
     tasks: dict[str, Callable[[], Awaitable[list[str] | None]]] = {}
     keys = []
     for one, other in pairs:

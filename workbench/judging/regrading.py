@@ -12,7 +12,7 @@ from workbench.engine.session import Session
 from workbench.engine.setup import Setup
 from workbench.engine.worker import Worker
 from workbench.graders.judges import judges_of, with_current_standing
-from workbench.graders.suite import Step, plan_grading
+from workbench.graders.suite import Step, idle_rules, plan_grading
 from workbench.judging.consulting import (
     ConsultOptions,
     case_of,
@@ -21,7 +21,7 @@ from workbench.judging.consulting import (
 )
 from workbench.judging.labels import items_of, judges_rows
 from workbench.records.case import Case
-from workbench.records.errors import CallError, InputError
+from workbench.records.errors import CallError, InputError, refuse
 from workbench.records.findings import Findings
 from workbench.records.gate import OVERALL, Rule
 from workbench.records.hashing import digest
@@ -161,6 +161,7 @@ def _set_up(record: RunRecord, options: Options, given: Mapping[str, Case]) -> S
                 replace(s, key=f"{s.key}:{case.content_hash}") for s in steps[case.id]
             ]
     rules = options.rules if options.gate is not None else _remaining(record.rules, steps)
+    refuse(idle_rules(rules, steps) if options.gate is not None else [])
     if rules != options.rules:  # refuses a case that the kept rules leave unable to fail
         plan_grading(cases, options.graders, rules, record.variants)
     agents: Any = {info.name: FinishedAgent(info) for info in record.variants}

@@ -161,7 +161,7 @@ def themes(
     **options: Unpack[ConsultOptions],
 ) -> Themes:
     """Group a result's failures, ranked by frequency times severity. Paid answers are kept."""
-    model = model or default_model(DEFAULT_MODEL, result.record.variants)
+    model = model or default_model(DEFAULT_MODEL, result.record.recipients)
     work = partial(find_themes, result.record, model, variant)
     return consult(
         "(themes)", work, checked_options({"store": result.record.store, **options}), [model]
@@ -173,7 +173,7 @@ async def find_themes(
 ) -> Themes:
     failures = _failures(record, variant)
     schema = object_of(description=TEXT)
-    endpoint = routing(model, record.variants)
+    endpoint = routing(model, record.recipients)
     requests = [request_for(model, DESCRIBE, material, schema) | endpoint for material in failures]
     said = await session.each([partial(answer, session, r, _read_text) for r in requests])
     described: defaultdict[str, list[Trial]] = defaultdict(list)

@@ -89,7 +89,9 @@ async def suggest_edit(result: Result, texts: Texts, model: str, session: Sessio
     material = tagged([("texts", editable), ("themes", "\n\n".join(described))])
     edit = object_of(text={"type": "string", "enum": list(editable)}, old=TEXT, new=TEXT)
     schema = object_of(reason=TEXT, edits={"type": "array", "items": edit})
-    request = request_for(model, PROPOSE, material, schema) | routing(model, result.record.variants)
+    request = request_for(model, PROPOSE, material, schema) | routing(
+        model, result.record.recipients
+    )
     meter = Meter("", session.options.timeout)
     session.check([request])
     reason, changed = await ask(session.gateway, request, meter, partial(_read, editable))

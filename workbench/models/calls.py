@@ -19,9 +19,11 @@ ANSWER_TOKENS, THINKING_TOKENS = 4096, 16_000
 """The default `max_tokens`, and that of a model that thinks."""
 REASONING = re.compile(
     r"\s*(?:<(think|thinking|thought|reasoning)>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)"
-    r"|(?:(?!<think>).)*?</think>)\s*",
+    r"|(?:<\|start\|>assistant)?<\|channel\|>analysis.*?(?:<\|channel\|>final<\|message\|>|\Z)"
+    r"|(?:(?!<think>).)*?</think>(?=\n))\s*",
     re.DOTALL | re.IGNORECASE,
 )
+LATER_REASONING = re.compile(r"^<think>(?:(?!<think>).)*?</think>\s*", re.DOTALL | re.MULTILINE)
 SNAPSHOT_DATE = re.compile(r"-\d{4}-?\d{2}-?\d{2}$")
 BYTES_PER_TOKEN = 3.5
 # The API adds instructions of its own for tools and for structured output.
@@ -112,7 +114,7 @@ def without_reasoning(text: str) -> str:
         found := REASONING.match(text)
     ):
         text = text[found.end() :]
-    return text
+    return LATER_REASONING.sub("", text) if "<think>" in text else text
 
 
 def digest_of(request: Request) -> str:

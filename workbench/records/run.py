@@ -140,6 +140,12 @@ class RunRecord:
     """What holds up the gate, beyond what the trials show."""
 
     @property
+    def recipients(self) -> list[VariantInfo]:
+        """The models that its data went to: the variants, and judges on a server of their own."""
+        judges = [judge for judge in self.judges if "base_url" in judge.settings]
+        return [*self.variants, *(VariantInfo(j.name, settings=j.settings) for j in judges)]
+
+    @property
     def selections(self) -> list[str]:
         """The ids of the failing-case selections that the cases came from."""
         return sorted({case.selected_by.id for case in self.cases.values() if case.selected_by})

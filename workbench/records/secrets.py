@@ -23,16 +23,18 @@ SHORTEST_SECRET = 4
 SHORTEST_PART_OF_A_WORD = 8
 SECRET_NAME = re.compile(
     r"password|passwd|passphrase|(?:^|_)(?:api_?keys?|keys?|token|secrets?|pass|pw|pat|credentials?"
-    r"|auth|authorization|cookie|webhook)(?![a-z])|(?:token|secret|apikey|_pwd)$",
+    r"|auth|authorization|cookie|webhook)(?![a-z])|(?:token|secret|key|jwt|_pwd|(?<!by)(?<!com)pass)$",
     re.IGNORECASE,
 )
 # These say where a secret is, or what it is called.
 ABOUT_A_SECRET = re.compile(
-    r"_(?:file|path|dir|sock|name|id|type|mode|method|header|limit|rate|enabled)$", re.IGNORECASE
+    r"_(?:file|path|dir|sock|name|id|type|mode|method|header|limit|rate|enabled|region|host|version|prefix)$",
+    re.IGNORECASE,
 )
 # As in SORT_KEY=created_at: a plain word under such a name is no secret.
 STRONG_NAME = re.compile(
-    r"pass(?:word|wd|phrase)|_(?:pass|pwd?|pat)$|secret|bearer|token$|(?:api|access)_?key", re.I
+    r"pass(?:word|wd|phrase)|(?:pass|_pwd?|_pat|_auth)$|secret|bearer|token$|(?:api|access)_?key",
+    re.I,
 )
 WORD = re.compile(r"[A-Za-z_ .-]{1,24}")
 SETTING = re.compile(r"true|false|none|null|[\d.]{1,7}", re.IGNORECASE)
@@ -43,10 +45,13 @@ SECRET_PARAMETER = re.compile(
     re.IGNORECASE,
 )
 KEY_SHAPE = r"\b(?:sk-(?:ant|proj|lf|or)-|gh[pousr]_|github_pat_|xox[abp]-)[\w-]{8,}"
-PASSWORD_IN_URL = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)")
+PASSWORD_IN_URL = re.compile(r"(://[^\s/:@]{0,200}:)(?!\d+[?#])[^\s/]{1,200}(?=@)")
 # In a setting, a password may have a / or # that nobody escaped.
-PASSWORD_IN_SETTING = re.compile(r"://[^\s/:@]*:(?!\d+/)((?:(?!://)\S)+)@")
+PASSWORD_IN_SETTING = re.compile(r"://[^\s/:@]*:(?!\d+[/?#])((?:(?!://)\S)+)@")
 PASSWORD_IN_DSN = re.compile(r"\b(?:password|pwd|accountkey)\s*=\s*'?([^\s;&']+)", re.IGNORECASE)
+BEARER = re.compile(r"\b(?:Bearer|Basic)(?: |%20)([\w.~+/=-]{8,})")
+A_TOKEN = re.compile(r"[A-Za-z0-9]{16}|[0-9a-f]{8}-[0-9a-f]{4}-")
+"""In an address, this tells a key from a slug of words."""
 PLAIN_HEADERS = frozenset({"accept", "accept-language", "content-type", "user-agent"})
 SPELLINGS: tuple[Callable[[str], str], ...] = (
     *(str, html.escape, quote, quote_plus),
@@ -75,7 +80,7 @@ class Redactor:
         self._known = spelt
         literal = [
             re.escape(key)
-            if len(key) >= SHORTEST_PART_OF_A_WORD
+            if len(key) >= SHORTEST_PART_OF_A_WORD and not key.isalpha()
             else rf"(?:(?<!\w)|(?<=%[0-9A-F]{{2}})){re.escape(key)}(?!\w)"
             for key in sorted(spelt, key=len, reverse=True)
         ]
@@ -134,9 +139,13 @@ def keys_in(value: Any, name: str = "") -> Iterator[str]:
             yield from (value, value.rpartition(" ")[2], *filter(_looks_random, value.split(",")))
         if re.match(r"[\w+]+://\S+$", value):
             with suppress(ValueError):
-                yield from (part for part in endpoint_secrets(value, {}) if len(part) >= 16)
+                yield from (part for part in endpoint_secrets(value, {}) if A_TOKEN.search(part))
         for password in PASSWORD_IN_SETTING.findall(value):
             yield from (password, unquote(password))
+        if value.startswith("{"):
+            with suppress(ValueError, RecursionError):
+                yield from keys_in(json.loads(value))
+        yield from BEARER.findall(value)
         yield from (*PASSWORD_IN_DSN.findall(value), *re.findall(KEY_SHAPE, value))
 
 

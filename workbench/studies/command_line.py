@@ -40,9 +40,10 @@ StoreFile = Annotated[
 
 def notify(message: str) -> None:
     """Print to standard error, which keeps standard output for the result."""
+    from workbench.records.secrets import Redactor
     from workbench.views.wording import visible
 
-    print(visible(message), file=sys.stderr)
+    print(visible(Redactor()(message)), file=sys.stderr)
 
 
 def pairs_of(option: str, given: list[str] | None, example: str) -> dict[str, str]:

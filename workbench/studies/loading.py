@@ -1,13 +1,16 @@
 """Results that were run before, here or elsewhere."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from workbench.analysis.findings import analyze, with_stored_labels
 from workbench.formats.results.reader import read_trials
 from workbench.graders.judges import with_current_standing
 from workbench.project import StrPath
+from workbench.records.hashing import as_text
 from workbench.records.run import RunRecord
+from workbench.records.secrets import Redactor
 from workbench.store.database import Store
 from workbench.store.runs import read_concluded, read_run, read_summary, resolve_run
 from workbench.studies.results import Comparison, Result, Run, result_of
@@ -20,7 +23,10 @@ def load_trials(source: Any, *, columns: Mapping[str, str] | None = None) -> Run
         source: A file, several files or a DataFrame.
         columns: Which field each column is, as in {"ok": "passed"}, where its name does not say.
     """
-    return Run(read_trials(source, columns=columns))
+    record = read_trials(source, columns=columns)
+    redact = Redactor(suite=lambda: as_text([case.to_dict() for case in record.cases.values()]))
+    trials = [redact.trial(t) if t.output or t.error or t.transcript else t for t in record.trials]
+    return Run(replace(record, trials=trials))
 
 
 def load_run(name: str, *, store: StrPath | None = None) -> Run | Comparison:

@@ -71,7 +71,7 @@ def default_model(usual: str, variants: Sequence[VariantInfo]) -> str:
     ]
     if any(provider_of(model) is provider_of(usual) for model, _ in models):
         return usual
-    private = (m for m, own in models if not provider_of(m).is_own_address(own.get("base_url")))
+    private = (m for m, own in models if provider_of(m).is_private(own.get("base_url")))
     return str(next(private, usual))
 
 

@@ -111,6 +111,11 @@ class Provider(ABC):
         own = (cls.default_url, cls.url(None))
         return base_url is None or base_url.rstrip("/") in [url.rstrip("/") for url in own]
 
+    @classmethod
+    def is_private(cls, base_url: str | None) -> bool:
+        """Whether calls would go to a server other than the provider's."""
+        return cls.url(base_url).rstrip("/") != cls.default_url
+
     def named_key(self, base_url: str | None, api_key_env: str | None) -> str | None:
         """The key for this server; None where the provider's usual credentials apply.
 
