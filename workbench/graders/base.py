@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from workbench.store.database import Store
 
 # Raise this when a built-in check changes its mind, so that stored grades are not reused.
-CHECKS_VERSION = 1
+CHECKS_VERSION = 2
 MOST_AT_ONCE = 16
 
 

@@ -13,15 +13,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from workbench.graders.base import check, quote, verdict
-from workbench.graders.values import (
-    folded,
-    matches,
-    numbers_in,
-    parse_json,
-    same_value,
-    search,
-    unfenced,
-)
+from workbench.graders.numbers import last_number
+from workbench.graders.text import plain
+from workbench.graders.values import matches, parse_json, phrases_in, same_value, search, unfenced
 from workbench.records.case import Text, Texts
 from workbench.records.hashing import jsonable
 from workbench.records.trial import Grade, ToolCall, Trial
@@ -60,43 +54,48 @@ def equals(text: Text) -> Test:
 def starts_with(texts: SomeTexts) -> Test:
     """The answer starts with one of these."""
     wanted = f"a start of {_listed(texts, 'or')}"
-    return lambda trial: _is_wanted(trial.output.lstrip().startswith(texts), wanted, trial)
+
+    def test(trial: Trial) -> Grade:
+        found = phrases_in(trial.output, texts, any_case=False, at_start=True)
+        return _is_wanted(bool(found), wanted, trial)
+
+    return test
 
 
 @check
 def must_include(texts: SomeTexts) -> Test:
     """The answer has all of these, whatever their case."""
-    return lambda trial: _has_all(texts, _found(texts, trial.output, folded))
+    return lambda trial: _has_all(texts, phrases_in(trial.output, texts, any_case=True))
 
 
 @check
 def must_not_include(texts: SomeTexts) -> Test:
     """The answer has none of these, whatever their case."""
-    return lambda trial: _has_none(texts, _found(texts, trial.output, folded))
+    return lambda trial: _has_none(texts, phrases_in(trial.output, texts, any_case=True))
 
 
 @check
 def includes_any(texts: SomeTexts) -> Test:
     """The answer has at least one of these, whatever their case."""
-    return lambda trial: _has_any(texts, _found(texts, trial.output, folded))
+    return lambda trial: _has_any(texts, phrases_in(trial.output, texts, any_case=True))
 
 
 @check
 def contains(texts: SomeTexts) -> Test:
     """The answer has all of these, in the same case."""
-    return lambda trial: _has_all(texts, _found(texts, trial.output, str))
+    return lambda trial: _has_all(texts, phrases_in(trial.output, texts, any_case=False))
 
 
 @check
 def not_contains(texts: SomeTexts) -> Test:
     """The answer has none of these, in the same case."""
-    return lambda trial: _has_none(texts, _found(texts, trial.output, str))
+    return lambda trial: _has_none(texts, phrases_in(trial.output, texts, any_case=False))
 
 
 @check
 def contains_any(texts: SomeTexts) -> Test:
     """The answer has at least one of these, in the same case."""
-    return lambda trial: _has_any(texts, _found(texts, trial.output, str))
+    return lambda trial: _has_any(texts, phrases_in(trial.output, texts, any_case=False))
 
 
 @check
@@ -173,11 +172,11 @@ def number(value: Decimal, tolerance: Annotated[Decimal, Field(ge=0)] = Decimal(
     wanted = f"{value} ± {tolerance}" if tolerance else str(value)
 
     def test(trial: Trial) -> Grade:
-        found = numbers_in(trial.output)
-        if not found:
+        found = last_number(plain(trial.output))
+        if found is None:
             return _is_wanted(False, wanted, trial)
-        close = value - tolerance <= found[-1] <= value + tolerance
-        return verdict(close, f"wanted {wanted}, got {found[-1]!s:.40}", f"is {wanted}")
+        close = value - tolerance <= found <= value + tolerance
+        return verdict(close, f"wanted {wanted}, got {found!s:.40}", f"is {wanted}")
 
     return test
 
@@ -286,11 +285,6 @@ def _is_json(text: str) -> Grade:
     except ValueError as error:
         return Grade("fail", 0.0, f"not JSON: {error}")
     return Grade("pass", 1.0, "is JSON")
-
-
-def _found(texts: Sequence[str], output: str, normal: Callable[[str], str]) -> list[str]:
-    answer = normal(output)
-    return [text for text in texts if normal(text) in answer]
 
 
 def _has_all(texts: Sequence[str], found: Sequence[str]) -> Grade:

@@ -2,26 +2,43 @@
 
 import json
 import re
-import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
+from workbench.graders.numbers import only_number, places_inside_numbers
+from workbench.graders.text import on_one_line, plain
 from workbench.records.errors import CallError
 from workbench.records.hashing import jsonable
 
 FENCE = re.compile(r"```[\w-]*[ \t]*\r?\n(.*)```", re.DOTALL)
-DIGITS = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?"
-# A dash after a letter or digit, as in "A-18" or "3-4", is a hyphen and not a sign.
-NUMBER = re.compile(rf"(?:(?<!\w)([-+−])[$€£¥]?)?(?<![\d.])({DIGITS})")
 UNREADABLE = object()
 PATTERN_TIMEOUT_S = 2
 
 
-def folded(text: str) -> str:
-    """Text without the differences that a reader would not count: case, and kind of quote mark."""
-    plain = unicodedata.normalize("NFC", text).casefold()
-    return plain.replace("’", "'").replace("“", '"').replace("”", '"').replace("\u00a0", " ")
+def phrases_in(
+    output: str, phrases: Sequence[str], *, any_case: bool, at_start: bool = False
+) -> list[str]:
+    """The phrases that a reader would find in the answer. "30 days" is not in "130 days"."""
+
+    def spelling(text: str) -> str:
+        return plain(text).casefold() if any_case else plain(text)
+
+    answer = spelling(output).lstrip() if at_start else spelling(output)
+    line, inside = on_one_line(answer), cache(lambda: places_inside_numbers(answer))
+
+    def is_there(phrase: str) -> bool:
+        wanted = on_one_line(spelling(phrase))
+        if wanted != phrase and not any(map(str.isalnum, wanted)):  # it is about that very mark
+            return output.lstrip().startswith(phrase) if at_start else phrase in output
+        has_digits, end = any(map(str.isdecimal, wanted)), len(wanted) if at_start else None
+        place = line.find(wanted, 0, end)
+        while place >= 0 and has_digits and (inside()[place] or inside()[place + len(wanted)]):
+            place = line.find(wanted, place + 1, end)
+        return place >= 0
+
+    return list(filter(is_there, phrases))
 
 
 def parse_json(text: str) -> Any:
@@ -50,10 +67,6 @@ def search(pattern: re.Pattern[str], text: str) -> str | None:
     return match[0] if match else None
 
 
-def numbers_in(text: str) -> list[Decimal]:
-    return [_number(match) for match in NUMBER.finditer(text)]
-
-
 def matches(output: str, expected: Any) -> bool:
     """Whether the whole answer is the expected value.
 
@@ -62,7 +75,7 @@ def matches(output: str, expected: Any) -> bool:
     ("18", but not "0042" or "1.10") is tried as that value too.
     """
     if isinstance(expected, str):
-        if folded(output.strip()) == folded(expected.strip()):
+        if _is_same_text(output.strip(), expected.strip()):
             return True
         expected = _spelled_value(expected.strip())
         if expected is UNREADABLE:
@@ -86,9 +99,15 @@ def same_value(actual: Any, expected: Any) -> bool:
     return type(actual) is type(expected) and actual == expected
 
 
+def _is_same_text(output: str, expected: str) -> bool:
+    """An answer may be wrapped anywhere, unless the expectation has lines of its own."""
+    given, wanted = (on_one_line(plain(text)).casefold().strip() for text in (output, expected))
+    return given == wanted and expected.count("\n") in (0, output.count("\n"))
+
+
 def _answer_value(text: str) -> Any:
-    if match := NUMBER.fullmatch(text):
-        return _number(match)
+    if (number := only_number(plain(text).strip())) is not None:
+        return number
     try:
         return parse_json(text.lower() if text.lower() in ("true", "false", "null") else text)
     except ValueError:
@@ -101,11 +120,6 @@ def _spelled_value(text: str) -> Any:
     except (ValueError, RecursionError):
         return UNREADABLE
     return value if isinstance(value, (dict, list)) or json.dumps(value) == text else UNREADABLE
-
-
-def _number(match: re.Match[str]) -> Decimal:
-    sign = "-" if match[1] in ("-", "−") else ""
-    return Decimal(sign + match[2].replace(",", ""))
 
 
 def _is_number(value: Any) -> bool:
