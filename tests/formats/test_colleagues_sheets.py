@@ -40,7 +40,7 @@ def test_headers_in_plain_words_fill_their_fields(header):
         *("What a good answer looks like", "Pass criteria", "Things to avoid", "工具", "Tools"),
         *("Erwartete Antwort", "must_includes", "Must cal", "expected_behavior", "Don't say this"),
         *("Bot must include", "bot_must_say", "prohibited_terms", "Tool", "回答中需要包含"),
-        *("Tool name", "expected_outcome", "bot_doesnt_mention", "Golden bot reply"),
+        *("Tool name", "expected_outcome", "bot_doesnt_mention", "Good bot reply"),
     ],
 )
 def test_a_header_that_may_be_an_expectation_is_asked_about(header):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.formats.cells import plain_name
+from workbench.formats.history import as_request
 from workbench.records.case import Case
 from workbench.records.errors import InputError
 from workbench.records.hashing import as_text
@@ -79,8 +80,10 @@ def script_for(case: Case, system: str | None, templates: list[str]) -> Script:
     """Raises `InputError` for an unfilled placeholder or an empty message."""
     is_conversation = isinstance(case.input, list)
     given = case.input if is_conversation else [{"role": "user", "content": as_text(case.input)}]
-    turns = [{"role": t["role"], "content": t["content"]} for t in given if t["role"] != "system"]
-    systems = [as_text(turn["content"]) for turn in given if turn["role"] == "system"]
+    try:
+        systems, turns = as_request(given)
+    except InputError as error:
+        raise InputError(f"{case.label}: {error}") from None
     if templates and is_conversation:
         case = case.replace(input=_last_question(case, turns))
     steps = [fill(template, case) for template in templates]

@@ -29,7 +29,7 @@ QUOTED = r""""[^"]*"|'[^']*'|“[^”]*”"""
 QUOTED_LIST = re.compile(rf"(?:{QUOTED})(?:\s*[,;]\s*(?:{QUOTED}))*,?")
 BULLET = re.compile(r"^[-*•]\s+")
 # The comma in 1,000 or 12,50 is part of the number.
-COMMA = re.compile(r"(?<!\d),|,(?!\d{1,3}(?!\d))|，")
+COMMA = r"(?<!\d),|,(?!\d{1,3}(?!\d))|，"
 LONGEST_LITERAL = 1_000_000
 ONE_WORD = re.compile(r"[^\s\u3040-\u9fff]*|\S{1,4}")
 
@@ -114,11 +114,11 @@ def parse_list(cell: str, *, phrases: bool = False) -> list[Any]:
     if QUOTED_LIST.fullmatch(inner):
         return [entry[1:-1] for entry in re.findall(QUOTED, inner)]
     if not phrases:
-        return _split(r"[\r\n;；|、,，]", inner)
+        return _unbulleted(split_entries(r"[\r\n;；|、,，]", inner))
     for separator in (r"[\r\n]", r"[;；|、]"):
         if re.search(separator, text):
-            return _split(separator, text)
-    entries = _split(COMMA, inner)
+            return _unbulleted(split_entries(separator, text))
+    entries = split_entries(COMMA, inner)
     if len(entries) < 2:
         return [text]  # "[redacted]" is a phrase
     if bracketed or all(map(ONE_WORD.fullmatch, entries)):
@@ -156,5 +156,13 @@ def mappings(cell: Any) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def _split(separator: str | re.Pattern[str], text: str) -> list[str]:
-    return [BULLET.sub("", part.strip()) for part in re.split(separator, text) if part.strip()]
+def split_entries(separator: str, text: str) -> list[str]:
+    """Split at a pattern, but not within an entry that is in double quotes."""
+    entry = rf'[ \t]*+(?:["“]((?:\\"|""|[^"“”])*+)["”][ \t]*|(.*?))(?:{separator}|\Z)'
+    found = re.findall(entry, text, re.DOTALL)
+    entries = [re.sub(r'[\\"]"', '"', quoted) or bare.strip() for quoted, bare in found]
+    return list(filter(None, entries))
+
+
+def _unbulleted(entries: Iterable[str]) -> list[str]:
+    return [BULLET.sub("", entry) for entry in entries]

@@ -15,6 +15,8 @@ from workbench.records.trial import ToolCall
 ROLES = {
     **dict.fromkeys(("user", "human", "humanmessage"), "user"),
     **dict.fromkeys(("assistant", "ai", "model", "aimessage", "aimessagechunk"), "assistant"),
+    **dict.fromkeys(("gpt", "bot", "agent"), "assistant"),
+    "customer": "user",
     **dict.fromkeys(("tool", "function", "toolmessage"), "tool"),
     **dict.fromkeys(("system", "developer", "systemmessage"), "system"),
 }
@@ -24,7 +26,7 @@ WRAPPERS = (
 )
 CALL_TYPES = ("tool_use", "tool_call", "tool-call", "function_call")
 RESULT_TYPES = ("tool_result", "tool-result", "tool_call_response", "function_call_output")
-TEXT_TYPES = (None, "text", "input_text", "output_text")
+TEXT_TYPES = (None, "text", "input_text", "output_text", "refusal")
 CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "id")
 ARGUMENT_KEYS = ("arguments", "args", "input", "kwargs", "parameters", "input_parameters")
 RESULT_KEYS = ("result", "output", "response")
@@ -100,12 +102,12 @@ def read_conversation(value: Any) -> dict[str, Any]:
     for message in messages:
         calls += message["calls"]
         waiting |= {str(call["id"]): call for call in message["calls"]}
-        for block in _of_type("tool_result", message["blocks"]):
+        for block in of_type("tool_result", message["blocks"]):
             if call := waiting.pop(str(block.get("tool_use_id")), None):
                 call.update(result=text_of(block.get("content")), is_error=block.get("is_error"))
     said = [message["content"] for message in messages if message["role"] == "assistant"]
     return {
-        "transcript": tuple(map(_turn, messages)),
+        "transcript": tuple(map(as_turn, messages)),
         "tool_calls": tuple(map(read_tool_call, calls)),
         "output": next(filter(None, reversed(said)), ""),
     }
@@ -120,26 +122,28 @@ def read_message(entry: Mapping[str, Any]) -> Message | None:
         entry = {**mapping(entry.get("kwargs")), "role": entry["id"][-1]}
     elif isinstance(entry.get("data"), dict) and "role" not in entry:
         entry = {**entry["data"], "role": kind}
-    role = ROLES.get(str(first(entry, ("role", "type"))).lower())
-    if role is None or entry.keys().isdisjoint(("content", "parts", "tool_calls")):
+    elif "from" in entry and "value" in entry:  # ShareGPT
+        entry = {"role": entry["from"], "content": entry["value"]}
+    role = ROLES.get(str(first(entry, ("role", "type"))).strip().lower())
+    if role is None or entry.keys().isdisjoint(("content", "parts", "tool_calls", "function_call")):
         return None
-    content = first(entry, ("content", "parts"))
+    content = first(entry, ("content", "parts", "refusal"))
     parts = content if isinstance(content, list) else [as_text(content)]
     words = text_of(parts)
     # LangChain gives each call twice: in the content, and under `tool_calls`.
     calls = mappings(entry.get("tool_calls"))
     calls = calls or mappings([*map(_call_in, parts), entry.get("function_call")])
     calls = [{**call, "id": first(call, CALL_IDS)} for call in calls]
-    blocks = [_block(part) for part in parts if part and not _call_in(part)]
+    blocks = [as_block(part) for part in parts if part and not _call_in(part)]
     blocks += map(_tool_use, calls)
     answers_a_call = role == "tool" or isinstance(first(entry, ["tool_call_id"]), str)
-    if answers_a_call and not _of_type("tool_result", blocks):
-        role, blocks = "tool", [_tool_result({**entry, "content": words})]
-    results = {str(b.get("tool_use_id")): b.get("content") for b in _of_type("tool_result", blocks)}
+    if answers_a_call and not of_type("tool_result", blocks):
+        role, blocks = "tool", [_tool_result({**entry, "content": words or as_text(content)})]
+    results = {str(b.get("tool_use_id")): b.get("content") for b in of_type("tool_result", blocks)}
     return Message(role=role, content=words, calls=calls, results=results, blocks=blocks)
 
 
-def _turn(message: Message) -> dict[str, Any]:
+def as_turn(message: Message) -> dict[str, Any]:
     is_text = all(block.get("type") == "text" for block in message["blocks"])
     return {
         "role": "assistant" if message["role"] == "assistant" else "user",
@@ -151,7 +155,7 @@ def _words(part: Any) -> Any:
     if not isinstance(part, dict):
         return part
     is_text = part.get("type") in TEXT_TYPES and not part.get("thought")
-    return first(part, ("text", "content")) if is_text else None
+    return first(part, ("text", "content", "refusal")) if is_text else None
 
 
 def _call_in(part: Any) -> Any:
@@ -161,7 +165,7 @@ def _call_in(part: Any) -> Any:
     return part if is_call else first(part, ("function_call", "functionCall"))
 
 
-def _block(part: Any) -> dict[str, Any]:
+def as_block(part: Any) -> dict[str, Any]:
     if not isinstance(part, dict) or isinstance(_words(part), str):
         return {"type": "text", "text": as_text(_words(part))}
     return _tool_result(part) if part.get("type") in RESULT_TYPES else part
@@ -182,7 +186,7 @@ def _tool_result(fields: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _of_type(kind: str, blocks: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def of_type(kind: str, blocks: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [block for block in blocks if block.get("type") == kind]
 
 

@@ -1,7 +1,7 @@
 """A case: one input, and what a right answer to it must and must not do."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -23,18 +23,38 @@ from workbench.records.limits import size_problem
 from workbench.records.near_miss import EXPECTED_NAMES, near_miss
 
 UNNAMED_SUITE = "default"
-ROLES = ("system", "user", "assistant")
+ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+RESPONSES_ITEMS = ("function_call", "function_call_output", "reasoning")
 WORDS_IN_ID = 4
 
 
-def _as_list(value: object) -> object:
+def is_gap(value: Any) -> bool:
+    """Whether this is how pandas or NumPy mark an empty cell: NaN, NaT or `pd.NA`."""
+    return type(value).__name__ == "NAType" or (not isinstance(value, Sized) and value != value)
+
+
+def _as_list(value: Any) -> object:
+    value = value.tolist() if hasattr(value, "tolist") else value  # a cell read from Parquet
     if value is None:
         return ()
-    return value if isinstance(value, (list, tuple, set, frozenset)) else (value,)
+    entries = value if isinstance(value, (list, tuple, set, frozenset)) else (value,)
+    return [entry for entry in entries if not is_gap(entry)]
 
 
 def _as_text(value: object) -> object:
     return str(value) if isinstance(value, (int, float)) and not isinstance(value, bool) else value
+
+
+def _without_gaps(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A table's row without its empty cells, and without what they did to their columns."""
+    given = {name: value for name, value in fields.items() if not is_gap(value)}
+    for name in ("must_include", "must_not_include"):
+        if type(given.get(name)) is float and given[name].is_integer():
+            given[name] = int(given[name])  # pandas makes 30.0 of 30 in a column with a gap
+    is_empty = isinstance(given.get("expected"), str | None) and not given.get("expected")
+    if is_empty and (given.get("rubric") or _as_list(given.get("must_include"))):
+        given.pop("expected", None)  # no answer can be both empty and right
+    return given
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
@@ -103,8 +123,8 @@ class Case(BaseModel):
     def _gather_metadata(cls, fields: dict[str, Any]) -> dict[str, Any]:
         if problem := size_problem(fields):
             raise ValueError(f"{problem}. Flatten or shorten it.")
-        known = {name: value for name, value in fields.items() if name in FIELDS}
-        other = {name: value for name, value in fields.items() if name not in FIELDS}
+        known = _without_gaps({name: value for name, value in fields.items() if name in FIELDS})
+        other = {name: None if is_gap(v) else v for name, v in fields.items() if name not in FIELDS}
         for name in other:
             if meant := _field_meant(name, known):
                 raise ValueError(
@@ -126,7 +146,7 @@ class Case(BaseModel):
     @classmethod
     def _input_has_a_known_shape(cls, value: Any) -> Any:
         value = _as_text(value)
-        if isinstance(value, (list, tuple)) and value and all(map(_is_message, value)):
+        if isinstance(value, (list, tuple)) and value and all(map(is_message, value)):
             return list(value)
         if isinstance(value, Mapping):
             return dict(value)
@@ -251,8 +271,12 @@ def refuse_duplicates(cases: Iterable[Case]) -> None:
     refuse(problems)
 
 
-def _is_message(item: object) -> bool:
-    return isinstance(item, Mapping) and item.get("role") in ROLES and "content" in item
+def is_message(item: object) -> bool:
+    """Whether this may stand in a case's input: a message in Anthropic's or OpenAI's shape."""
+    if not isinstance(item, Mapping):
+        return False
+    says_something = not item.keys().isdisjoint(("content", "tool_calls", "function_call"))
+    return (item.get("role") in ROLES and says_something) or item.get("type") in RESPONSES_ITEMS
 
 
 def derived_id(case_input: Any, content: Any) -> str:

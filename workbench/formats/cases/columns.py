@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 from workbench.formats.cells import name_key, plain_name
@@ -23,6 +24,11 @@ JSON_MARK = " (json)"
 PHRASE_FIELDS = ("must_include", "must_not_include", "later_turns")
 LIST_FIELDS = (*PHRASE_FIELDS, "must_call", "must_not_call", "tags")
 
+RIGHT_ANSWERS = product(
+    ("expected", "correct", "right", "ideal", "gold", "golden", "desired"),
+    ("", "bot_", "agent_", "assistant_", "model_"),
+    ("answer", "response", "reply", "output"),
+)
 # These fill a field that has no column under its own name.
 OTHER_NAMES = {
     "id": (
@@ -39,10 +45,8 @@ OTHER_NAMES = {
     "expected": (
         " ".join(EXPECTED_NAMES) + " ideal 期望输出 预期输出 标准答案",
         *("target gold", "answer 答案"),
-        "expected_reply expected_bot_reply expected_agent_response answer_expected answer_key "
-        "response_key correct_response correct_reply correct_output right_answer right_response "
-        "right_reply right_output ideal_response ideal_reply ideal_output golden_response "
-        "golden_reply golden_output 参考回答 参考回复 "
+        " ".join(f"{right}_{whose}{answer}" for right, whose, answer in RIGHT_ANSWERS)
+        + " answer_expected answer_key response_key 参考回答 参考回复 "
         "参考答案 正确答案 期望答案 预期答案 期望回答 预期结果",
     ),
     "metadata": ("additional_metadata",),
@@ -82,19 +86,39 @@ KNOWN_HEADERS = (*FIELDS, *names_in(OTHER_NAMES), *names_in(CHECK_NAMES))
 
 # The words by which `_may_be_a_check` refuses a header. They never decide what one means.
 DEMAND = re.compile(
-    r"\b(?:must\w?|mustnt|should\w*|shall|expect\w*|required|mandatory|forbidden|banned|prohibited"
-    r"|disallowed|not allowed|never|avoid|cannot|(?:do|does|may) ?n[o ]?t|has to|needs to|correct"
+    r"\b(?:must\w?|mustno?t|should\w*|shall\w?|shallno?t|expect\w*|required|mandatory|forbidden|banned|prohibited"
+    r"|disallowed|not allowed|never|avoid|cannot|(?:do|does|may) ?(?:n[o ]?t|never)|(?:must|shall)(?:never|n t)|has to|needs to|correct"
     r"|ideal|desired|criteria|key (?:points|facts)|red flags?|checks? for|answer key"
     r"|(?:good|bad|right|wrong|model|sample|reference|gold|golden|acceptable|target)"
     r"(?: bot| agent)? (?:answer|response|reply|output)s?"
     r"|muss|soll\w*|darf|erwartet\w*|doit|attendue?s?|debe|esperad[oa]s?)\b"
     r"|必须|必須|应该|应当|不能|不得|不应|不可|禁止|期望|预期|期待|正确|参考(?:答案|回)"
+    r"|[应需]要?(?:包|提|出现)"
 )
 CHECKED = re.compile(
     r"(?:\b(?:say|mentions?|contains?|includes?|excludes?|calls?|invoke|tools?(?: names?| used)?"
     r"|words|keywords?|phrases?|substrings?|criteria|rubric|behaviou?r)"
-    r"|(?:required|mandatory|forbidden|prohibited|disallowed|banned|expected)"
-    r" (?:word|terms?|outcome)|工具|关键词|包含|提到|提及|出现|调用)(?: all| any)?$"
+    r"|(?:required|mandatory|forbidden|prohibited|disallowed|banned|expected|key|say|mention"
+    r"|contain|include|all|any) (?:word|terms?|outcome)|工具|关键词|包含|提到|提及|出现|调用)"
+    r"(?: all| any)?$"
+)
+# What other tools call their checks, and what an answer is compared with.
+OTHER_TOOLS_CHECKS = re.compile(
+    r"evaluators|graders|scorers?|validators|assert(?:s|ions)?|expectations|instruction id list"
+    r"|test (?:list|code)|(?:grading|eval|evaluation|testing) (?:notes|criteria|config)|criteria"
+    r"|(?:expected|reference) (?:facts|trajectory|tool \w+|regex|pattern|(?:json )?schema)"
+    r"|(?:(?:key ?)?words?|phrases?|terms?|substrings?|tools?|(?:tool|function) calls?) (?:expected"
+    r"|required|mandatory|forbidden|banned|prohibited|disallowed|to (?:say|mention|contain|include"
+    r"|avoid|call))|max(?:imum)? number of tool calls"
+    r"|(?:reply|response|output) (?:expected|key)|(?:judging|scoring) rubric"
+)
+# A case with nothing but these cannot run without graders=, which are then there to read them.
+FOR_OWN_GRADERS = ("expectations", "instruction_id_list", "test_list", "test_code")
+TRUE_ANSWER = re.compile(
+    r"(?:ground ?)?truths?|gt|golden|targets|refs?|references?|(?:gt|true|(?:ground )?truth|gold"
+    r"|golden|correct|right|ref|reference|expected|ideal|desired|target|human|accepted|acceptable)"
+    r"(?: \w+)? (?:answers?|responses?|reply|outputs?|completion)|(?:gt|true|gold|correct) label"
+    r"|(?:参考|正确|标准|期望|预期)(?:答案|回答|回复|结果)"
 )
 MADE_FOR_CODE = re.compile(r"[a-z][a-zA-Z0-9_]*")
 NESTED = re.compile(r"(input|expected|output|metadata)\.(.+)", re.IGNORECASE | re.DOTALL)
@@ -123,7 +147,7 @@ def check_header(table: Table, columns: Mapping[str, str]) -> Stated:
     parts = filter(NESTED.fullmatch, mentioned_in(columns)[1::2])  # such as "input.city"
     stated = stated_columns(columns, table.columns, [*FIELDS, *parts])
     plan = _plan(tuple(filter(None, table.columns)), stated)
-    doubts = _doubts(plan)
+    doubts = _doubts(plan, stated)
     fields = {place.field for place in plan.values()} | {doubt.field for doubt in doubts.values()}
     if "input" not in fields:
         doubts |= _ask_for_the_input(table, _own(plan))
@@ -137,14 +161,14 @@ def check_header(table: Table, columns: Mapping[str, str]) -> Stated:
 def plan_columns(columns: tuple[str, ...], stated: Stated = ()) -> dict[str, Place]:
     """A place for each of the `columns`, or one refusal for all that are in doubt."""
     plan = _plan(columns, stated)
-    _refuse(_doubts(plan), stated)
+    _refuse(_doubts(plan, stated), stated)
     return plan
 
 
 def is_own_column(name: str) -> bool:
     """Whether a column of this name is always read as the user's own data."""
     plan = _plan((name,), ())
-    return not ("." in name or plan[name].field or _doubts(plan))
+    return not ("." in name or plan[name].field or _doubts(plan) or names_a_check(name))
 
 
 def names_an_input(columns: Iterable[str]) -> bool:
@@ -153,6 +177,24 @@ def names_an_input(columns: Iterable[str]) -> bool:
     return bool(match_columns((column.removesuffix(JSON_MARK) for column in columns), names))
 
 
+def names_an_answer(name: str) -> bool:
+    """Whether a key of this name holds what an answer is graded against."""
+    words = _words(name)
+    is_plainly = words in ("answer", "answers", "solution") or TRUE_ANSWER.fullmatch(words)
+    return words != "target" and bool(is_plainly or names_a_check(name) or _fills(name, "expected"))
+
+
+def names_a_check(name: str) -> bool:
+    """Whether this is a name, ours or another tool's, for something that checks an answer."""
+    return bool(OTHER_TOOLS_CHECKS.fullmatch(_words(name))) or _fills(name, "checks", *CHECK_NAMES)
+
+
+def _fills(name: str, *fields: str) -> bool:
+    # Beside an empty `checks`, a name of last resort fills nothing.
+    return _plan((name, "checks"), ())[name].field in fields
+
+
+@lru_cache(maxsize=4096)
 def _plan(columns: tuple[str, ...], stated: Stated) -> dict[str, Place]:
     is_phoenix = "example_id" in columns and not names_an_input([*columns, *dict(stated).values()])
     plan = {c: _by_own_name(c, PHOENIX_NESTED if is_phoenix else NESTED) for c in columns}
@@ -200,18 +242,38 @@ def _may_be_a_check(name: str) -> bool:
     A name made for code must have both: `expected_total` is there for the user's own checks.
     """
     signs = DEMAND.search(_words(name)), CHECKED.search(_words(name))
-    return all(signs) if MADE_FOR_CODE.fullmatch(name) else any(signs)
+    sounds_so = all(signs) if MADE_FOR_CODE.fullmatch(name) else any(signs)
+    return sounds_so or bool(OTHER_TOOLS_CHECKS.fullmatch(_words(name)))
 
 
-def _doubts(plan: Mapping[str, Place]) -> dict[str, Doubt]:
+def _rival_answers(plan: Mapping[str, Place], stated: Stated) -> list[str]:
+    """Columns such as `truth`, unless the expectation is certain: `answer` may be a model's."""
+    taken = [column for column, place in plan.items() if place.field == "expected"]
+    if any(c in dict(stated) or _words(c) not in ("answer", "output", "答案") for c in taken):
+        return []
+    rivals = [c for c in _own(plan) if TRUE_ANSWER.fullmatch(_words(c))]
+    # By itself, `reference` is as likely to cite a source.
+    return [
+        column for column in rivals if taken or not re.fullmatch("ref(erence)?s?", _words(column))
+    ]
+
+
+def _doubts(plan: Mapping[str, Place], stated: Stated = ()) -> dict[str, Doubt]:
     doubts: dict[str, Doubt] = {}
     first: dict[Place, str] = {}
+    rivals = _rival_answers(plan, stated)
+    is_checked = any(place.field in CHECKING_FIELDS for place in plan.values())
     for column, place in plan.items():
         name = column.removesuffix(JSON_MARK)
         slip = None if place.field else near_miss(name, FIELDS)
         if first.setdefault(place, name) != name:
             problem = f"{first[place]!r} and {name!r} could each be {str(place)!r}."
             doubts[column] = Doubt(problem, "metadata")
+        elif name in FOR_OWN_GRADERS and not is_checked:
+            continue
+        elif column in rivals:
+            problem = f"{name!r} may be the right answer, which nothing would check."
+            doubts[column] = Doubt(problem, "expected" if column == rivals[0] else "metadata")
         # Spelling says little about what a sentence such as "Must fix by" means.
         elif slip and len(name.split()) < 3 and Place(slip) not in plan.values():
             doubts[column] = Doubt(f"{name!r} is not a field. Did you mean {slip!r}?", slip)

@@ -1,6 +1,7 @@
 """One record of a file as the fields of a case."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from string import ascii_uppercase
 from typing import Any
 
@@ -9,7 +10,9 @@ from workbench.formats.cases.columns import (
     LIST_FIELDS,
     PHRASE_FIELDS,
     Place,
+    names_an_answer,
 )
+from workbench.formats.cases.promptfoo import add_assertions
 from workbench.formats.cells import (
     NO_TOOL,
     is_blank,
@@ -18,16 +21,18 @@ from workbench.formats.cells import (
     parse_list,
     parse_number,
     plain_name,
+    structure,
 )
 from workbench.formats.json_text import json_or_text, parse_json
-from workbench.formats.messages import read_conversation, read_tool_call
+from workbench.formats.messages import as_text, read_conversation, read_message, read_tool_call
 from workbench.formats.yaml_text import TypedNumber, parse_yaml
-from workbench.records.case import FIELDS
+from workbench.records.case import FIELDS, is_gap, is_message
 from workbench.records.errors import InputError
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.near_miss import near_miss
 
 MAY_SAY_NOTHING = (*LIST_FIELDS, "checks", "rubric")
+LISTS_RIGHT_ANSWERS = re.compile(r"ideal|targets?|references|ground_truths|\w+_answers")
 
 
 def case_fields(record: Mapping[str, Any], plan: Mapping[str, Place], grid: bool) -> dict[str, Any]:
@@ -42,8 +47,9 @@ def case_fields(record: Mapping[str, Any], plan: Mapping[str, Place], grid: bool
                 fields.setdefault(key or column, value)  # a template may still name it
             continue
         value = _value(column, value, plan[column], grid)
-        if field == "selected_by" and not isinstance(value, (dict, type(None))):
-            field, key = "metadata", column  # the name of whoever chose the case
+        is_mapping = isinstance(value, dict | None) or is_gap(value)
+        if field in ("selected_by", "metadata") and not (key or is_mapping):
+            field, key = "metadata", column  # our name for it, but the user's own data
         if not field:
             fields[key or column] = value
         elif key:
@@ -58,6 +64,32 @@ def case_fields(record: Mapping[str, Any], plan: Mapping[str, Place], grid: bool
         fields[field] = whole | parts
     _read_as_other_tools_mean_it(fields, sources)
     return fields
+
+
+def refuse_answer_in_input(fields: Mapping[str, Any]) -> None:
+    """An input may hold an answer only for the agent to assess, against another expectation."""
+    expected = fields.get("expected")
+    for name, value in _entries(structure(fields.get("input"))):
+        if expected is not None:
+            is_named = names_an_answer(name) or plain_name(name) in ("label", "target", "output")
+            given = [value, *value] if isinstance(value, list) else [value]
+            leaks = is_named and as_text(expected) in map(as_text, given)
+        else:
+            leaks = names_an_answer(name) and not is_blank(value)
+        if leaks:
+            raise InputError(
+                f"the input holds {name!r}, which would show the agent the answer. Move it out "
+                "of the input, or, if the agent is meant to see it, name the input in `columns`."
+            )
+
+
+def _entries(value: Any) -> Iterator[tuple[str, Any]]:
+    """Each key at any depth, with its value. What a conversation holds has been said already."""
+    if isinstance(value, dict) and not is_message(value):
+        yield from ((str(key), item) for key, item in value.items())
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from _entries(item)
 
 
 def _says_nothing(column: str, cell: str, target: Place) -> bool:
@@ -102,10 +134,14 @@ def _from_cell(field: str, cell: str) -> Any:
     if field == "checks":
         return parse_yaml(cell, "the cell") if json_or_text(cell) is cell else json_or_text(cell)
     if field in ("metadata", "selected_by"):
-        return json_or_text(cell)
-    if field == "input" and isinstance(turns := json_or_text(cell), list):
-        return turns if turns and all(isinstance(t, dict) and "role" in t for t in turns) else cell
+        return structure(cell)
+    if field == "input" and isinstance(turns := structure(cell), list):
+        return turns if turns and all(map(_is_a_turn, turns)) else cell
     return cell
+
+
+def _is_a_turn(item: Any) -> bool:
+    return isinstance(item, dict) and bool("role" in item or is_message(item) or read_message(item))
 
 
 def _from_document(field: str, value: Any) -> Any:
@@ -114,6 +150,8 @@ def _from_document(field: str, value: Any) -> Any:
             return parse_list(value)
         if isinstance(value, list):
             return [str(entry).lower() if isinstance(entry, bool) else entry for entry in value]
+    if field == "rubric" and isinstance(value, list):
+        return "\n".join(map(as_text, value)) or None
     if field == "split" and isinstance(value, list) and len(value) < 2:
         return value[0] if value else None
     return str(value) if isinstance(value, TypedNumber) else value
@@ -124,17 +162,40 @@ def _read_as_other_tools_mean_it(fields: dict[str, Any], sources: Mapping[str, s
     input_name = sources.get("input", "input")
     if isinstance(fields.get("input"), str) and not near_miss(input_name, FIELDS):
         fields[input_name] = fields["input"]  # so that `{question}` fills a template
-    if plain_name(sources.get("must_call", "")) == "expected_tools":
+    if "must_call" in fields:
         _expected_tools(fields)
     if "expected" in fields and plain_name(sources["expected"]) != "expected":
         _foreign_expectation(fields, plain_name(sources["expected"]))
     turns = fields.get("input")
     if sources.get("expected") == "output" and isinstance(turns, dict) and [*turns] == ["messages"]:
         fields["input"] = turns["messages"]
-    if input_name == "messages" and "expected" not in fields and isinstance(turns, list):
-        last = turns[-1] if len(turns) > 1 and isinstance(turns[-1], dict) else {}
-        if last.get("role") == "assistant" and isinstance(last.get("content"), str):
-            fields["input"], fields["expected"] = turns[:-1], last["content"]
+    if isinstance(turns, list) and turns and all(map(_is_a_turn, turns)):
+        _split_conversation(
+            fields, ends_in_answer=plain_name(input_name) not in ("input", "prompt")
+        )
+    listed = fields.get("checks")
+    if isinstance(listed, list) and all(isinstance(c, dict) and "type" in c for c in listed):
+        add_assertions(fields, fields.pop("checks"))
+
+
+def _split_conversation(fields: dict[str, Any], *, ends_in_answer: bool) -> None:
+    """An example for fine-tuning ends in the right reply, which is not for the agent to see."""
+    turns = fields["input"] = [
+        {"role": said["role"], "content": said["content"]}
+        if not is_message(turn) and (said := read_message(turn)) and not said["calls"]
+        else turn  # the others are LangChain's, Ragas's or ShareGPT's
+        for turn in fields["input"]
+    ]
+    last = read_message(turns[-1])
+    if len(turns) < 2 or not last or last["role"] != "assistant":
+        return
+    if ends_in_answer or last["calls"] or last["content"] == fields.get("expected"):
+        fields["input"] = turns[:-1]
+        if last["calls"] and not fields.get("must_call"):
+            fields["must_call"] = last["calls"]
+            _expected_tools(fields)
+        elif not last["calls"]:
+            fields.setdefault("expected", last["content"])
 
 
 def _add_checks(fields: dict[str, Any], checks: list[Any]) -> None:
@@ -147,7 +208,9 @@ def _foreign_expectation(fields: dict[str, Any], name: str) -> None:
     if name in ("output", "outputs") and isinstance(value, dict) and len(value) == 1:
         [(key, value)] = value.items()
         value = read_conversation(value)["output"] if key == "messages" else value
-    if name in ("ideal", "target") and isinstance(value, list):
+    if LISTS_RIGHT_ANSWERS.fullmatch(name) and name[-1] == "s" and str(value).startswith("["):
+        value = parse_list(value, phrases=True) if isinstance(value, str) else value
+    if LISTS_RIGHT_ANSWERS.fullmatch(name) and isinstance(value, list):
         if len(value) > 1:
             _add_checks(fields, [{"one_of": value}])
         value = value[0] if len(value) == 1 else None
@@ -161,7 +224,7 @@ def _foreign_expectation(fields: dict[str, Any], name: str) -> None:
 
 
 def _expected_tools(fields: dict[str, Any]) -> None:
-    if isinstance(fields["must_call"], list):
+    if isinstance(fields["must_call"], list) and dict in map(type, fields["must_call"]):
         calls = [read_tool_call(tool, require_name=True) for tool in fields["must_call"]]
         fields["must_call"] = [call.name for call in calls]
         for call in calls:

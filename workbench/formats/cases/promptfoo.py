@@ -1,17 +1,18 @@
 """promptfoo's tests, from YAML, JSON or CSV, as the fields of cases."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from workbench.formats.cases.columns import names_an_input
-from workbench.formats.cells import is_blank, parse_list, parse_number
-from workbench.formats.json_text import json_or_text
+from workbench.formats.cases.columns import names_an_answer, names_an_input
+from workbench.formats.cells import is_blank, parse_list, parse_number, split_entries
+from workbench.formats.json_text import json_or_text, to_json
 from workbench.formats.tables import Table
-from workbench.records.errors import InputError
+from workbench.records.errors import InputError, refuse
 
 EXPECTED_COLUMN = re.compile(r"__expected.*")
 VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+TEMPLATE_CODE = re.compile(r"\{[{%]([^{}]*)\}")
 IN_A_CELL = re.compile(r"([a-z][a-z0-9-]*)(?:\((\d*\.?\d+)\))?(?::(.*))?", re.DOTALL)
 CELL_NAMES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
 # In a cell, text that starts with none of these is the expected output itself.
@@ -27,7 +28,7 @@ NEED_NO_VALUE = re.compile(r"(?:not-)?(?:is|contains)-.+")
 
 
 def _texts(value: Any) -> list[str]:
-    parts = value.split(",") if isinstance(value, str) else value
+    parts = split_entries(",", value) if isinstance(value, str) else value
     return [str(part).strip() for part in (parts if isinstance(parts, list) else [parts])]
 
 
@@ -60,8 +61,13 @@ EQUIVALENTS: dict[str, tuple[str, Callable[[Any], list[Any]]]] = {
 
 
 def holds_tests(table: Table) -> bool:
-    if len(table.rows) == 1 and {"prompts", "providers"} <= set(table.columns):
-        raise InputError(f"{table.name} is a promptfoo config. Load the file that holds its tests.")
+    is_config = len(table.rows) == 1 and "prompts" in table.columns
+    if is_config and not {"providers", "tests"}.isdisjoint(table.columns):
+        # The tests' own file knows nothing of the checks and prompts that the config holds.
+        remedy = "Write its tests out under 'tests', so that its defaultTest applies to them."
+        if "defaultTest" not in table.columns:
+            remedy = "Load the file that holds its tests."
+        raise InputError(f"{table.name} is a promptfoo config. {remedy}")
     return _is_nested(table) or any(map(EXPECTED_COLUMN.fullmatch, table.columns))
 
 
@@ -79,27 +85,57 @@ def read_test(record: dict[str, Any], table: Table) -> tuple[dict[str, Any], dic
     metadata = dict(_mapping(test.get("metadata"), "metadata"))
     if test.get("description"):
         metadata["description"] = test["description"]
-    fields: dict[str, Any] = {"input": variables, "tags": metadata.pop("tags", ())}
+    assertions = [*_assertions(default), *_assertions(test)]
+    asked = _asked(variables, assertions, (table.document or {}).get("prompts"))
+    metadata |= {name: value for name, value in variables.items() if name not in asked}
+    fields: dict[str, Any] = {"input": asked, "tags": metadata.pop("tags", ())}
     problems = _unsupported_settings(default) + _unsupported_settings(test)
-    for assertion in (*_assertions(default), *_assertions(test)):
+    if (table.document or {}).get("scenarios"):
+        problems.append("promptfoo's 'scenarios' have no equivalent here. Write them as tests.")
+    try:
+        add_assertions(fields, assertions, variables)
+    except InputError as error:
+        problems.append(str(error))
+    refuse(problems)
+    return fields | {"metadata": metadata}, {c: _target(c, asked) for c in record}
+
+
+def add_assertions(
+    fields: dict[str, Any],
+    assertions: Iterable[Mapping[str, Any]],
+    variables: Mapping[str, Any] | None = None,
+) -> None:
+    """Add each assertion to a case's fields. With `variables`, its value is a template."""
+    problems = []
+    for assertion in assertions:
         try:
             field, entries = _equivalent(assertion, variables)
-            fields.setdefault(field, []).extend(entries)
         except InputError as error:
             problems.append(str(error))
-    if problems:
-        raise InputError("\n".join(problems))
-    if "rubric" in fields:
-        fields["rubric"] = "\n".join(fields["rubric"])
-    return fields | {"metadata": metadata}, {c: _target(c, test is record) for c in record}
+            continue
+        given = fields.get(field) or []
+        entries = [*(given if isinstance(given, list) else [given]), *entries]
+        fields[field] = "\n".join(entries) if field == "rubric" else entries
+    refuse(problems)
 
 
-def _target(column: str, nested: bool) -> str:
+def _asked(variables: dict[str, Any], assertions: Any, prompts: Any) -> dict[str, Any]:
+    """The variables that the agent may see. promptfoo sends only those that a prompt names."""
+    names = _variables_in(prompts)
+    if not names or re.search(r"file://|exec:", to_json(prompts)):  # the prompts are elsewhere
+        for_grading = {n for n in _variables_in(assertions) if not names_an_input([n])}
+        names |= {n for n in variables if n not in for_grading and not names_an_answer(str(n))}
+    return {name: value for name, value in variables.items() if name in names} or variables
+
+
+def _variables_in(templates: Any) -> set[str]:
+    return set(re.findall(r"[\w-]+", " ".join(TEMPLATE_CODE.findall(to_json(templates)))))
+
+
+def _target(column: str, asked: Mapping[str, Any]) -> str:
     if column == "assert" or EXPECTED_COLUMN.fullmatch(column):
         return "checks"
-    if nested or column.startswith("__"):
-        return "input" if column == "vars" else "metadata"
-    return f"input.{column}"
+    return "input" if column == "vars" else f"input.{column}" if column in asked else "metadata"
 
 
 def _from_row(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -142,7 +178,7 @@ def _assertions(test: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 
 def _equivalent(
-    assertion: Mapping[str, Any], variables: Mapping[str, Any]
+    assertion: Mapping[str, Any], variables: Mapping[str, Any] | None
 ) -> tuple[str, list[Any]]:
     kind = str(assertion.get("type", assertion.get("$ref")))
     remedy = "Remove it from the file, and pass a Python function in graders= instead."
@@ -158,7 +194,8 @@ def _equivalent(
         return field, entries(threshold)
     if assertion.get("value") is None and kind != "is-json":
         raise InputError(f"the {kind!r} assertion has no 'value'. Add one.")
-    return field, entries(_filled(assertion.get("value"), variables))
+    value = assertion.get("value")
+    return field, entries(value if variables is None else _filled(value, variables))
 
 
 def _filled(value: Any, variables: Mapping[str, Any]) -> Any:

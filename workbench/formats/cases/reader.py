@@ -7,10 +7,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from workbench.formats.cases import promptfoo
-from workbench.formats.cases.columns import KNOWN_HEADERS, check_header, plan_columns
+from workbench.formats.cases import promptfoo, pydantic_evals
+from workbench.formats.cases.columns import (
+    KNOWN_HEADERS,
+    check_header,
+    is_own_column,
+    names_a_check,
+    names_an_input,
+    plan_columns,
+)
 from workbench.formats.cases.dataset import Dataset, Names
-from workbench.formats.cases.fields import case_fields
+from workbench.formats.cases.fields import case_fields, refuse_answer_in_input
 from workbench.formats.columns import mentioned_in
 from workbench.formats.tables import Table, read_table
 from workbench.project import StrPath, name_in_project
@@ -114,6 +121,7 @@ def read_cases(
     problems: list[str] = []
     headers = [*KNOWN_HEADERS, *mentioned_in(given or {})]
     table = _without_totals(read_table(path, headers, problems, sheet))
+    table = _opened(table, given or {})
     read = _record_reader(table, given or {}, problems)
     columns: dict[str, str] = {}
     drafts = []
@@ -156,6 +164,31 @@ def _without_totals(table: Table) -> Table:
     return replace(table, rows=[table.rows[n] for n in kept], lines=[table.lines[n] for n in kept])
 
 
+def _opened(table: Table, wanted: Mapping[str, str]) -> Table:
+    """Where the input is one level down, as in {"row": {"question": ...}}, so is the answer."""
+    has_input = names_an_input(table.columns) or "input" in mentioned_in(wanted)
+    is_stated = all(any(name in table.columns for name in pair) for pair in wanted.items())
+    if table.is_grid or (has_input and is_stated) or promptfoo.holds_tests(table):
+        return table
+    rows = [dict(row) for row in table.rows]
+    for row in rows:
+        for outer in [key for key in row if isinstance(row[key], dict) and is_own_column(key)]:
+            row |= {f"{outer}.{k}" if k in row else str(k): v for k, v in row.pop(outer).items()}
+    return replace(table, rows=rows, columns=list({key: None for row in rows for key in row}))
+
+
+def _refuse_checks_beside_the_cases(table: Table, shared: Mapping[str, Any]) -> None:
+    """They would be dropped, unless a YAML anchor has put them into the cases."""
+    groups = [shared, *(group for group in shared.values() if isinstance(group, dict))]
+    refuse(
+        f"{table.name}: {name!r} stands beside the cases, where nothing would check it. Move it "
+        "into each case, or remove it and pass graders=."
+        for group in groups
+        for name, value in group.items()
+        if value and names_a_check(str(name)) and not any(value in r.values() for r in table.rows)
+    )
+
+
 def _record_reader(
     table: Table, wanted: Mapping[str, str], problems: list[str]
 ) -> Callable[[Fields], tuple[Fields, dict[str, str]]]:
@@ -164,6 +197,16 @@ def _record_reader(
         if wanted:
             raise InputError(f"{table.name} holds promptfoo's tests. Load it without `columns`.")
         return partial(promptfoo.read_test, table=table)
+    shared = dict(table.document or {})
+    shared_evaluators = shared.pop(pydantic_evals.COLUMN, None) or []
+    _refuse_checks_beside_the_cases(table, shared)
+    evaluates = not table.is_grid and pydantic_evals.COLUMN not in mentioned_in(wanted)
+    if not table.is_grid and pydantic_evals.COLUMN not in table.columns:
+        wanted = {
+            header: field for header, field in wanted.items() if header != pydantic_evals.COLUMN
+        }
+    elif evaluates:
+        wanted = {**wanted, pydantic_evals.COLUMN: "metadata"}
     try:
         stated = check_header(table, wanted)
     except InputError as error:
@@ -174,7 +217,13 @@ def _record_reader(
 
     def read(record: Fields) -> tuple[Fields, dict[str, str]]:
         plan = plan_columns(tuple(record), stated)
-        return case_fields(record, plan, table.is_grid), {c: str(t) for c, t in plan.items()}
+        fields = case_fields(record, plan, table.is_grid)
+        if not any(field.startswith("input") for _, field in stated):
+            refuse_answer_in_input(fields)
+        for listed in (record.get(pydantic_evals.COLUMN), shared_evaluators) if evaluates else ():
+            assertions = pydantic_evals.assertions_for(listed or [], fields.get("expected"))
+            promptfoo.add_assertions(fields, assertions)
+        return fields, {column: str(place) for column, place in plan.items()}
 
     return read
 

@@ -38,9 +38,17 @@ def read_results(table: Table) -> Recorded:
     if cached := sum(row["replayed"] for row in rows):
         notes.append(
             f"promptfoo took {cached:,} of {len(rows):,} answers from its cache. For fresh trials, "
-            "run it with --no-cache."
+            "run it with --no-cache. A cached copy of an answer counts once."
         )
-    return Recorded(as_columns(rows), table.where, notes, task="promptfoo")
+    first: dict[tuple[str, ...], int] = {}
+    kept = [
+        place
+        for place, row in enumerate(rows)
+        if first.setdefault((row["variant"], row["case_id"], row["output"]), place) == place
+        or not row["replayed"]
+    ]
+    columns = as_columns([rows[place] for place in kept])
+    return Recorded(columns, lambda row: table.where(kept[row]), notes, task="promptfoo")
 
 
 def _variant_names(results: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -141,6 +141,9 @@ def _turns(message: Json) -> Iterator[Json]:
 def _part(block: Json) -> Json:
     if block["type"] == "text":
         return {"type": "text", "text": block["text"]}
+    if block["type"] == "document" and block["source"]["type"] == "base64":
+        data = f"data:{block['source']['media_type']};base64,{block['source']['data']}"
+        return {"type": "file", "file": {"filename": "document.pdf", "file_data": data}}
     if block["type"] != "image":
         raise CallError(f"a chat completion cannot carry a {block['type']} block")
     source = block["source"]
