@@ -230,7 +230,7 @@ def test_fields_can_be_listed_and_mapped():
         ('{"span_id": "a"}\n{"span_id": ', "line 2: this is not valid JSON"),
         ('{"span_id": "a", "start_time": "noon"}', "record 1: 'noon' is not a time"),
         ('{"span_id": "a", "parent_id": "b"}', "no trace id"),
-        ('{"id": 1, "input": "a"}\n{"id": 1, "input": "b"}', "record 2: an earlier trace 1"),
+        ('{"span_id": 1, "input": "a"}\n{"span_id": 1, "input": "b"}', "record 2: an earlier 1"),
         ("[" * 5000, "nested"),
     ],
     ids=lambda value: value[:20],

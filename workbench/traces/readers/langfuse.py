@@ -6,6 +6,7 @@ from typing import Any
 
 from workbench.formats.cells import first, mapping, mappings, parse_outcome, plain_name, structure
 from workbench.formats.json_text import json_or_text
+from workbench.formats.results import recorded
 from workbench.records.trial import Usage
 from workbench.traces.readers.otel_spans import (
     KINDS,
@@ -107,6 +108,7 @@ def _header(fields: Mapping[str, Any], trace_id: str) -> Span:
         model=text(fields, ["model"]),
         usage=_usage(fields),
         cost_usd=_cost(fields),
+        error=recorded.error(fields.get("error") or None),
         calls=_calls(fields),
         fields={key: value for key, value in fields.items() if key not in used},
         annotations=_scores(fields.get("scores")),

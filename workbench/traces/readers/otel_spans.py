@@ -47,6 +47,7 @@ OPAQUE = frozenset({"input.value", "output.value", "metadata", *INPUTS[2:], *OUT
 MESSAGE_KEY = re.compile(
     r"(?:llm\.(input|output)_messages|gen_ai\.(prompt|completion))\.(\d{1,9})\.(?:message\.)?(.+)"
 )
+MESSAGE_EVENT = re.compile(r"gen_ai\.(?:(user|assistant|system|tool)\.message|choice)")
 PART_KEY = re.compile(r"(contents|tool_calls)\.(\d{1,9})\.(?:.*\.)?(\w+)")
 BASE64_ID = re.compile(r"[A-Za-z0-9+/]{11}=|[A-Za-z0-9+/]{22}==")
 ANNOTATORS: dict[str, Any] = {"HUMAN": "human", "LLM": "model"}
@@ -67,7 +68,7 @@ def otlp_spans(request: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 def read_span(record: Mapping[str, Any]) -> Span:
     record = {**record, **mapping(record.get("context"))}
-    fields = _attributes(record)
+    fields = _event_fields(record) | _attributes(record)
     model = text(fields, MODELS)
     named = text(fields, KIND_KEYS) or text(record, ("span_kind", "spanKind")) or ""
     kind = KINDS.get(named.lower(), "step")
@@ -125,6 +126,26 @@ def _attributes(record: Mapping[str, Any]) -> dict[str, Any]:
         if "." in key or key in ("input", "output", "metadata"):
             name = key.removeprefix("attributes.")
             _flatten({name: structure(value) if name.endswith("_messages") else value}, "", fields)
+    return fields
+
+
+def _event_fields(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Messages that were recorded as events, under the names that they have as attributes."""
+    fields: dict[str, Any] = {}
+    for event in mappings(record.get("events")):
+        if named := MESSAGE_EVENT.fullmatch(str(event.get("name"))):
+            said = _attributes(event)
+            said = mapping(said.get("gen_ai.event.content")) or said
+            body = first(said, ("message", "message.content", "content"))
+            message = {**said, "role": named[1] or "assistant", "content": body}
+            if mappings(body):  # a list of parts, as JSON text
+                message["content"] = mappings(body)
+            elif not {"content", "tool_calls"}.isdisjoint(mapping(body)):
+                message |= {"content": None, **mapping(body)}
+            side = "gen_ai.input.messages" if named[1] else "gen_ai.output.messages"
+            fields.setdefault(side, []).append(message)
+        elif str(event.get("name")).startswith("gen_ai."):
+            fields |= _attributes(event)
     return fields
 
 

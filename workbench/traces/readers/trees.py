@@ -235,7 +235,8 @@ def answer_in(payload: Any) -> str | None:
         inner = first(value, ANSWER_KEYS)
         if isinstance(inner, str) or (inner is not None and len(value) == 1):
             return inner if isinstance(inner, str) else answer_in(inner)
-    return as_text(payload)
+    # A conversation in which the user spoke last has no answer.
+    return None if isinstance(value, list) and messages_in(value) else as_text(payload)
 
 
 def _arguments_in(payload: Any) -> Any:
