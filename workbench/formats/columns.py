@@ -80,25 +80,29 @@ def match_columns(
 
 
 def one_column_each(
-    found: Mapping[str, Sequence[str]], table: Table, required: Mapping[str, str]
+    found: Mapping[str, Sequence[str]], table: Table, required: Mapping[str, str], stated: Stated
 ) -> dict[str, str]:
     """The header of each field that was `found` in the `table`.
 
     Refuses a field with two headers. `required` maps each field that must have one to the words
     that complete "has no column ...".
     """
+    # One remedy mends every choice, and keeps what the user has said already.
+    chosen = {header: field for header, field in stated if len(found.get(field, ())) < 2}
+    chosen |= {headers[0]: field for field, headers in found.items() if len(headers) > 1}
+    missing = [field for field in required if field not in found]
+    chosen |= {f"HEADER{n or ''}": field for n, field in enumerate(missing, len(missing) > 1)}
     problems = [
         f"{table.name}: {' and '.join(map(repr, headers))} could each be {field}. Rename all "
-        f"but one, or choose: {how_to_state({headers[0]: field})}."
+        f"but one, or choose: {how_to_state(chosen)}."
         for field, headers in found.items()
         if len(headers) > 1
     ]
     problems += [
-        f"{table.name} has no column {wanted}. Its columns are: "
+        f"{table.name} has no column {required[field]}. Its columns are: "
         f"{', '.join(table.columns):.400}. Call one {field!r}, or say which it is: "
-        f"{how_to_state({'HEADER': field})}."
-        for field, wanted in required.items()
-        if field not in found
+        f"{how_to_state(chosen)}."
+        for field in missing
     ]
     refuse(problems)
     return {field: headers[0] for field, headers in found.items()}

@@ -133,7 +133,8 @@ def _find(
     # A field that was given a header does not fall back on a usual name, unless it is the id.
     usual = {f: names[f] for f in names if f == "id" or all(f != field for _, field in wanted)}
     found = match_columns(table.columns, usual, here)
-    chosen = one_column_each(found, table, {field: repr(names[field][0]) for field in required})
+    needed = {field: repr(names[field][0]) for field in required}
+    chosen = one_column_each(found, table, needed, stated)
     return {field: plain_name(header) for field, header in chosen.items()}
 
 

@@ -230,7 +230,7 @@ def _find_columns(table: Table, columns: Mapping[str, str]) -> dict[str, str]:
     is_named = "passed" in map(plain_name, table.columns)
     if not is_named and len({str(table.column(column)) for column in verdicts}) > 1:
         found["passed"] = verdicts
-    return one_column_each(found, table, REQUIRED)
+    return one_column_each(found, table, REQUIRED, stated)
 
 
 def _row_ids(table: Table) -> list[str]:
