@@ -87,7 +87,8 @@ KNOWN_HEADERS = (*FIELDS, *names_in(OTHER_NAMES), *names_in(CHECK_NAMES))
 # The words by which `_may_be_a_check` refuses a header. They never decide what one means.
 DEMAND = re.compile(
     r"\b(?:must\w?|mustno?t|should\w*|shall\w?|shallno?t|expect\w*|required|mandatory|forbidden|banned|prohibited"
-    r"|disallowed|not allowed|never|avoid|cannot|(?:do|does|may) ?(?:n[o ]?t|never)|(?:must|shall)(?:never|n t)|has to|needs to|correct"
+    r"|disallowed|not allowed|never|avoid|cannot|(?:do|does|may) ?(?:n[o ]?t|never)"
+    r"|(?:must|shall)(?:never|n t)|has to|needs to|correct"
     r"|ideal|desired|criteria|key (?:points|facts)|red flags?|checks? for|answer key"
     r"|(?:good|bad|right|wrong|model|sample|reference|gold|golden|acceptable|target)"
     r"(?: bot| agent)? (?:answer|response|reply|output)s?"
