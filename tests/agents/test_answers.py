@@ -58,6 +58,9 @@ REPLIES = {
     "completion": chat(content="Riga", tool_calls=[CALL]),
     "its message": chat(content="Riga", tool_calls=[CALL]).choices[0].message,
     "response": response(SAID, ASKED),
+    "an MCP call": {"role": "assistant", "content": [TEXT, USE | {"type": "mcp_tool_use"}]},
+    "an MCP item": response(SAID, {"type": "mcp_call", "id": "t", **CALL["function"]}),
+    "Bedrock's": {"role": "assistant", "content": [{"text": "Riga"}, {"toolUse": USE}]},
     "a graph's state": {"messages": HISTORY},
     "transcript": {"output": "Riga", "transcript": HISTORY},
     "other keys": {

@@ -206,3 +206,53 @@ def test_a_label_function_survives_in_the_store_and_its_error_is_shown():
     assert wb.load_run("n").to_dict() == labelled.to_dict()
     assert labelled.to_dict()["labels"]["b"]["shares"] == {"YES": 1}
     assert "ZeroDivisionError" in repr(run(shop(), label=lambda answer: 1 / 0))
+
+
+def test_an_edit_under_a_version_stays_free():
+    calls = []
+    run(wb.Variant("own", task=lambda case: "yes", version=1))
+    edited = wb.Variant("own", task=lambda case: calls.append(1) or "no", version=1)
+    assert ([run(edited).pass_rate for _ in range(2)], calls) == ([1, 1], [])
+
+
+def test_what_a_stopped_run_only_replayed_is_checked_again():
+    run(shop())
+    assert run(shop(), trials=3, budget_usd=0).record.stopped == "budget"
+    stock("no")
+    assert run(shop()).pass_rate == 0
+
+
+def test_retrying_errors_neither_hides_new_data_nor_rewrites_a_pin():
+    run(shop(), retry_errors=True)
+    stock("no")
+    assert run(shop(), retry_errors=True).pass_rate == 0
+
+    calls = []
+    own = wb.Variant("own", task=lambda case: calls.append(1) or "yes")
+    wb.pin(run(own, name="own"))
+    again = run(own, name="own", retry_errors=True, graders=[lambda case, trial: False])
+    assert (again.pass_rate, wb.load_run("own#1").pass_rate, len(calls)) == (0, 1, 4)
+
+
+def test_a_grader_does_not_rest_on_a_pruned_trial():
+    plain, graders = wb.Variant("plain", model=HAIKU), [lambda c, t: STATE["word"] == "yes"]
+    run(plain, graders=graders)
+    wb.prune(0)
+    stock("no")
+    again = run(plain, graders=graders)
+    assert again.pass_rate == 0 and "it has been pruned" in notes(again)
+
+
+def test_a_new_state_is_graded_by_code_for_nothing_and_the_old_one_is_kept(api):
+    def in_stock(case, trial):
+        return trial.state["word"] == "yes"
+
+    in_stock.version = 1
+    agent = wb.Variant("shop", model=HAIKU, setup=lambda case: {"word": STATE["word"]})
+    graders = [in_stock, wb.Judge("Is it polite?", model=HAIKU)]
+    run(agent, graders=graders)
+    paid, STATE["word"] = len(api.requests), "no"
+    assert run(agent, graders=graders).pass_rate == 0
+    assert wb.load_run("n#1").trials[0].state == {"word": "yes"}
+    stock("yes")
+    assert (run(agent, graders=graders).pass_rate, len(api.requests)) == (1, paid)

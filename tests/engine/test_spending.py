@@ -65,3 +65,33 @@ def test_odd_metadata_and_named_tuples_run_and_are_stored():
     )
     assert result.gate == wb.load_run(result.name).gate == "pass"
     assert len(result.to_frame()) == 6
+
+
+@pytest.mark.parametrize("concurrency", [None, 50])
+def test_a_free_first_trial_does_not_open_the_gates(concurrency):
+    paid = []
+
+    def task(case):
+        paid.append(cost := 5 if paid else 0)
+        time.sleep(0.01)
+        return {"output": "yes", "cost_usd": cost}
+
+    wb.run(yes_cases(20), wb.Variant("own", task=task), concurrency=concurrency)
+    assert sum(paid) == 25
+
+
+def test_many_variants_share_the_first_trials_lesson():
+    calls = []
+    variants = [reporting({"cost_usd": 5}, calls).replace(name=name) for name in "abcdefgh"]
+    wb.compare(yes_cases(5), *variants)
+    assert len(calls) == 5
+
+
+def test_own_agents_take_turns_after_the_first_trial():
+    order = []
+
+    def own(name):
+        return wb.Variant(name, task=lambda case: order.append(name) or time.sleep(0.002) or "yes")
+
+    wb.compare(yes_cases(20), own("a"), own("b"))
+    assert 22 <= order[:60].count("a") <= 38

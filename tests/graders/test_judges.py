@@ -217,3 +217,12 @@ def test_a_judge_survives_a_file_and_only_a_changed_one_is_paid_again(api):
     assert len(api.requests) == 1
     experiment.run(graders=[judge.replace(examples=[])], **QUIET)
     assert len(api.requests) == 2
+
+
+def test_an_image_in_openais_shape_reaches_the_judge_as_an_image(api):
+    api.reply = lambda request: ruling("pass")
+    part = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgo="}}
+    case = wb.Case(id="c", input=[{"role": "user", "content": [part]}])
+    wb.run([case], answering("own", "A cat."), graders=[wb.Judge("Apt?", model=HAIKU)], trials=1)
+    blocks = api.requests[0]["messages"][0]["content"]
+    assert [b["source"]["data"] for b in blocks if b["type"] == "image"] == ["iVBORw0KGgo="]

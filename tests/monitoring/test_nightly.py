@@ -1,5 +1,9 @@
 """Nightly runs against a pinned baseline, and what changed between two runs."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import pytest
 
 import workbench as wb
@@ -218,6 +222,31 @@ def test_nor_does_renaming_the_variant_or_moving_the_file(path, name):
     assert "pass" not in gates and sql("SELECT count(*) FROM pins") == [(1,)]
 
 
+def test_nor_does_moving_the_file_and_editing_its_cases():
+    wb.nightly(saved(CASES), breaking("own", 0))
+    moved = saved(list(map(asked_again, CASES)), "second.jsonl")
+    assert wb.nightly(moved, breaking("own", 10)).gate == "undecided"
+
+
+def test_nor_do_cases_that_come_back_under_new_ids():
+    wb.nightly(CASES, breaking("own", 0))
+    assert wb.nightly(CASES[10:], breaking("own", 10)).gate == "pass"
+    back = [*map(EDITS["a new id"], CASES[:10]), *CASES[10:]]
+    assert wb.nightly(back, breaking("own", 10)).gate == "undecided"
+
+
+def test_a_new_variants_first_night_on_a_few_cases_leaves_the_rest_guarded():
+    wb.nightly(CASES, breaking("v1", 0))
+    assert wb.nightly(CASES[10:], breaking("v2", 10)).gate == "pass"
+    assert wb.nightly(CASES, breaking("v2", 10)).gate == "fail"
+
+
+def test_a_new_variant_is_held_to_what_the_last_one_came_to_pass():
+    wb.pin(wb.nightly(CASES, breaking("v1", 10)))
+    assert {wb.nightly(CASES, breaking("v2", 0)).gate for _ in range(3)} == {"pass"}
+    assert wb.nightly(CASES, breaking("v3", 10)).gate == "fail"
+
+
 def test_an_outage_on_edited_cases_is_no_pass():
     wb.nightly(CASES, answering("own", {}))
     down = answering("own", ConnectionError("down"))
@@ -262,6 +291,30 @@ def test_one_budget_covers_a_night_and_its_retests():
     paid.clear()
     night = wb.nightly(yes_cases(20), costing("no"))
     assert 24 < sum(paid) <= 25 and night.record.spent_usd == pytest.approx(sum(paid))
+
+
+def test_a_night_that_was_stopped_in_its_retests_resumes_there():
+    paid, broken = [], []
+
+    def task(case):
+        paid.append(1)
+        return {"output": "no" if case.id in broken else "yes", "cost_usd": 4}
+
+    night = partial(wb.nightly, yes_cases(2), wb.Variant("own", task=task))
+    night()
+    broken.append("c0")
+    stopped = night()
+    assert (stopped.record.stopped, len(paid)) == ("budget", 12)
+    resumed = night(name=stopped.name, budget_usd=500)
+    assert (resumed.name, resumed.regressed) == (stopped.name, ["c0"])
+    assert len(paid) == 12 + resumed.summary().retests
+
+
+def test_of_two_nights_at_once_under_one_name_neither_replays_the_other(agent, api):
+    api.reply = lambda request: time.sleep(0.1) or play(request)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: wb.nightly(CASES, agent, name="n", progress=False), range(2)))
+    assert sql("SELECT count(*) FROM trials") == [(2 * 36,)]
 
 
 def test_a_new_case_is_guarded_from_the_night_after_it_first_passed():

@@ -64,7 +64,7 @@ def test_labels_revisions_and_drafts_are_there():
 
 def test_unchanged_runs_cost_nothing_and_changed_data_shows(api):
     assert (format_5.comparison().record.run_id, format_5.with_tools().pass_rate) == ("api", 0.75)
-    assert api.requests == []
+    assert (format_5.with_tools().pass_rate, api.requests) == (0.75, [])
     format_5.STOCK["c1"] = "no"
     assert (format_5.with_tools().pass_rate, len(api.requests)) == (0.5, 1)
 

@@ -34,6 +34,10 @@ class Services:
     """Holds back the user's own functions and URLs, first come first served."""
     setups: asyncio.Semaphore
     """Bounds how many trials hold a set-up, such as a database, at once."""
+    dearest_usd: dict[str, float] = field(default_factory=dict)
+    """By variant, the most that a trial of the user's own agent has cost."""
+    pilot: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held by the first such trial, while no cost at all is known."""
 
 
 @dataclass(slots=True)

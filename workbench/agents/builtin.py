@@ -1,7 +1,6 @@
 """The built-in agent: a prompt, a model, and a loop over its tool calls."""
 
 import time
-from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -57,16 +56,26 @@ class BuiltInAgent(Agent):
         calls = [timing for timing in trial.timings if timing.kind == "model"]
         for number, call in enumerate(calls if trial.transcript else ()):
             asked, ended = call.request, call.stop_reason
-            if asked is None and is_same and trial.status == "ok":  # stored before format 6
+            if asked is None and is_same:  # stored before format 6
                 messages = [*self._examples, *trial.transcript[: call.index]]
                 asked = digest_of(self.first_request(case) | {"messages": messages})
-                ended = _how_it_ended(trial.transcript[call.index :])
+                ended = self._how_it_ended(trial, call.index)
             # The last reply of a trial that ended in an error may be the cause.
             if asked and ended and (trial.status != "error" or ended in GOING_ON):
                 said = trial.transcript[call.index]["content"], ended, trial.model or ""
                 reply = Reply(*said, call.usage or Usage(), call.cost_usd, request=asked)
                 replies[number, asked] = reply, call.seconds
         return replies
+
+    def _how_it_ended(self, trial: Trial, index: int) -> str | None:
+        """The stop reason of a reply in a trial that is no error, or None if it must be redone."""
+        reply, *later = trial.transcript[index:]
+        if not later and trial.status != "ok":
+            is_cut_off = trial.error == f"cut off at max_tokens={self.variant.max_tokens}"
+            return "refusal" if trial.status == "refused" else "max_tokens" if is_cut_off else None
+        if any(block["type"] == "tool_use" for block in reply["content"]):
+            return "tool_use"
+        return "pause_turn" if later and later[0]["role"] == "assistant" else "end_turn"
 
     async def attempt(self, case: Case, attempt: Attempt, services: Services) -> None:
         script = script_for(case, self.variant.system, self._templates)
@@ -142,13 +151,6 @@ class BuiltInAgent(Agent):
 
     async def close(self) -> None:
         await self._toolbox.close()
-
-
-def _how_it_ended(messages: Sequence[Mapping[str, Any]]) -> str:
-    """The stop reason of the first message, a reply in a trial that went well."""
-    if any(block["type"] == "tool_use" for block in messages[0]["content"]):
-        return "tool_use"
-    return "pause_turn" if [m["role"] for m in messages[1:2]] == ["assistant"] else "end_turn"
 
 
 def _request_settings(variant: Variant, tools: list[dict[str, Any]]) -> Request:

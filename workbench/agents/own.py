@@ -25,11 +25,11 @@ class OwnAgent(Agent):
 
     With no `max_cost_usd`, its dearest trial so far is set aside for each one. So that there is
     such a trial to go by, the first runs alone, and each that ends lets one more run at once.
+    Until it has a trial of its own, it goes by the dearest of the other variants'.
     """
 
     def __init__(self, variant: Variant, **described: Any) -> None:
         super().__init__(variant, **described)
-        self._dearest_usd = LEAST_USD
         self._is_unmetered = False
         self._ramp = asyncio.Semaphore(1 if variant.max_cost_usd is None else sys.maxsize)
 
@@ -38,22 +38,31 @@ class OwnAgent(Agent):
         """The agent's raw answer. Adds the time that it took to the meter."""
 
     async def attempt(self, case: Case, attempt: Attempt, services: Services) -> None:
-        try:
-            async with self._ramp, services.own_agents:
-                await self._within_budget(case, attempt, services)
-        finally:
-            self._ramp.release()
-        if self._dearest_usd == LEAST_USD and not self._is_unmetered:
+        # The seat comes first, so that the variants keep their turns.
+        async with services.own_agents, self._ramp:
+            try:
+                await self._piloted(case, attempt, services)
+            finally:
+                self._ramp.release()
+        is_silent = attempt.meter.cost_usd is None and not services.dearest_usd[self.variant.name]
+        if is_silent and not self._is_unmetered:
             self._is_unmetered = True  # it reports no cost, so there is nothing to wait for
             for _ in range(MOST_AT_ONCE):
                 self._ramp.release()
 
+    async def _piloted(self, case: Case, attempt: Attempt, services: Services) -> None:
+        if self.variant.max_cost_usd is None and not services.dearest_usd:
+            async with services.pilot:
+                if not services.dearest_usd:
+                    return await self._within_budget(case, attempt, services)
+        return await self._within_budget(case, attempt, services)
+
     async def _within_budget(self, case: Case, attempt: Attempt, services: Services) -> None:
         ceiling, meter, prices = self.variant.max_cost_usd, attempt.meter, services.gateway.prices
         meter.cost_usd = 0.0 if ceiling == 0 else None
-        async with services.budget.reserve(
-            self._dearest_usd if ceiling is None else ceiling
-        ) as hold:
+        name, dearest = self.variant.name, services.dearest_usd
+        likely = dearest.get(name, max(dearest.values(), default=0)) or LEAST_USD
+        async with services.budget.reserve(likely if ceiling is None else ceiling) as hold:
             try:
                 read_answer(await self.ask(case, attempt, services), attempt)
             finally:
@@ -65,7 +74,7 @@ class OwnAgent(Agent):
                     charge = prices.charge(meter.model or "", meter.usage)
                 if charge is not None:
                     hold.settle(charge)
-                    self._dearest_usd = max(self._dearest_usd, charge)
+                dearest[name] = max(dearest.get(name, 0), charge or 0)
 
 
 class FunctionAgent(OwnAgent):

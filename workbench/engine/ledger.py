@@ -71,18 +71,26 @@ class Ledger:
         self._today = {info.name: info for info in blank.variants}
         self._opaque = {name for name, agent in setup.agents.items() if agent.variant.is_opaque}
         earlier = runs.earlier_runs(store, blank.name, blank.role)
-        self.known = {info.fingerprint: info for run in earlier for info in run.variants.values()}
+        infos = [info for run in earlier for info in run.all_variants]
+        self.known = {info.fingerprint: info for info in infos}
         """By fingerprint, the variants that have run under the name."""
         self._alike = {
             (info.name, info.fingerprint)
-            for run in [*(run.variants for run in earlier), self._today]
-            for info in run.values()
+            for info in (*infos, *blank.variants)
             if self._is_alike(info)
         }
         alike = list(takewhile(lambda run: self._repeats(run, blank), reversed(earlier)))
         resumed = alike.pop(0) if alike and self._resumes(alike[0], reopen) else None
+        self.kept = queries.ids_in_run(store, resumed.id, resumed.finished) if resumed else set()
+        """The trials of the run that is resumed. They stay as they are."""
+        if resumed and resumed.is_pinned:
+            alike, resumed = [resumed, *alike], None
         self.run_id = resumed.id if resumed else runs.unused_id(store, blank.name)
-        self._repeated = alike[0] if alike else None
+        is_night = blank.role == "night"  # it must show how the agent does tonight
+        self._repeated = alike[0] if alike and not is_night else None
+        self._former = [
+            info for run in (resumed, self._repeated) if run for info in run.all_variants
+        ]
         started_at = resumed.started_at if resumed else now()
         self.first_started_at = alike[-1].started_at if alike else started_at
         self.record = replace(
@@ -97,11 +105,15 @@ class Ledger:
                 if (info := judge.standing(store, blank.variants))
             ],
         )
-        self.kept = queries.ids_in_run(store, self.run_id)
-        """The trials of the run that is resumed. They stay as they are."""
         self._rows: defaultdict[tuple[object, ...], list[TrialRow]] = defaultdict(list)
         for row in queries.index_trials(store, blank.name, blank.role):
-            self._rows[row.key.slot].append(row)
+            if row.id in self.kept or not is_night:
+                self._rows[row.key.slot].append(row)
+
+    def begin(self) -> None:
+        """The header also keeps the variants that it replaces, which stored trials refer to."""
+        former = {(i.name, i.fingerprint): i for i in self._former if i != self._today.get(i.name)}
+        runs.begin_run(self.store, self.record, list(former.values()))
 
     @property
     def errors_cost_usd(self) -> float:
@@ -142,7 +154,8 @@ class Ledger:
 
     def _resumes(self, run: EarlierRun, reopen: str | None) -> bool:
         """Trials from before and after an edit of the agent's code must not mix."""
-        is_open = not run.finished or run.id == reopen or self._setup.options.retry_errors
+        is_retried = self._setup.options.retry_errors and bool(self._opaque)
+        is_open = not run.finished or run.id == reopen or is_retried
         return is_open and not self.edited(run.variants, versioned=False)
 
     def edited(self, earlier: Mapping[str, VariantInfo], *, versioned: bool) -> list[str]:

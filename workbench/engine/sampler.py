@@ -18,7 +18,6 @@ from workbench.records.limits import without_collection
 from workbench.records.run import Stop
 from workbench.records.trial import Trial
 from workbench.records.variant import Variant
-from workbench.store.runs import begin_run
 from workbench.store.trials import TrialKey, count_history, read_trials
 
 __all__ = ["Sampler", "Slot"]
@@ -144,7 +143,7 @@ class Sampler:
                 self._unprepared.setdefault((request["model"], request.get("base_url")), request)
             self._is_ready = needs_models
         if not self.has_begun:
-            begin_run(self._ledger.store, self._ledger.record)
+            self._ledger.begin()
             self.has_begun = True
 
     def _interleaved(self, work: dict[TrialKey, Work]) -> list[tuple[TrialKey, Work]]:

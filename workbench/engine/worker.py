@@ -26,7 +26,7 @@ from workbench.records.trial import WAS_PRUNED, Grade, Purpose, Trial, Usage
 from workbench.records.variant import Variant
 from workbench.store.codec import dump
 from workbench.store.database import now
-from workbench.store.trials import TrialKey, TrialRow, rewrite_trial
+from workbench.store.trials import TrialKey, TrialRow
 from workbench.user_code import describe_error
 
 NOT_WHOLE = {WAS_MASKED: "a key was masked in it", WAS_PRUNED: "it has been pruned"}
@@ -79,7 +79,11 @@ class Worker:
         attempt = Attempt(meter)
         try:
             if current and await agent.would_repeat(slot.case, current.trial, attempt, services):
-                return await self._again(slot.case, current, attempt)
+                if not self._left_another_state(current, attempt):
+                    return await self.regrade(slot.case, current.trial, current.grades)
+                metadata = {**current.trial.metadata, "state": attempt.metadata["state"]}
+                trial = replace(current.trial, id=None, metadata=metadata)
+                return await self._copy(slot, key, trial, current, attempt)
             attempt = Attempt(meter)
             await agent.run(slot.case, attempt, services)
         except (FatalError, BudgetReached):
@@ -92,9 +96,10 @@ class Worker:
             if answered := next((old for old in earlier if old.row.is_answer), None):
                 self.paid_again[self._what_differed(answered, key, trial)] += 1
         elif twins := [old for old in usable if self._says_the_same(old.trial, trial)]:
-            if current and current in twins:
-                return await self._again(slot.case, current, attempt)
-            return await self._copy(slot, key, trial, twins[0])
+            twin = current if current and current in twins else twins[0]
+            if twin is current and not self._left_another_state(twin, attempt):
+                return await self.regrade(slot.case, twin.trial, twin.grades)
+            return await self._copy(slot, key, trial, twin, attempt)
         return await self._keep(slot.case, key, trial, {})
 
     def replay(self, case: Case, trial: Trial, stored: Grades) -> tuple[Trial, Grades] | None:
@@ -141,20 +146,20 @@ class Worker:
         masked = self._setup.redact.trial(new) if old.metadata.get(WAS_MASKED) else new
         return old.status == new.status and dump(old.transcript) == dump(masked.transcript)
 
-    async def _again(self, case: Case, stored: Stored, attempt: Attempt) -> Trial:
-        """The stored trial, with the state that today's code left."""
-        trial, state = stored.trial, self._setup.redact(attempt.metadata.get("state"))
-        if "state" in attempt.metadata and state != trial.state:
-            trial = replace(trial, metadata={**trial.metadata, "state": state})
-            with self._ledger.store.transaction() as writer:
-                rewrite_trial(writer, trial)
-        return await self.regrade(case, trial, stored.grades)
+    def _left_another_state(self, stored: Stored, attempt: Attempt) -> bool:
+        state = self._setup.redact(attempt.metadata.get("state"))
+        return "state" in attempt.metadata and state != stored.trial.state
 
-    async def _copy(self, slot: Slot, key: TrialKey, trial: Trial, twin: Stored) -> Trial:
-        """An edit of the case or the variant has changed no request."""
+    async def _copy(
+        self, slot: Slot, key: TrialKey, trial: Trial, twin: Stored, attempt: Attempt
+    ) -> Trial:
+        """The case, the variant or the state has changed, and no request has."""
         facts = ("ran_at", "commit", "cost_usd", "latency_s", "timings")
         trial = replace(trial, replayed=True, **{name: getattr(twin.trial, name) for name in facts})
         grades = twin.grades if twin.row.key.case_hash == key.case_hash else {}
+        if self._left_another_state(twin, attempt):  # which code reads, and judges do not
+            judged = {step.key for step in self._steps(slot.case, trial) if step.grader.models}
+            grades = {grader: grades[grader] for grader in judged if grader in grades}
         return await self._keep(slot.case, key, trial, grades)
 
     async def _keep(self, case: Case, key: TrialKey, trial: Trial, known: Grades) -> Trial:
@@ -191,7 +196,8 @@ class Worker:
         if step.grader.holds(grade) or trial.id in self._ledger.kept:
             return grade
         # To run a function on a masked answer could turn a leak into a pass.
-        return grade if isinstance(step.grader, FunctionGrader) and why_not_whole(trial) else None
+        is_masked = trial.metadata.get(WAS_MASKED) and not trial.metadata.get(WAS_PRUNED)
+        return grade if isinstance(step.grader, FunctionGrader) and is_masked else None
 
     def _steps(self, case: Case, trial: Trial) -> list[Step]:
         """An error's text, or half an answer, never reaches a check."""

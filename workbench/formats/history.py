@@ -25,7 +25,7 @@ def as_request(history: Iterable[Mapping[str, Any]]) -> tuple[list[str], list[di
         elif _is_anthropics(entry):
             turns.append({"role": entry["role"], "content": entry["content"]})
         else:
-            turn = as_turn({**message, "blocks": list(map(_sendable, message["blocks"]))})
+            turn = as_turn({**message, "blocks": list(map(sendable, message["blocks"]))})
             # OpenAI gives parallel calls, and their results, an item each.
             has_results = bool(turns and of_type("tool_result", _blocks(turns[-1])))
             follows_own = bool(turns and turns[-1]["role"] == turn["role"])
@@ -49,12 +49,13 @@ def _blocks(turn: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else mappings(content)
 
 
-def _sendable(block: dict[str, Any]) -> dict[str, Any]:
+def sendable(block: dict[str, Any]) -> dict[str, Any]:
+    """A content block as Anthropic takes it."""
     kind = block.get("type")
     if kind == "tool_use" and not isinstance(block["input"], dict):
         return block | {"input": {"malformed_arguments": block["input"]} if block["input"] else {}}
     if kind == "tool_result" and isinstance(block["content"], list):
-        return block | {"content": [_sendable(as_block(part)) for part in block["content"]]}
+        return block | {"content": [sendable(as_block(part)) for part in block["content"]]}
     if kind not in MEDIA_TYPES:
         return block
     fields = block | mapping(block.get("image_url")) | mapping(block.get("file"))

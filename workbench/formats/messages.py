@@ -1,7 +1,7 @@
 """The one reader of messages and tool calls that were recorded elsewhere.
 
-It knows the shapes of Anthropic, OpenAI (chat completions and Responses), Google, LangChain,
-Vercel's AI SDK, Inspect and OpenTelemetry. A trial's transcript is in Anthropic's.
+It knows the shapes of Anthropic, OpenAI (chat completions and Responses), Google, Bedrock,
+LangChain, Vercel's AI SDK, Inspect and OpenTelemetry. A trial's transcript is in Anthropic's.
 """
 
 from collections.abc import Mapping
@@ -24,10 +24,16 @@ WRAPPERS = (
     *("messages", "choices", "generations", "candidates", "contents", "message", "new_message"),
     *("content", "output", "input"),
 )
-CALL_TYPES = ("tool_use", "tool_call", "tool-call", "function_call")
-RESULT_TYPES = ("tool_result", "tool-result", "tool_call_response", "function_call_output")
+CALL_TYPES = (
+    *("tool_use", "tool_call", "tool-call", "function_call"),
+    *("mcp_tool_use", "server_tool_use", "mcp_call", "custom_tool_call"),
+)
+RESULT_TYPES = (
+    *("tool_result", "tool-result", "tool_call_response", "function_call_output"),
+    *("mcp_tool_result", "custom_tool_call_output"),
+)
 TEXT_TYPES = (None, "text", "input_text", "output_text", "refusal")
-CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "id")
+CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
 ARGUMENT_KEYS = ("arguments", "args", "input", "kwargs", "parameters", "input_parameters")
 RESULT_KEYS = ("result", "output", "response")
 
@@ -162,12 +168,14 @@ def _call_in(part: Any) -> Any:
     if not isinstance(part, dict):
         return None
     is_call = part.get("type") in CALL_TYPES
-    return part if is_call else first(part, ("function_call", "functionCall"))
+    return part if is_call else first(part, ("function_call", "functionCall", "toolUse"))
 
 
 def as_block(part: Any) -> dict[str, Any]:
     if not isinstance(part, dict) or isinstance(_words(part), str):
         return {"type": "text", "text": as_text(_words(part))}
+    if result := mapping(part.get("toolResult")):
+        return _tool_result(result | {"is_error": result.get("status") == "error"})
     return _tool_result(part) if part.get("type") in RESULT_TYPES else part
 
 

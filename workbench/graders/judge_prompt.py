@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
@@ -16,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from workbench.formats.history import MEDIA_TYPES, sendable
 from workbench.graders.asking import TEXT, object_of, objects_in, tagged
 from workbench.graders.base import CALLS_NOT_SEEN
 from workbench.graders.values import unfenced
@@ -163,6 +165,9 @@ def question_and_files(case: Case) -> tuple[Any, list[Json]]:
             return list(map(without_files, content))
         if not isinstance(content, dict):
             return content
+        if content.get("type") in MEDIA_TYPES:
+            with suppress(InputError):  # such as a file's id, which is shown as text
+                content = sendable(content)
         if content.get("type") in FILE_TYPES and "source" in content:
             files.append({key: content[key] for key in ("type", "source")})
             return {"type": content["type"], "attachment": len(files)}

@@ -122,7 +122,7 @@ def read_baseline(store: Store, run: RunRecord) -> Baseline | None:
     if not pins:
         return None
     owner = max(pins, key=lambda pin: (pin.variant == variant, pin.by_user)).variant
-    pins = [pin for pin in pins if pin.variant == owner]
+    pins.sort(key=lambda pin: pin.variant != owner)
     pin_of = {
         case_id: pin for pin in reversed(pins) for case_id in counts(pin) if case_id in run.cases
     }
@@ -131,12 +131,17 @@ def read_baseline(store: Store, run: RunRecord) -> Baseline | None:
     for pin in set(pin_of.values()):
         guards |= _guards(store, pin, [counts(pin)[c] for c in pin_of if pin_of[c] == pin])
     latest = main
-    for night in queries.passing_nights(store, run.suite.name):
-        if night.variant in (owner, variant) and any(_follows(night, pin) for pin in pins):
+    nights = queries.passing_nights(store, run.suite.name)
+    # A new name takes over from the one that ran last.
+    ran = [night.variant for night in nights if night.suite == run.suite]
+    heeded = {variant} if variant in ran else {variant, *ran[-1:]}
+    for night in nights:
+        followed = {p for p in pins if night.variant in (p.variant, *heeded) and _follows(night, p)}
+        if followed:
             later = [
                 count
                 for case_id, count in counts(night).items()
-                if case_id in run.cases and _follows(night, pin_of.get(case_id, main))
+                if case_id in run.cases and pin_of.get(case_id, main) in followed
             ]
             for case_id, own in _guards(store, night, later).items():
                 guards[case_id] = guards[case_id].after(own) if case_id in guards else own

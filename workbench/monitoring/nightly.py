@@ -5,6 +5,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 from functools import partial
 from typing import Unpack
 
@@ -39,6 +40,7 @@ from workbench.studies.results import Comparison, Run, result_of
 from workbench.studies.running import Design, LiveRun, Running
 
 MOST_ERRORS_IN_A_BASELINE = 0.1
+ALIKE = 0.8
 NOT_CONCLUDED = "the night was never held to its baseline"
 ON_A_RUNNER = "WORKBENCH_BASELINE"
 """From a workflow: "kept", "lost" (its store was not restored) or "new" (the user wants a pin)."""
@@ -57,8 +59,7 @@ def nightly(
         options: As for `run`. One budget covers the retests too. A `name` resumes an unfinished
             night, but never replays a finished one.
     """
-    design = night_design(cases, variant, options)
-    design = replace(design, options=design.options.model_copy(update={"name": _name(design)}))
+    design = _named(night_design(cases, variant, options))
     return result_of(Running(design, then=partial(_judge_night, design)).wait())
 
 
@@ -70,14 +71,18 @@ def night_design(cases: Iterable[Case], variant: Variant, options: OptionArgumen
     return replace(design, role="night", objections=[("undecided", NOT_CONCLUDED)])
 
 
-def _name(design: Design) -> str:
+def _named(design: Design) -> Design:
+    """Under the user's name if that is new, or its night or retests are unfinished."""
     name = design.options.name
     if name is not None:
         with Store(design.options.store) as store:
-            earlier = earlier_runs(store, name, "night")
-        if not earlier or not earlier[-1].finished:
-            return name
-    return f"{name or 'nightly'}-{made_up_name()}"
+            if not (nights := earlier_runs(store, name, "night")):
+                return design
+            retests = earlier_runs(store, f"{nights[-1].id}-retests", "retests")
+        if not all(run.finished for run in (nights[-1], *retests[-1:])):
+            return replace(design, reopen=nights[-1].id)
+    name = f"{name or 'nightly'}-{made_up_name()}"
+    return replace(design, options=design.options.model_copy(update={"name": name}))
 
 
 async def _judge_night(design: Design, session: Session, own: Findings) -> Findings:
@@ -161,18 +166,27 @@ def _first_night(store: Store, tonight: RunRecord, summary: Summary) -> RunRecor
 def _baseline_left_behind(store: Store, tonight: RunRecord) -> Accepted | None:
     """Moving a file or renaming its cases must not make a failure the baseline."""
     failing = [tonight.cases[t.case_id] for t in tonight.trials if t.passed is False]
-    inputs, ids = {digest(case.input) for case in failing}, {case.id for case in failing}
     unnamed = {name for (name,) in store.query("SELECT name FROM unnamed_suites")}
     for pin in list_pins(store) if failing else ():
         if pin.suite == tonight.suite and pin.suite.name != UNNAMED_SUITE:
             return pin
-        passed = {case_id for case_id, count in graded_counts(store, pin).items() if count.passed}
-        theirs = [case for case in cases_of(store, pin.run_id) if case.id in passed]
-        if any(
-            digest(c.input) in inputs or (pin.suite.name in unnamed and c.id in ids) for c in theirs
-        ):
+        if _has_twins(_passed_in(store, pin), failing, by_id=pin.suite.name in unnamed):
             return pin
     return None
+
+
+def _passed_in(store: Store, run: Accepted) -> list[Case]:
+    passed = {case_id for case_id, count in graded_counts(store, run).items() if count.passed}
+    return [case for case in cases_of(store, run.run_id) if case.id in passed]
+
+
+def _has_twins(old: Sequence[Case], new: Sequence[Case], *, by_id: bool = False) -> bool:
+    """Whether two share their input, or their id and most of their input."""
+    inputs, texts = {digest(case.input) for case in new}, {case.id: str(case) for case in new}
+    pairs = ((str(case)[:1000], texts[case.id][:1000]) for case in old if case.id in texts)
+    return any(digest(case.input) in inputs for case in old) or any(
+        by_id or SequenceMatcher(None, *pair).ratio() >= ALIKE for pair in pairs
+    )
 
 
 def _is_asked_to_pin() -> bool:
@@ -208,7 +222,7 @@ def _beside(
     sources = [Source(run.run_id, run.own_variant, old.name, ids) for run, ids in shown.items()]
     notes = [Note(f"The baseline is the run {pinned.run_id}."), *changes_noted(pinned, tonight)]
     # A case that failed tonight, but no more often than on the stored nights, shows only noise.
-    failed = [case_id for case_id, seen in dips.tonight.items() if False in seen]
+    failed = [c for c, seen in dips.tonight.items() if False in seen and c in baseline.guards]
     claims: dict[str, Claim] = dict.fromkeys(failed, "cleared")
     claims |= dict.fromkeys(dips.counts(), "suspect")
     if dips.unproven.intersection(dips.counts()) or baseline.pin.variant != today.name:
@@ -220,17 +234,23 @@ def _beside(
         baseline=old.name,
         claims={today.name: claims},
         notes=[*notes, *tonight.notes],
-        objections=list(_unguarded(baseline, dips, own[0].run_id)),
+        objections=list(_unguarded(store, tonight, baseline, dips)),
     )
     return record, [*sources, *own]
 
 
-def _unguarded(baseline: Baseline, dips: Dips, run_id: str) -> Iterator[Objection]:
+def _unguarded(
+    store: Store, tonight: RunRecord, baseline: Baseline, dips: Dips
+) -> Iterator[Objection]:
     """What pairing by id and content cannot see."""
     new = [c for c, seen in dips.tonight.items() if c not in baseline.guards and not all(seen)]
-    if new and baseline.gone:
-        did = f"did not pass under a new id, while {len(baseline.gone):,} that passed are gone"
-        yield "undecided", f"{cases_that(new, did)}. If that is meant, {_how_to_pin(run_id)}"
+    absent = (
+        [c for c in _passed_in(store, baseline.pin) if c.id not in tonight.cases] if new else []
+    )
+    if new and (baseline.gone or _has_twins(absent, [tonight.cases[c] for c in new])):
+        did = "did not pass under a new id, while cases that passed are gone"
+        remedy = _how_to_pin(tonight.run_id or tonight.name)
+        yield "undecided", f"{cases_that(new, did)}. If that is meant, {remedy}"
     unseen = [c for c, seen in dips.tonight.items() if c in dips.unproven and set(seen) == {None}]
     if unseen:
         yield "undecided", cases_that(unseen, "could not be checked, because of errors")
@@ -239,7 +259,7 @@ def _unguarded(baseline: Baseline, dips: Dips, run_id: str) -> Iterator[Objectio
 async def _retests(session: Session, design: Design, night: RunRecord, dips: Dips) -> RunRecord:
     """A run of their own, so that they stay out of the night's rates."""
     today, (was, now) = design.variants[0], night.variants
-    options = design.options.model_copy(update={"name": f"{night.name}-retests"})
+    options = design.options.model_copy(update={"name": f"{night.run_id}-retests"})
     alone = replace(
         design, options=options, procedure=dips, role="retests", parent=night.run_id, objections=[]
     )

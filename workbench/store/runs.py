@@ -29,6 +29,11 @@ class EarlierRun:
     is_pinned: bool
     variants: Mapping[str, VariantInfo]
     selections: list[str]
+    former_variants: list[VariantInfo]
+
+    @property
+    def all_variants(self) -> list[VariantInfo]:
+        return [*self.former_variants, *self.variants.values()]
 
 
 class Source(NamedTuple):
@@ -45,7 +50,8 @@ def earlier_runs(store: Store, name: str, role: Role) -> list[EarlierRun]:
     """The runs of one role under a name, oldest first."""
     rows = store.query(
         "SELECT id, started_at, finished, id IN (SELECT run_id FROM pins),"
-        " json_extract(header, '$.variants'), json_extract(header, '$.selections')"
+        " json_extract(header, '$.variants'), json_extract(header, '$.selections'),"
+        " coalesce(json_extract(header, '$.former_variants'), '[]')"
         " FROM runs WHERE name = ? AND role = ? ORDER BY rowid",
         [name, role],
     )
@@ -57,8 +63,9 @@ def earlier_runs(store: Store, name: str, role: Role) -> list[EarlierRun]:
             bool(is_pinned),
             {info["name"]: VariantInfo(**info) for info in json.loads(variants)},
             json.loads(selections),
+            [VariantInfo(**info) for info in json.loads(former)],
         )
-        for run_id, started_at, finished, is_pinned, variants, selections in rows
+        for run_id, started_at, finished, is_pinned, variants, selections, former in rows
     ]
 
 
@@ -80,12 +87,13 @@ def children_of(store: Store, run_id: str, role: Role) -> list[str]:
     return [child for (child,) in store.query(sql, [run_id, role])]
 
 
-def begin_run(store: Store, record: RunRecord) -> None:
+def begin_run(store: Store, record: RunRecord, former: Sequence[VariantInfo] = ()) -> None:
     """Write a run's header before its first trial, so that a killed run can still be opened."""
     bodies = [dump(case.to_dict()) for case in record.cases.values()]
     cases = {digest(body): body for body in bodies}
     header = _header(replace(record, stopped="interrupted"))
     header |= {"cases": list(cases), "selections": record.selections}
+    header["former_variants"] = jsonable(former)
     commit = (record.commit.sha, record.commit.dirty) if record.commit else (None, None)
     row = (record.run_id, record.name, record.started_at, now(), *commit, dump(header))
     facts = (record.role, record.parent, record.suite.name, record.suite.part)

@@ -132,11 +132,11 @@ def index_trials(store: Store, name: str, role: Role) -> list[TrialRow]:
     return [TrialRow(row[6], TrialKey(*row[:6]), row[7], row[8]) for row in rows]
 
 
-def ids_in_run(store: Store, run_id: str) -> set[int]:
-    """The trials that a run drew or replayed."""
+def ids_in_run(store: Store, run_id: str, with_replayed: bool) -> set[int]:
+    """The trials that a run drew."""
     drawn = "SELECT id FROM trials WHERE run_id = ?1"
-    sql = f"{drawn} UNION SELECT trial_id FROM outcomes WHERE run_id = ?1"
-    return {trial_id for (trial_id,) in store.query(sql, [run_id])}
+    sql = f"{drawn} UNION SELECT trial_id FROM outcomes WHERE run_id = ?1 AND ?2"
+    return {trial_id for (trial_id,) in store.query(sql, [run_id, with_replayed])}
 
 
 @without_collection()

@@ -175,7 +175,9 @@ class Result(Shown):
     def _live_design(self) -> Design:
         if self.design is None:
             raise InputError(
-                "This result was loaded, so there is no agent to draw trials from. Run the "
+                "A night cannot be added to. Run another."
+                if self.record.role == "night"
+                else "This result was loaded, so there is no agent to draw trials from. Run the "
                 "study itself, with the same name=, to add to it."
             )
         return self.design

@@ -161,6 +161,9 @@ def _replay(findings: Findings) -> Iterator[str]:
         return
     days = sorted({moment[:10] for moment in replayed if moment})
     when = f" from {' to '.join(dict.fromkeys([days[0], days[-1]]))}" if days else ""
+    if findings.record.role == "night" and findings.comparisons:
+        yield f"The baseline's trials are stored ones{when}."
+        return
     yield (
         f"Replayed {count(len(replayed), 'stored trial')}{when}; "
         "their cost and latency are the original ones."
@@ -204,11 +207,12 @@ def _errors(findings: Findings) -> Iterator[str]:
     if reasons := _error_reasons(findings):
         commonest = "".join(one_line(reason, 160) for reason, _ in reasons.most_common(1))
         flags = f"--name {shlex.quote(findings.record.name)} --retry-errors"
+        can_retry = findings.record.study != "recorded" and findings.record.role != "night"
         retry = f" To retry, call result.retry_errors() or run again with {flags}."
         yield (
             f"{count(reasons.total(), 'trial')} ended in an error, which is never a pass. "
             f"{'Most often' if len(reasons) > 1 else 'The error'}: {sentence(commonest)}"
-            f"{'' if findings.record.study == 'recorded' else retry}"
+            f"{retry if can_retry else ''}"
         )
     elif broken := sum(summary.broken_grades for summary in summaries):
         yield f"{count(broken, 'grade')} ended in a grader error, which changed no trial's outcome."
