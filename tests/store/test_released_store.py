@@ -92,3 +92,11 @@ def test_a_read_only_store_is_shown_and_left_as_it_is(monkeypatch, is_upgraded):
     monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anywhere
     assert (wb.load_run("api").gate, wb.load_run("night-4").regressed) == ("pass", ["n1"])
     assert len(wb.history()) == 9 and Path("data/results.db").read_bytes() == before
+
+
+def test_its_checks_are_made_again_since_they_read_numbers_anew():
+    lenient = "UPDATE grades SET body = replace(body, '\"fail\"', '\"pass\"')"
+    with closing(sqlite3.connect("data/results.db")) as store, store:
+        store.execute(lenient)
+    assert wb.load_run("own-regraded").pass_rate == 1
+    assert wb.run(CASES, format_5.PLAIN, trials=1, name="own-regraded").pass_rate == 0.75

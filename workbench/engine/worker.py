@@ -14,7 +14,7 @@ from workbench.analysis.changes import what_differs_in
 from workbench.engine.ledger import Grades, Ledger
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
-from workbench.graders.base import Check, FunctionGrader, Setting
+from workbench.graders.base import Check, Setting
 from workbench.graders.suite import Step
 from workbench.models.calls import Meter, without_reasoning
 from workbench.records.case import Case
@@ -195,9 +195,9 @@ class Worker:
             return None
         if step.grader.holds(grade) or trial.id in self._ledger.kept:
             return grade
-        # To run a function on a masked answer could turn a leak into a pass.
+        # To run code on a masked answer could turn a leak into a pass.
         is_masked = trial.metadata.get(WAS_MASKED) and not trial.metadata.get(WAS_PRUNED)
-        return grade if isinstance(step.grader, FunctionGrader) and is_masked else None
+        return grade if is_masked and not step.grader.models else None
 
     def _steps(self, case: Case, trial: Trial) -> list[Step]:
         """An error's text, or half an answer, never reaches a check."""

@@ -34,8 +34,9 @@ if TYPE_CHECKING:
     from workbench.models.gateway import Gateway
     from workbench.store.database import Store
 
-# Raise this when a built-in check changes its mind, so that stored grades are not reused.
-CHECKS_VERSION = 2
+# Raise this when a built-in check changes its mind, so that stored grades are not reused. It is no
+# part of a check's key, or every baseline and lab would count as edited.
+CHECKS_VERSION = {"version": 2}
 MOST_AT_ONCE = 16
 CALLS_NOT_SEEN = (
     "the agent's tool calls were not seen. Have it return "
@@ -109,13 +110,16 @@ class Check(Grader):
 
     @cached_property
     def _fingerprint(self) -> str:
-        return digest([CHECKS_VERSION, self.test.__qualname__, repr(self.arguments)])
+        return digest([1, self.test.__qualname__, repr(self.arguments)])
 
     def key(self, case: Case) -> str:
         return self._fingerprint
 
+    def holds(self, grade: Grade) -> bool:
+        return grade.details == CHECKS_VERSION
+
     async def grade(self, case: Case, trial: Trial, setting: Setting) -> Grade:
-        return self.test(as_seen(trial))
+        return replace(self.test(as_seen(trial)), details=CHECKS_VERSION)
 
     def __call__(self, case: Case, trial: Trial) -> Grade:
         return self.test(as_seen(trial))

@@ -76,10 +76,11 @@ def _named(design: Design) -> Design:
     name = design.options.name
     if name is not None:
         with Store(design.options.store) as store:
-            if not (nights := earlier_runs(store, name, "night")):
+            nights = earlier_runs(store, name, "night")
+            if not nights or not nights[-1].finished:
                 return design
             retests = earlier_runs(store, f"{nights[-1].id}-retests", "retests")
-        if not all(run.finished for run in (nights[-1], *retests[-1:])):
+        if retests and not retests[-1].finished:
             return replace(design, reopen=nights[-1].id)
     name = f"{name or 'nightly'}-{made_up_name()}"
     return replace(design, options=design.options.model_copy(update={"name": name}))
