@@ -201,9 +201,11 @@ class Seats:
                 asyncio.wrap_future(returned.goes_on).add_done_callback(self._ended)
 
     async def _take(self) -> bool:
+        if not self._free.locked():
+            return await self._free.acquire()
         while self._overdue < self._count or time.monotonic() < self._full_since + HUNG_AFTER_S:
             with suppress(TimeoutError):
-                async with asyncio.timeout(HUNG_AFTER_S if self._free.locked() else None):
+                async with asyncio.timeout(HUNG_AFTER_S):
                     return await self._free.acquire()
         return False
 
@@ -215,7 +217,9 @@ class Seats:
 def own_copy(case: Case) -> Case:
     """For the user's code, so that what it does to the case reaches no other trial."""
     if isinstance(case.input, str) and isinstance(case.expected, str | None) and not case.checks:
-        return case.model_copy(update={"metadata": copy.deepcopy(case.metadata)})
+        return case.model_copy(
+            update={"metadata": copy.deepcopy(case.metadata) if case.metadata else {}}
+        )
     return copy.deepcopy(case)
 
 
@@ -239,13 +243,13 @@ async def _on_user_loop(call: Callable[[], Awaitable[Any]], timeout_s: float | N
                 returned = Returned.raised(error, time.perf_counter() - started)
             done.set_result(returned)  # at once: the next call may block this loop
 
-    loop = _user_loop.loop
-    scheduled = asyncio.run_coroutine_threadsafe(work(), loop)
+    loop, tasks = _user_loop.loop, []
+    loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(work())))
     try:
         returned = await _wait(done, timeout_s)
     finally:
         if not done.done():
-            scheduled.cancel()
+            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
     if done.cancel():
         # It never began: another call is blocking the loop, which is not this one's fault.
         _user_loop.abandon(loop)

@@ -45,6 +45,13 @@ A_REPR = re.compile(
 
 def read_answer(answer: Any, attempt: Attempt) -> None:
     """Raises `CallError`, with any cost that the agent reported already on the meter."""
+    if type(answer) is str and not any(_unreadable(answer)):  # the usual kind needs no reading
+        attempt.output, attempt.metadata[CALLS_UNSEEN] = answer, True
+    else:
+        _read_structure(answer, attempt)
+
+
+def _read_structure(answer: Any, attempt: Attempt) -> None:
     if problem := size_problem(answer):
         raise CallError(f"the agent's answer cannot be kept: {problem}")
     fields = _fields(answer)

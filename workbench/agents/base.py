@@ -117,8 +117,10 @@ class Agent(ABC):
         return False
 
     async def run(self, case: Case, attempt: Attempt, services: Services) -> None:
+        if self.variant.setup is None:
+            return await self.attempt(case, attempt, services)
         async with self.state_for(case, attempt, services):
-            await self.attempt(case, attempt, services)
+            return await self.attempt(case, attempt, services)
 
     @asynccontextmanager
     async def state_for(

@@ -14,6 +14,7 @@ from workbench.engine.setup import Setup
 from workbench.project import current_commit
 from workbench.records.case import Case
 from workbench.records.findings import Findings
+from workbench.records.limits import without_collection
 from workbench.records.run import RunRecord, Study, VariantInfo
 from workbench.records.trial import Grade, Trial
 from workbench.store import runs
@@ -106,9 +107,10 @@ class Ledger:
             ],
         )
         self._rows: defaultdict[tuple[object, ...], list[TrialRow]] = defaultdict(list)
-        for row in queries.index_trials(store, blank.name, blank.role):
-            if row.id in self.kept or not is_night:
-                self._rows[row.key.slot].append(row)
+        with without_collection():
+            for row in queries.index_trials(store, blank.name, blank.role):
+                if row.id in self.kept or not is_night:
+                    self._rows[row.key.slot].append(row)
 
     def begin(self) -> None:
         """The header also keeps the variants that it replaces, which stored trials refer to."""
@@ -179,7 +181,7 @@ class Ledger:
         endpoint = self._setup.agents[key.variant].endpoint
         with self.store.transaction() as writer:
             trial_id = queries.insert_trial(writer, self.run_id, key, trial, endpoint)
-            trial = replace(trial, id=trial_id)
+            trial = trial.but(id=trial_id)
             if self._journal:
                 self._journal.delete_within(writer, f"{key.in_journal}/")
             queries.insert_grades(writer, trial_id, grades)

@@ -14,7 +14,7 @@ from workbench.analysis.changes import what_differs_in
 from workbench.engine.ledger import Grades, Ledger
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
-from workbench.graders.base import Check, Setting
+from workbench.graders.base import CHECKS_VERSION, Check, Setting
 from workbench.graders.suite import Step
 from workbench.models.calls import Meter, without_reasoning
 from workbench.records.case import Case
@@ -216,7 +216,7 @@ class Worker:
         )
 
     def _graded(self, trial: Trial, grades: Grades) -> Trial:
-        return under_rules(trial.with_grades(tuple(grades.values())), self._setup.rules)
+        return under_rules(trial.but(grades=tuple(grades.values())), self._setup.rules)
 
     def _trial(self, slot: Slot, attempt: Attempt) -> Trial:
         meter = attempt.meter
@@ -266,7 +266,8 @@ class Worker:
             grade = Grade("error", None, _describe(error))
         self._session.has_unknown_costs |= grade.cost_usd is None
         redact = self._setup.redact
-        explanation, details = redact(str(grade.explanation or "")), redact(grade.details)
+        explanation = redact(str(grade.explanation or ""))
+        details = CHECKS_VERSION if isinstance(step.grader, Check) else redact(grade.details)
         return replace(
             grade,
             label=redact(grade.label),

@@ -68,7 +68,7 @@ def as_seen(trial: Trial) -> Trial:
     """The trial as graders get it."""
     if not trial.has_unseen_calls:
         return trial
-    return replace(trial, tool_calls=Unseen(), transcript=trial.transcript or Unseen())
+    return trial.but(tool_calls=Unseen(), transcript=trial.transcript or Unseen())
 
 
 class Grader(ABC):
@@ -119,7 +119,7 @@ class Check(Grader):
         return grade.details == CHECKS_VERSION
 
     async def grade(self, case: Case, trial: Trial, setting: Setting) -> Grade:
-        return replace(self.test(as_seen(trial)), details=CHECKS_VERSION)
+        return self.test(as_seen(trial))
 
     def __call__(self, case: Case, trial: Trial) -> Grade:
         return self.test(as_seen(trial))

@@ -45,6 +45,8 @@ def plain(text: str) -> str:
             text = place.sub(mark, text)
         pieces = LONG_RUN_OF_MARKS.split(text.translate(LOOKALIKES))
         text = "".join(unicodedata.normalize("NFKC", piece) for piece in pieces).replace("⁄", "/")
+    elif text.isprintable() and not any(mark in text for mark in ("  ", "{", "\\")):
+        return text
     for pattern, replacement in SPACING:
         text = pattern.sub(replacement, text)
     return text

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from functools import cache
 from typing import Any
 
 from workbench.graders.numbers import only_number, places_inside_numbers
@@ -26,7 +25,7 @@ def phrases_in(
         return plain(text).casefold() if any_case else plain(text)
 
     answer = spelling(output).lstrip() if at_start else spelling(output)
-    line, inside = on_one_line(answer), cache(lambda: places_inside_numbers(answer))
+    line, inside = on_one_line(answer), bytearray()
 
     def is_there(phrase: str) -> bool:
         wanted = on_one_line(spelling(phrase))
@@ -34,7 +33,9 @@ def phrases_in(
             return output.lstrip().startswith(phrase) if at_start else phrase in output
         has_digits, end = any(map(str.isdecimal, wanted)), len(wanted) if at_start else None
         place = line.find(wanted, 0, end)
-        while place >= 0 and has_digits and (inside()[place] or inside()[place + len(wanted)]):
+        if place >= 0 and has_digits and not inside:
+            inside[:] = places_inside_numbers(answer)
+        while place >= 0 and has_digits and (inside[place] or inside[place + len(wanted)]):
             place = line.find(wanted, place + 1, end)
         return place >= 0
 

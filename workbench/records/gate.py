@@ -42,7 +42,7 @@ def under_rules(trial: Trial, rules: Mapping[str, Rule]) -> Trial:
     if not rules:
         return trial
     grades = (replace(g, advisory=rules.get(g.check) == "advisory") for g in trial.grades)
-    return trial.with_grades(tuple(grades))
+    return trial.but(grades=tuple(grades))
 
 
 def _parse_rule(check: str, rule: object) -> Rule:

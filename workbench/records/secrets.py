@@ -112,7 +112,7 @@ class Redactor:
             name: getattr(trial, name) for name in ("output", "error", "transcript", "metadata")
         }
         said["tool_calls"] = tuple((c.name, c.arguments, c.result) for c in trial.tool_calls)
-        masked = {name: self(value) for name, value in said.items()}
+        masked = {name: value and self(value) for name, value in said.items()}
         if masked == said:
             return trial
         masked["tool_calls"] = tuple(

@@ -177,10 +177,11 @@ class Trial:
     def has_unseen_calls(self) -> bool:
         return CALLS_UNSEEN in self.metadata or self.tool_call_count > len(self.tool_calls)
 
-    def with_grades(self, grades: tuple[Grade, ...]) -> Trial:
+    def but(self, **changes: Any) -> Trial:
         """Faster than `dataclasses.replace`, which is much of a large replay."""
         values = [*_TRIAL_VALUES(self)]
-        values[3] = grades
+        for name, value in changes.items():
+            values[Trial.__slots__.index(name)] = value
         return Trial(*values)
 
     @property

@@ -120,7 +120,6 @@ def insert_outcomes(
     writer.executemany("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
 
-@without_collection()
 def index_trials(store: Store, name: str, role: Role) -> list[TrialRow]:
     """The trials that were drawn under a name, newest first."""
     rows = store.query(
@@ -172,9 +171,10 @@ def read_run_trials(store: Store, run_id: str) -> list[Trial]:
 
 
 def latest_on_case(store: Store, case_hash: str) -> list[Trial]:
-    """The newest trials of a case that were no errors, by any variant in any run."""
+    """The newest trials of a case that called a tool and were no errors, in any run."""
     sql = (
-        "SELECT id FROM trials WHERE case_hash = ? AND status != 'error' ORDER BY id DESC LIMIT 200"
+        "SELECT id FROM trials WHERE case_hash = ? AND status != 'error'"
+        """ AND instr(body, '"tool_calls":[{') ORDER BY id DESC LIMIT 200"""
     )
     ids = [trial_id for (trial_id,) in store.query(sql, [case_hash])]
     return [Trial(**fields) for fields, _ in read_trials(store, ids).values()]

@@ -14,7 +14,7 @@ CREATE TABLE unnamed_suites (
 
 -- A digest of where the model's calls went. Null where that is not known, or there were none.
 ALTER TABLE trials ADD COLUMN endpoint TEXT;
-CREATE INDEX trials_by_case ON trials (case_hash);
+CREATE INDEX trials_by_case ON trials (case_hash) WHERE instr(body, '"tool_calls":[{');
 ALTER TABLE answers ADD COLUMN endpoint TEXT;
 
 -- Long texts, each once. A trial's body holds "§<digest>" in their place.
