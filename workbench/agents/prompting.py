@@ -81,7 +81,7 @@ def script_for(case: Case, system: str | None, templates: list[str]) -> Script:
     is_conversation = isinstance(case.input, list)
     given = case.input if is_conversation else [{"role": "user", "content": as_text(case.input)}]
     try:
-        systems, turns = as_request(given)
+        systems, turns = as_request(given) if is_conversation else ([], given)
     except InputError as error:
         raise InputError(f"{case.label}: {error}") from None
     if templates and is_conversation:

@@ -7,11 +7,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
+
 
 def digest(value: object) -> str:
     """A short hash of JSON-like data that is the same in every process."""
-    text = json.dumps(jsonable(value), sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
+    return hashlib.sha256(_sorted_json(jsonable(value)).encode()).hexdigest()[:20]
 
 
 def jsonable(value: Any) -> Any:
@@ -22,7 +23,7 @@ def jsonable(value: Any) -> Any:
         return float(value) if math.isfinite(value) else None
     if isinstance(value, (list, tuple)):
         return [jsonable(item) for item in value]
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):
         return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, (set, frozenset)):
         return sorted(map(jsonable, value), key=repr)

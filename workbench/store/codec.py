@@ -18,7 +18,15 @@ JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 # Nothing else in the JSON can look like this, since all of that is escaped to ASCII.
 REFERENCE = re.compile(r'"§([0-9a-f]+)"')
 
-dump = json.JSONEncoder(separators=(",", ":"), default=jsonable).encode
+
+def _as_data(value: Any) -> Any:
+    """Most values that JSON lacks are these two, which `jsonable` is slow to take apart."""
+    if type(value) in (Usage, Timing):
+        return {name: getattr(value, name) for name in value.__slots__}
+    return jsonable(value)
+
+
+dump = json.JSONEncoder(separators=(",", ":"), default=_as_data).encode
 
 
 def column_text(text: str | None) -> str | None:

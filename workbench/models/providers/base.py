@@ -5,19 +5,21 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import astuple
 from datetime import date
+from operator import attrgetter
 from typing import Any
 
 from workbench.models.calls import Json, Request, read_usage
 from workbench.models.pacing import MOST_IN_FLIGHT, HttpFault
 from workbench.records.errors import FatalError, InputError
 from workbench.records.secrets import Redactor, endpoint_secrets, public_url
+from workbench.records.trial import Usage
 
 # A trial's own timeout governs the wait for a reply; this one only ends a dead connection.
 READ_TIMEOUT_S, CONNECT_TIMEOUT_S = 3600.0, 10.0
 NO_KEY = "-"
 """The SDKs insist on a key. A server that needs none ignores this."""
+COUNTS = attrgetter(*Usage.__slots__)
 LONGEST_DETAIL = 500
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 SPEND_LIMIT = re.compile(
@@ -165,7 +167,7 @@ class Provider(ABC):
         self.has_answered = True
         try:
             message = self.to_message(json.loads(body))
-            if message.get("usage") and None in astuple(read_usage(message["usage"])):
+            if message.get("usage") and None in COUNTS(read_usage(message["usage"])):
                 message["usage"] = None  # so that its cost is unknown, and not nothing
             if all(block["type"] for block in message["content"]) and message["stop_reason"]:
                 return message
