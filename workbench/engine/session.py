@@ -8,6 +8,7 @@ Work that is nested, such as a night and its retests, shares the session, and so
 from __future__ import annotations
 
 import asyncio
+import gc
 import sys
 import threading
 import time
@@ -170,6 +171,8 @@ class Session:
         options = self.options
         try:
             async with AsyncExitStack() as stack:
+                gc.freeze()  # or each full collection would walk the whole of the user's notebook
+                stack.callback(gc.unfreeze)
                 tools, tasks, seats = await self._runners(stack)
                 self.store = stack.enter_context(Store(options.store))
                 if options.name and self.store.is_on_disk:

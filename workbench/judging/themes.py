@@ -32,7 +32,7 @@ from workbench.studies.reanalysis import failing_cases
 from workbench.studies.results import Result
 from workbench.views.headline import Headline
 from workbench.views.sheet import Listing, Sheet, ShownAsSheet
-from workbench.views.wording import as_text, count
+from workbench.views.wording import count, readable
 
 SEVERITIES = {"low": 1, "medium": 2, "high": 3}
 DEFAULT_MODEL = "claude-sonnet-5-6"
@@ -215,7 +215,7 @@ def _failures(record: RunRecord, variant: str | None) -> dict[str, list[Trial]]:
         if (trial.passed if said is None else said) is False:
             reasons = [f"{g.check}: {g.explanation}" for g in trial.grades if g.passed is False]
             sections = {
-                "question": as_text(item.case.input) if item.case else "",
+                "question": readable(item.case.input) if item.case else "",
                 "tools_called": ", ".join(call.name for call in trial.tool_calls),
                 "answer": trial.output,
                 "graders": "\n".join(reasons) or trial.reason,

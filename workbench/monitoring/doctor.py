@@ -38,7 +38,7 @@ from workbench.store.runs import read_run
 from workbench.studies.experiment_file import Experiment, load_experiment
 from workbench.views.headline import Headline
 from workbench.views.sheet import Line, Sheet, ShownAsSheet
-from workbench.views.wording import as_text, count, listed, percent
+from workbench.views.wording import count, listed, percent, readable
 
 FEWEST_CASES = 20
 FEWEST_TRIALS = 3
@@ -72,7 +72,7 @@ def duplicates(cases: Sequence[Case], variants: Sequence[VariantInfo]) -> Iterat
     fields = _fields_in_prompts(variants)
     groups = defaultdict(list)
     for case in cases:
-        asked = " ".join(as_text(case.input).casefold().split()).rstrip(".?!。？！")
+        asked = " ".join(readable(case.input).casefold().split()).rstrip(".?!。？！")
         seen = {k: v for k, v in case.metadata.items() if fields is None or k in fields}
         groups[digest([asked, seen])].append(case.id)
     for ids in groups.values():

@@ -20,7 +20,7 @@ from workbench.studies.procedures import find_regressions
 from workbench.studies.running import Conclusions, Design, Running
 from workbench.views.headline import Headline
 from workbench.views.sheet import Line, Sheet, ShownAsSheet
-from workbench.views.wording import Tone, as_text, count, listed, money
+from workbench.views.wording import Tone, count, listed, money, readable
 
 BLANK_RESULT = "blanked the result of"
 # A line, or a sentence within one. The dot of "1." or "e.g." ends none.
@@ -191,7 +191,7 @@ def _likeliest_first(mutant: Mutant, first: Sequence[tuple[Case, Trial | None]])
     if mutant.kind == BLANK_RESULT:  # until it calls the tool, this mutant is the intact agent
         first = [(c, t) for c, t in first if not t or t.passed is None or _calls(t, mutant.subject)]
     words = _words(mutant.subject)
-    shared = [words & _words(as_text([case.to_dict(), t and t.output])) for case, t in first]
+    shared = [words & _words(readable([case.to_dict(), t and t.output])) for case, t in first]
     uses = {word: sum(word in own for own in shared) for word in words}
     ranks = [
         (

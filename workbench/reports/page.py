@@ -25,7 +25,7 @@ from workbench.reports.keys import WIDGET_STATE
 from workbench.views.shown import styles
 from workbench.views.templating import macros
 from workbench.views.text import ICONS, escape_markdown
-from workbench.views.wording import Tone, as_text, seconds, visible
+from workbench.views.wording import Tone, readable, seconds, visible
 
 # Pandoc's rule: no space inside either dollar sign, and no digit (or letter) after the second.
 MATHEMATICS = (
@@ -167,7 +167,7 @@ class Outputs:
         for kind in filter(data.__contains__, ("text/markdown", "text/latex")):
             return self.markdown(data[kind])
         plain = data.get("application/json", data.get("text/plain", ""))
-        return self._pieces.text(strip_ansi(as_text(plain)), False)
+        return self._pieces.text(strip_ansi(readable(plain)), False)
 
     def _html(self, html: str) -> Markup:
         return Markup('<div class="html">{}</div>').format(
@@ -202,7 +202,7 @@ class Outputs:
 
 def _value(state: Data) -> str:
     if "_options_labels" not in state:
-        return as_text(state["value"]) if state.get("value") is not None else ""
+        return readable(state["value"]) if state.get("value") is not None else ""
     chosen = state["index"] if isinstance(state["index"], (list, tuple)) else [state["index"]]
     return ", ".join(state["_options_labels"][index] for index in chosen if index is not None)
 
@@ -250,7 +250,7 @@ def about(summary: Mapping[str, Any]) -> str:
         f"{summary['started_at'][:16].replace('T', ' ')} UTC",
         seconds(summary["seconds"]),
         commit and f"commit {commit['sha'][:7]}{' with edits' * commit['dirty']}",
-        *(f"{name} = {as_text(value):.120}" for name, value in summary["parameters"].items()),
+        *(f"{name} = {readable(value):.120}" for name, value in summary["parameters"].items()),
     ]
     return visible(" · ".join(filter(None, parts)))
 

@@ -28,7 +28,7 @@ from workbench.traces.masking import Masker, MaskRule, Patterns, own_rules
 from workbench.traces.records import Draft, Trace
 from workbench.views.shown import Shown
 from workbench.views.templating import macros
-from workbench.views.wording import as_text, count, one_line, visible
+from workbench.views.wording import count, one_line, readable, visible
 
 DraftState = Literal["waiting", "accepted", "dismissed"]
 Ids = str | Iterable[str] | None
@@ -193,11 +193,11 @@ def _whole_input(asked: Any) -> str:
     """Never shortened: what is not shown cannot be checked for names."""
     if isinstance(asked, list):
         return "\n".join(f"{turn['role']}: {turn['content']}" for turn in asked)
-    return as_text(asked)
+    return readable(asked)
 
 
 def _checks(draft: Draft) -> str:
-    checks = [one_line(as_text(spec)) for spec in draft.case.checks]
+    checks = [one_line(readable(spec)) for spec in draft.case.checks]
     checks += [f"rubric: {draft.case.rubric}"] if draft.case.rubric else []
     return "; ".join(checks) or "none of its own: add one when you accept it, or pass graders="
 
@@ -286,7 +286,7 @@ def _draft(failure: _Failure, rules: Sequence[MaskRule]) -> Draft:
     trace = failure.trace
     mask = Masker(trace, rules)
     asked = mask(trace.input)
-    gist = " ".join(messages.as_text(asked).casefold().split()).rstrip(" .!?")
+    gist = " ".join(messages.readable(asked).casefold().split()).rstrip(" .!?")
     criteria = [g.settings.criterion for g in failure.graders if isinstance(g, Judge)]
     case = Case(
         id=derived_id(asked, gist),

@@ -16,7 +16,7 @@ from workbench.traces.readers.trees import answer_in, request_in
 from workbench.traces.records import Trace
 from workbench.views.shown import Shown
 from workbench.views.templating import macros
-from workbench.views.wording import as_text, count, listed, one_line, visible
+from workbench.views.wording import count, listed, one_line, readable, visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +44,7 @@ class Traces(Shown, Sequence[Trace]):
             for name, value in fields_of(trace).items():
                 counts[name] += 1
                 if name not in examples:
-                    examples[name] = one_line(as_text(value), 80)
+                    examples[name] = one_line(readable(value), 80)
         columns: dict[str, list[Any]] = {
             "field": [*counts],
             "traces": [*counts.values()],
@@ -161,7 +161,7 @@ def _asked(trace: Trace) -> str:
     if isinstance(trace.input, list):
         earlier = count(len(trace.input) - 1, "earlier message")
         return f"{one_line(trace.input[-1]['content'], 160)} (after {earlier})"
-    return "not recorded" if trace.input is None else one_line(as_text(trace.input), 160)
+    return "not recorded" if trace.input is None else one_line(readable(trace.input), 160)
 
 
 def _answered(trace: Trace) -> str:

@@ -10,7 +10,7 @@ from rapidfuzz.distance import Indel, Prefix
 from workbench.analysis.changes import edited_tools
 from workbench.records.run import VariantInfo
 from workbench.records.trial import ToolCall
-from workbench.views.wording import as_text
+from workbench.views.wording import readable
 
 MOST_CHARS = 6000
 LEAD_IN_CHARS = 300
@@ -109,8 +109,8 @@ def _stretches(
 def arguments_text(call: ToolCall) -> str:
     """One argument a line, so that a script or a letter keeps its line breaks."""
     if isinstance(call.arguments, Mapping):
-        return "\n".join(f"{name}: {as_text(v).strip()}" for name, v in call.arguments.items())
-    return "" if call.arguments is None else as_text(call.arguments)
+        return "\n".join(f"{name}: {readable(v).strip()}" for name, v in call.arguments.items())
+    return "" if call.arguments is None else readable(call.arguments)
 
 
 def changed_settings(baseline: VariantInfo, candidate: VariantInfo) -> list[tuple[str, str, str]]:
@@ -129,8 +129,8 @@ def changed_settings(baseline: VariantInfo, candidate: VariantInfo) -> list[tupl
 
 
 def _flat(settings: Mapping[str, Any]) -> dict[str, str]:
-    flat = {name: as_text(value) for name, value in settings.items() if name != "tool_code"}
-    tools = {tool.get("name"): as_text(tool) for tool in settings.get("tools", ())}
+    flat = {name: readable(value) for name, value in settings.items() if name != "tool_code"}
+    tools = {tool.get("name"): readable(tool) for tool in settings.get("tools", ())}
     if examples := settings.get("examples"):
         flat["examples"] = "\n\n".join(
             f"user: {asked}\nassistant: {said}" for asked, said in examples

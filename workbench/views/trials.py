@@ -11,7 +11,7 @@ from workbench.formats.results.recorded import CHECK
 from workbench.records.case import Case
 from workbench.records.findings import CaseRow
 from workbench.records.trial import Outcome, Trial
-from workbench.views.wording import Tone, as_text, count, money, one_line, seconds, web_address
+from workbench.views.wording import Tone, count, money, one_line, readable, seconds, web_address
 
 MOST_MARKS = 10
 OUTCOMES: dict[Outcome, tuple[str, str, Tone]] = {
@@ -157,7 +157,7 @@ def case_fields(case: Case) -> Iterator[tuple[str, str]]:
         elif isinstance(value, list) and all(isinstance(item, str) for item in value):
             yield name, ", ".join(value)
         elif name not in ("id", "selected_by") and (value != "" or name == "expected"):
-            yield name, as_text(value) or '""'
+            yield name, readable(value) or '""'
 
 
 def turns(messages: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
@@ -171,15 +171,15 @@ def turns(messages: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
 def _turn(role: str, block: object) -> tuple[str, str]:
     match block:
         case {"type": "text", "text": text}:
-            return role, as_text(text)
+            return role, readable(text)
         case {"type": "thinking", "thinking": text}:
-            return "thinking", as_text(text)
+            return "thinking", readable(text)
         case {"type": "tool_use", "name": name, "input": arguments}:
-            return f"calls {name}", as_text(arguments)
+            return f"calls {name}", readable(arguments)
         case {"type": "tool_result", "is_error": True, "content": content}:
-            return "tool error", as_text(content)
+            return "tool error", readable(content)
         case {"type": "tool_result", "content": content}:
-            return "tool result", as_text(content)
+            return "tool result", readable(content)
         case {"type": "image" | "document" | "redacted_thinking" as kind}:
             return role, f"({kind}, not shown)"
-    return role, as_text(block)
+    return role, readable(block)

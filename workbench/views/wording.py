@@ -110,7 +110,7 @@ def one_line(text: str, most: int = 2000) -> str:
     return line if len(line) <= most and len(text) <= most * 4 else f"{line[: most - 1]}…"
 
 
-def as_text(value: object) -> str:
+def readable(value: object) -> str:
     """Text as it is, and data as readable JSON."""
     if isinstance(value, str):
         return value
