@@ -268,6 +268,11 @@ def test_running_a_pinned_name_again_leaves_the_baseline_as_it_was(agent):
     assert wb.nightly(CASES, agent).regressed == ["c5"]
 
 
+def test_a_night_lists_its_cases_in_the_suites_order():
+    wb.nightly(CASES, answering("own", {}))
+    assert wb.nightly(CASES, answering("own", "no")).regressed == [case.id for case in CASES]
+
+
 def test_a_stored_night_says_what_the_night_said():
     answers = [{"c0": "no"}, {"c0": "no"}, {"c1": "no"}, ConnectionError("down")]
     nights = [wb.nightly(CASES, answering("own", answer), label=str.upper) for answer in answers]

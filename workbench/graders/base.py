@@ -19,7 +19,7 @@ from workbench.records.case import Case
 from workbench.records.errors import CallError, InputError, explain, suggest
 from workbench.records.hashing import digest, jsonable
 from workbench.records.run import JudgeInfo, VariantInfo
-from workbench.records.trial import Grade, Trial
+from workbench.records.trial import CALLS_NOT_SEEN, Grade, Trial
 from workbench.user_code import (
     Seats,
     bound_values,
@@ -38,10 +38,6 @@ if TYPE_CHECKING:
 # part of a check's key, or every baseline and lab would count as edited.
 CHECKS_VERSION = {"version": 2}
 MOST_AT_ONCE = 16
-CALLS_NOT_SEEN = (
-    "the agent's tool calls were not seen. Have it return "
-    '{"output": ..., "tool_calls": [...]}, with [] if it made none'
-)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,10 @@ from operator import attrgetter
 from typing import Any, Literal
 
 PASS_MARK = 0.5
+CALLS_NOT_SEEN = (
+    "the agent's tool calls were not seen. Have it return "
+    '{"output": ..., "tool_calls": [...]}, with [] if it made none'
+)
 CALLS_UNSEEN = "calls_unseen"
 """Set in the metadata of a trial whose agent did not say which tools it called."""
 WAS_PRUNED = "was_pruned"

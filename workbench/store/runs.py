@@ -206,6 +206,8 @@ def read_run(store: Store, run_id: str) -> RunRecord:
         for trial in read_run_trials(store, run_id)
         if trial.variant in variants and trial.case_id in cases
     ]
+    places = {case_id: place for place, case_id in enumerate(cases)}
+    trials.sort(key=lambda trial: (places[trial.case_id], trial.number))
     return RunRecord(
         name=name,
         run_id=run_id,

@@ -167,7 +167,7 @@ def read_run_trials(store: Store, run_id: str) -> list[Trial]:
         fields, grades = stored[trial_id]
         used = tuple(grades[grader] for grader in json.loads(graders))
         trials.append(Trial(**fields, grades=used, purpose=purpose))
-    return sorted(trials, key=lambda trial: trial.number)
+    return trials
 
 
 def latest_on_case(store: Store, case_hash: str) -> list[Trial]:

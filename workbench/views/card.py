@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from workbench.analysis.changes import SETTING_NAMES
 from workbench.records.findings import Contrast, Findings
 from workbench.records.run import GateState, RunRecord
+from workbench.records.trial import CALLS_NOT_SEEN
 from workbench.views.facts import Fact, by_candidate, capped, facts
 from workbench.views.figures import Figure, figures
 from workbench.views.headline import Headline, headline, is_unfinished
@@ -208,6 +209,7 @@ def _errors(findings: Findings) -> Iterator[str]:
         commonest = "".join(one_line(reason, 160) for reason, _ in reasons.most_common(1))
         flags = f"--name {shlex.quote(findings.record.name)} --retry-errors"
         can_retry = findings.record.study != "recorded" and findings.record.role != "night"
+        can_retry &= not all(CALLS_NOT_SEEN in reason for reason in reasons)
         retry = f" To retry, call result.retry_errors() or run again with {flags}."
         yield (
             f"{count(reasons.total(), 'trial')} ended in an error, which is never a pass. "
