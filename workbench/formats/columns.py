@@ -91,7 +91,10 @@ def one_column_each(
     chosen = {header: field for header, field in stated if len(found.get(field, ())) < 2}
     chosen |= {headers[0]: field for field, headers in found.items() if len(headers) > 1}
     missing = [field for field in required if field not in found]
-    chosen |= {f"HEADER{n or ''}": field for n, field in enumerate(missing, len(missing) > 1)}
+    asked = {f"HEADER{n or ''}": field for n, field in enumerate(missing, len(missing) > 1)}
+    # A header that fills a field in another file may be wanted here too, but is a key only once.
+    is_shared = any(header in table.columns and field not in found for header, field in stated)
+    chosen |= {field: header for header, field in asked.items()} if is_shared else asked
     problems = [
         f"{table.name}: {' and '.join(map(repr, headers))} could each be {field}. Rename all "
         f"but one, or choose: {how_to_state(chosen)}."

@@ -48,7 +48,8 @@ class FunctionLoader:
         try:
             return _run_file(file) if is_file else importlib.import_module(source)
         except (Exception, SystemExit) as error:
-            raise InputError(f"Loading {source} failed: {describe_error(error)}") from error
+            cause = describe_error(error)
+            raise InputError(f"Loading {source} failed: {cause}. Mend that code.") from error
         finally:
             files = {
                 n: getattr(sys.modules.get(n), "__file__", None) for n in {*sys.modules} - before

@@ -98,7 +98,7 @@ def read_label_pairs(
     other = table if judge_path is None else read_labels_table(judge_path, headers)
     stated = stated_columns(columns, [*table.columns, *other.columns], LIKELY)
     human_names = {"human": (*LIKELY["human"], *VERDICTS), "id": IDS}
-    rows = plain_rows(other)
+    rows = [record.fields for record in other.records()]
     if other is table:
         found = _find(table, {"judge": LIKELY["judge"], **human_names}, stated, ["judge", "human"])
         item = found.get("id", "")
@@ -111,12 +111,12 @@ def read_label_pairs(
         humans = _joined(table, _find(table, human_names, stated, human_names), ids)
     judge = found["judge"]
     pairs = [
-        LabelPair(name, said, row.get(judge), text_of(row.get("order")).casefold(), row)
-        for name, said, row in zip(ids, humans, rows, strict=True)
+        LabelPair(name, said, row.get(judge), text_of(plain.get("order")).casefold(), plain)
+        for name, said, row, plain in zip(ids, humans, rows, plain_rows(other), strict=True)
     ]
     _refuse_typos(pairs, table.name)
     names = [plain_name(column) for column in other.columns]
-    return LabelPairs(pairs, names, "judge" in names and judge != "judge")
+    return LabelPairs(pairs, names, "judge" in names and plain_name(judge) != "judge")
 
 
 def read_labels_table(path: StrPath, headers: Iterable[str]) -> Table:
@@ -129,16 +129,16 @@ def read_labels_table(path: StrPath, headers: Iterable[str]) -> Table:
 def _find(
     table: Table, names: NameTable, stated: Stated, required: Iterable[str]
 ) -> dict[str, str]:
-    """The plain name of the column for each field in `names` that the table has."""
+    """The header for each field in `names` that the table has."""
     wanted = [(header, field) for header, field in stated if field in names]
     spelt = {plain_name(header): header for header in table.columns}
-    here = tuple((spelt[plain_name(h)], field) for h, field in wanted if plain_name(h) in spelt)
+    spelt |= {header: header for header in table.columns}
+    here = tuple((own, f) for h, f in wanted if (own := spelt.get(h) or spelt.get(plain_name(h))))
     # A field that was given a header does not fall back on a usual name, unless it is the id.
     usual = {f: names[f] for f in names if f == "id" or all(f != field for _, field in wanted)}
     found = match_columns(table.columns, usual, here)
     needed = {field: repr(names[field][0]) for field in required}
-    chosen = one_column_each(found, table, needed, stated)
-    return {field: plain_name(header) for field, header in chosen.items()}
+    return one_column_each(found, table, needed, stated)
 
 
 def plain_rows(table: Table) -> list[dict[str, Any]]:
@@ -189,10 +189,10 @@ def _is_another_word(word: str) -> bool:
 def _joined(table: Table, columns: Mapping[str, str], ids: Sequence[str]) -> list[Any]:
     """The human label for each of the judge's ids. An id with none is left out later."""
     said: dict[str, Any] = {}
-    for place, row in enumerate(plain_rows(table)):
+    for row, where in table.records():
         item, label = text_of(row.get(columns["id"])), row.get(columns["human"])
-        if not is_blank(label) and said.setdefault(item, label) != label:
-            raise InputError(f"{table.where(place)} labels {item!r} a second way. Keep one.")
+        if not is_blank(label) and category(said.setdefault(item, label)) != category(label):
+            raise InputError(f"{where} labels {item!r} a second way. Keep one.")
     unjudged = sorted(said.keys() - set(ids))
     refuse(f"The judge's file has no row for {item!r}. Add it or drop it." for item in unjudged)
     return [said.get(item) for item in ids]

@@ -166,7 +166,9 @@ class _Reader:
             command = [_with_variables(part) for part in _listed(fields["mcp"])]
             return MCP(*command, env=_with_variables(fields.get("env", {})), cwd=self._folder)
         fields = _fields(given, "a tool", ("function", "name", "description"))
-        return Tool(self._function(fields.pop("function", None)), **fields)
+        if "function" not in fields:
+            raise InputError("a tool has no function. Add function: FILE.py:FUNCTION.")
+        return Tool(self._function(fields.pop("function")), **fields)
 
     def _grader(self, spec: object) -> object:
         if isinstance(spec, Mapping) and spec.keys() == {"function"}:
@@ -186,7 +188,8 @@ def _fields(given: object, what: str, known: Sequence[str] = ()) -> dict[str, An
         raise InputError(f"{what} must hold lines of the form 'key: value', not {given!r:.60}.")
     fields = {plain_name(str(key)): value for key, value in given.items()}
     if len(fields) < len(given):
-        raise InputError(f"{what} has one key in two spellings: {', '.join(map(str, given))}.")
+        keys = ", ".join(map(str, given))
+        raise InputError(f"{what} has one key in two spellings: {keys}. Keep one.")
     unknown = [key for key in fields if known and key not in known]
     refuse(f"{key!r} is not known in {what}. {suggest(key, known)}" for key in unknown)
     return {key: value for key, value in fields.items() if value is not None or not known}
@@ -199,7 +202,8 @@ def _listed(given: object) -> list[Any]:
 def _named(name: str, variants: Sequence[Variant]) -> Variant:
     by_name = {variant.name: variant for variant in variants}
     if name not in by_name:
-        raise InputError(f"no variant {name!r} stands above. {suggest(name, by_name)}")
+        remedy = f"Put it there, or name another. {suggest(name, by_name)}"
+        raise InputError(f"no variant {name!r} stands above. {remedy}")
     return by_name[name]
 
 

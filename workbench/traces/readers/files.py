@@ -52,8 +52,8 @@ def read_traces(source: Any) -> list[Trace]:
                 if span.id and _differ(seen.setdefault((span.trace_id, span.id), span), span):
                     raise InputError(f"an earlier {span.id} differs. Give each its own id.")
         except (ValueError, TypeError, OverflowError) as error:
-            cause = error if isinstance(error, InputError) else f"a field is malformed ({error})."
-            problems.append(f"{where}: {cause}")
+            malformed = f"a field is malformed ({error}). Correct or clear it."
+            problems.append(f"{where}: {error if isinstance(error, InputError) else malformed}")
     refuse(problems)
     if not spans:
         raise InputError(
