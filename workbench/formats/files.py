@@ -114,7 +114,8 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except DAMAGED_ARCHIVE as error:
         raise InputError(
-            f"{path} is damaged, or is not a {path.suffix} file ({error}). Save or copy it again."
+            f"{path} is damaged, or is not a {path.suffix} file ({error}). Save or copy it again, "
+            "with no password."
         ) from None
     except FileNotFoundError:
         beside = sorted(other.name for other in path.parent.glob(f"*{path.suffix}"))

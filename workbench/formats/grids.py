@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.formats.cells import name_key
-from workbench.formats.files import open_archive
+from workbench.formats.files import is_packed, open_archive
 from workbench.records.errors import InputError, suggest
 from workbench.records.limits import MAX_OUTPUT_CHARS, MAX_VALUES
 
@@ -80,6 +80,8 @@ def read_csv(text: str, name: str, known: Container[str]) -> Grid:
 
 def read_workbook(path: Path, known: Container[str], sheet: str | None) -> Grid:
     """The sheet of that name, or else the visible one with the most plausible header."""
+    if is_packed(path):
+        raise InputError(f"{path} is a packed workbook. Unpack it.")
     with open_archive(path) as archive:
         for member in archive.namelist():
             if "worksheets/" in member and (cell := NO_RESULT.search(archive.read(member))):

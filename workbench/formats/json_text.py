@@ -114,10 +114,12 @@ def _explain(error: Exception, text: str, start: int, end: int) -> str:
         return f"line {line}: {TOO_DEEP}"
     if isinstance(error, InputError):
         return f"line {line}: {error}"
-    cause = error.msg if isinstance(error, json.JSONDecodeError) else "a number is too long"
+    if not isinstance(error, json.JSONDecodeError):
+        return f"line {line}: a number is too long. Put it in quotes."
     return (
-        f"line {line}: this is not valid JSON ({cause.removesuffix(' at')}). Look for a missing "
-        'bracket or comma, a comma after the last item, a comment, or a quote other than ".'
+        f"line {line}: this is not valid JSON ({error.msg.removesuffix(' at')}). Look for a "
+        "missing bracket, comma or quote, a comma after the last item, a comment, a \\ that is not "
+        'doubled, or a quote other than ".'
     )
 
 

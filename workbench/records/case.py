@@ -1,7 +1,7 @@
 """A case: one input, and what a right answer to it must and must not do."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -163,6 +163,17 @@ class Case(BaseModel):
         if not all(value.strip() for value in values):
             raise ValueError(f"{list(values)} has a blank entry, which checks nothing. Remove it.")
         return values
+
+    @field_validator("selected_by", mode="wrap")
+    @classmethod
+    def _selection_is_ours(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(
+                f"selected_by is {value!r:.80}, which is not what run.failing() writes. Remove it, "
+                "or put it under 'metadata'."
+            ) from None
 
     @property
     def has_expected(self) -> bool:

@@ -190,7 +190,10 @@ def _equivalent(
     field, entries = EQUIVALENTS[kind]
     if kind in ("latency", "cost"):
         if (threshold := parse_number(assertion.get("threshold"))) is None:
-            raise InputError(f"the {kind!r} assertion needs a number as its 'threshold'. Add one.")
+            raise InputError(
+                f"the {kind!r} assertion needs a number as its 'threshold'. Add one; in a cell, "
+                f"write {kind}(NUMBER)."
+            )
         return field, entries(threshold)
     if assertion.get("value") is None and kind != "is-json":
         raise InputError(f"the {kind!r} assertion has no 'value'. Add one.")
