@@ -50,7 +50,7 @@ class Message(TypedDict):
     """All of it, as Anthropic's content blocks."""
 
 
-def as_text(value: Any) -> str:
+def text_or_blank(value: Any) -> str:
     return "" if value is None else value if isinstance(value, str) else to_json(value)
 
 
@@ -58,7 +58,7 @@ def text_of(content: Any) -> str:
     """A message's text, without its reasoning and images."""
     if isinstance(content, list):
         return "\n".join(words for words in map(_words, content) if isinstance(words, str))
-    return as_text(content)
+    return text_or_blank(content)
 
 
 def read_tool_call(entry: Any, *, require_name: bool = False) -> ToolCall:
@@ -76,15 +76,19 @@ def read_tool_call(entry: Any, *, require_name: bool = False) -> ToolCall:
     if require_name and not isinstance(name, str):
         raise InputError(f"the tool call {entry!r:.80} has no name. Give it a 'name'.")
     arguments = json_or_text(first(fields, ARGUMENT_KEYS))
-    result = next((as_text(fields[k]) for k in RESULT_KEYS if fields.get(k) is not None), None)
+    result = next(
+        (text_or_blank(fields[k]) for k in RESULT_KEYS if fields.get(k) is not None), None
+    )
     if result is None and fields.keys() & {"stdout", "stderr", "exit_code"}:
         if arguments is None:
             arguments = {key: fields[key] for key in ("command", "commands") if key in fields}
         code = fields.get("exit_code")
-        streams = [as_text(fields.get(key)).rstrip("\n") for key in ("stdout", "stderr")]
+        streams = [text_or_blank(fields.get(key)).rstrip("\n") for key in ("stdout", "stderr")]
         printed = "\n".join(filter(None, [*streams, f"exit code {code}" if code else ""]))
-        return ToolCall(as_text(name or "bash"), arguments, printed, bool(code) or _failed(fields))
-    return ToolCall(as_text(name or "tool"), arguments, result, _failed(fields))
+        return ToolCall(
+            text_or_blank(name or "bash"), arguments, printed, bool(code) or _failed(fields)
+        )
+    return ToolCall(text_or_blank(name or "tool"), arguments, result, _failed(fields))
 
 
 def messages_in(value: Any) -> list[Message]:
@@ -134,7 +138,7 @@ def read_message(entry: Mapping[str, Any]) -> Message | None:
     if role is None or entry.keys().isdisjoint(("content", "parts", "tool_calls", "function_call")):
         return None
     content = first(entry, ("content", "parts", "refusal"))
-    parts = content if isinstance(content, list) else [as_text(content)]
+    parts = content if isinstance(content, list) else [text_or_blank(content)]
     words = text_of(parts)
     # LangChain gives each call twice: in the content, and under `tool_calls`.
     calls = mappings(entry.get("tool_calls"))
@@ -144,7 +148,7 @@ def read_message(entry: Mapping[str, Any]) -> Message | None:
     blocks += map(_tool_use, calls)
     answers_a_call = role == "tool" or isinstance(first(entry, ["tool_call_id"]), str)
     if answers_a_call and not of_type("tool_result", blocks):
-        role, blocks = "tool", [_tool_result({**entry, "content": words or as_text(content)})]
+        role, blocks = "tool", [_tool_result({**entry, "content": words or text_or_blank(content)})]
     results = {str(b.get("tool_use_id")): b.get("content") for b in of_type("tool_result", blocks)}
     return Message(role=role, content=words, calls=calls, results=results, blocks=blocks)
 
@@ -173,7 +177,7 @@ def _call_in(part: Any) -> Any:
 
 def as_block(part: Any) -> dict[str, Any]:
     if not isinstance(part, dict) or isinstance(_words(part), str):
-        return {"type": "text", "text": as_text(_words(part))}
+        return {"type": "text", "text": text_or_blank(_words(part))}
     if result := mapping(part.get("toolResult")):
         return _tool_result(result | {"is_error": result.get("status") == "error"})
     return _tool_result(part) if part.get("type") in RESULT_TYPES else part
@@ -189,7 +193,7 @@ def _tool_result(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "type": "tool_result",
         "tool_use_id": first(fields, CALL_IDS),
-        "content": content if isinstance(content, list) else as_text(content),
+        "content": content if isinstance(content, list) else text_or_blank(content),
         "is_error": _failed(fields),
     }
 

@@ -19,13 +19,12 @@ from pydantic import (
 
 from workbench.formats.history import MEDIA_TYPES, sendable
 from workbench.graders.asking import TEXT, object_of, objects_in, tagged
-from workbench.graders.base import CALLS_NOT_SEEN
 from workbench.graders.values import unfenced
 from workbench.models.calls import Json, blocks_of
 from workbench.records.case import Case, Text, Texts
 from workbench.records.errors import CallError, InputError, explain, suggest
 from workbench.records.run import VariantInfo
-from workbench.records.trial import PASS_MARK, Trial
+from workbench.records.trial import CALLS_NOT_SEEN, PASS_MARK, Trial
 from workbench.records.variant import check_variable_name
 
 PASS_OR_FAIL = {"pass": 1.0, "fail": 0.0}

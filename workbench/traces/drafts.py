@@ -286,7 +286,7 @@ def _draft(failure: _Failure, rules: Sequence[MaskRule]) -> Draft:
     trace = failure.trace
     mask = Masker(trace, rules)
     asked = mask(trace.input)
-    gist = " ".join(messages.readable(asked).casefold().split()).rstrip(" .!?")
+    gist = " ".join(messages.text_or_blank(asked).casefold().split()).rstrip(" .!?")
     criteria = [g.settings.criterion for g in failure.graders if isinstance(g, Judge)]
     case = Case(
         id=derived_id(asked, gist),

@@ -24,7 +24,12 @@ from workbench.formats.cells import (
     structure,
 )
 from workbench.formats.json_text import json_or_text, parse_json
-from workbench.formats.messages import as_text, read_conversation, read_message, read_tool_call
+from workbench.formats.messages import (
+    read_conversation,
+    read_message,
+    read_tool_call,
+    text_or_blank,
+)
 from workbench.formats.yaml_text import TypedNumber, parse_yaml
 from workbench.records.case import FIELDS, is_gap, is_message
 from workbench.records.errors import InputError
@@ -73,7 +78,7 @@ def refuse_answer_in_input(fields: Mapping[str, Any]) -> None:
         if expected is not None:
             is_named = names_an_answer(name) or plain_name(name) in ("label", "target", "output")
             given = [value, *value] if isinstance(value, list) else [value]
-            leaks = is_named and as_text(expected) in map(as_text, given)
+            leaks = is_named and text_or_blank(expected) in map(text_or_blank, given)
         else:
             leaks = names_an_answer(name) and not is_blank(value)
         if leaks:
@@ -151,7 +156,7 @@ def _from_document(field: str, value: Any) -> Any:
         if isinstance(value, list):
             return [str(entry).lower() if isinstance(entry, bool) else entry for entry in value]
     if field == "rubric" and isinstance(value, list):
-        return "\n".join(map(as_text, value)) or None
+        return "\n".join(map(text_or_blank, value)) or None
     if field == "split" and isinstance(value, list) and len(value) < 2:
         return value[0] if value else None
     return str(value) if isinstance(value, TypedNumber) else value

@@ -9,7 +9,7 @@ from typing import Any
 from workbench.formats.cells import parse_number, parse_outcome
 from workbench.formats.files import open_archive
 from workbench.formats.json_text import parse_json
-from workbench.formats.messages import as_text, read_conversation, text_of
+from workbench.formats.messages import read_conversation, text_of, text_or_blank
 from workbench.formats.results.recorded import RECORDED, Recorded, as_columns, score, utc_time
 from workbench.records.errors import InputError
 from workbench.records.trial import Grade, Usage
@@ -86,9 +86,9 @@ def _trial(
         "input": given,
         "expected": sample.get("target"),
         "status": "error" if error else "ok",
-        "error": as_text(error.get("message") if isinstance(error, dict) else error) or None,
+        "error": text_or_blank(error.get("message") if isinstance(error, dict) else error) or None,
         "grades": _grades(sample.get("scores") or {}, scorers),
-        "model": as_text(output.get("model")) or None,
+        "model": text_or_blank(output.get("model")) or None,
         "usage": Usage(*(int(usage.get(key) or 0) for key in TOKEN_KEYS)) if usage else None,
         "cost_usd": parse_number(usage.get("total_cost")),
         "latency_s": parse_number(sample.get("working_time", sample.get("total_time"))),
@@ -109,7 +109,7 @@ def _grades(scores: Mapping[str, Any], scorers: Sequence[str]) -> tuple[Grade, .
     first = [name for name in scorers[:1] if name in scores or set(scores) <= set(scorers)]
     for scorer in dict.fromkeys([*first, *scores]):
         result = scores.get(scorer) or {}
-        value, explanation = result.get("value"), as_text(result.get("explanation"))
+        value, explanation = result.get("value"), text_or_blank(result.get("explanation"))
         parts = value if isinstance(value, dict) else {"": value}
         for part, part_value in parts.items():
             label, number = _verdict(part_value)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.formats.cells import parse_number
-from workbench.formats.messages import as_text
+from workbench.formats.messages import text_or_blank
 from workbench.formats.results.recorded import RECORDED, Recorded, agreeing, as_columns, score, tags
 from workbench.formats.tables import Table
 from workbench.records.case import derived_id
@@ -53,7 +53,9 @@ def read_results(table: Table) -> Recorded:
 
 def _variant_names(results: Sequence[Mapping[str, Any]]) -> list[str]:
     providers = [str(r["provider"].get("label") or r["provider"]["id"]) for r in results]
-    labels = [as_text(r["prompt"].get("label") or r["prompt"].get("display")) for r in results]
+    labels = [
+        text_or_blank(r["prompt"].get("label") or r["prompt"].get("display")) for r in results
+    ]
     # Each column of promptfoo's table is one provider with one prompt, whatever their labels.
     columns = [
         (r.get("promptIdx", 0), *pair) for r, *pair in zip(results, providers, labels, strict=True)
@@ -77,7 +79,7 @@ def _trial(result: Mapping[str, Any]) -> dict[str, Any]:
     test, tokens = result.get("testCase") or {}, response.get("tokenUsage") or {}
     error = response.get("error") or result.get("error")
     broke = result.get("failureReason") == ERROR or response.get("error") or (error and not grading)
-    reason = as_text(grading.get("reason"))
+    reason = text_or_blank(grading.get("reason"))
     cached = bool(response.get("cached"))
     latency = None if cached else parse_number(result.get("latencyMs"))
     counts = [int(tokens.get(key) or 0) for key in ("prompt", "completion")]
@@ -85,9 +87,9 @@ def _trial(result: Mapping[str, Any]) -> dict[str, Any]:
         "input": test.get("vars") or result.get("vars") or {},
         "expected": test.get("assert") or None,
         "tags": tags((test.get("metadata") or {}).get("tags")),
-        "output": as_text(response.get("output")),
+        "output": text_or_blank(response.get("output")),
         "status": "error" if broke else "ok",
-        "error": as_text(error) if broke else None,
+        "error": text_or_blank(error) if broke else None,
         "grades": () if broke else agreeing(_grades(grading), result["success"] is True, reason),
         "usage": Usage(*counts) if any(counts) else None,
         # promptfoo writes a cost of 0 for a model that it has no price for.
@@ -107,7 +109,7 @@ def _grades(grading: Mapping[str, Any]) -> tuple[Grade, ...]:
             Grade(
                 "pass" if part["pass"] else "fail",
                 score(part.get("score")),
-                as_text(part.get("reason")),
+                text_or_blank(part.get("reason")),
                 check=name if uses[name] == 1 else f"{name} {uses[name]}",
                 graded_by=RECORDED,
             )

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.formats.columns import mentioned_in, names_in
 from workbench.formats.files import suffix_of
-from workbench.formats.messages import as_text
+from workbench.formats.messages import text_or_blank
 from workbench.formats.results import inspect_logs, promptfoo
 from workbench.formats.results.recorded import RECORDED, Recorded
 from workbench.formats.results.table import NAMES, read_trial_table
@@ -163,7 +163,7 @@ def _gather_cases(parts: Sequence[Recorded]) -> dict[str, Case]:
         for case_id, asked, expected, tags in zip(columns["case_id"], *given, strict=False):
             if case_id not in cases:
                 cases[case_id] = _case(case_id, asked, expected, tags)
-            content = (as_text(asked), as_text(expected) if all_expect else "")
+            content = (text_or_blank(asked), text_or_blank(expected) if all_expect else "")
             if content not in known:
                 known[content] = digest([text.replace("\r\n", "\n").strip() for text in content])
             hashes.append(None if asked is None else known[content])
@@ -175,7 +175,7 @@ def _case(case_id: str, asked: Any, expected: Any, tags: Any) -> Case:
     fields = {"id": case_id, "tags": tags} | ({} if expected is None else {"expected": expected})
     with suppress(InputError):
         return Case(**fields, input=asked)
-    return Case(**fields, input=as_text(asked))
+    return Case(**fields, input=text_or_blank(asked))
 
 
 def _trials(part: Recorded) -> Iterator[Trial]:

@@ -16,7 +16,7 @@ from workbench.formats.cells import (
     plain_name,
 )
 from workbench.formats.json_text import json_or_text
-from workbench.formats.messages import as_text, read_tool_call
+from workbench.formats.messages import read_tool_call, text_or_blank
 from workbench.records.errors import InputError
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.trial import Grade, ToolCall, Trial
@@ -91,12 +91,12 @@ def name(value: Any) -> str:
     """A case's id or a variant's name."""
     if is_blank(value):
         raise InputError("it is blank. Fill it in, or remove the row.")
-    return as_text(_whole(value)).strip()
+    return text_or_blank(_whole(value)).strip()
 
 
 def label(value: Any) -> int | str | None:
     """A trial's number, or any other label such as a timestamp."""
-    text = as_text(_whole(value)).strip()
+    text = text_or_blank(_whole(value)).strip()
     digits = text.removesuffix(".0")
     return int(digits) if digits.isdecimal() and len(digits) < 10 else text or None
 
@@ -127,7 +127,7 @@ def score(value: Any) -> float | None:
 
 
 def text(value: Any) -> str:
-    if len(shown := as_text(value)) > MAX_OUTPUT_CHARS:
+    if len(shown := text_or_blank(value)) > MAX_OUTPUT_CHARS:
         raise InputError(f"it holds more than {MAX_OUTPUT_CHARS:,} characters. Shorten it.")
     return shown
 
@@ -150,8 +150,8 @@ def purpose(value: Any) -> str:
 
 
 def tags(value: Any) -> tuple[str, ...]:
-    entries = value if isinstance(value, list) else parse_list(as_text(value))
-    return tuple(map(as_text, entries))
+    entries = value if isinstance(value, list) else parse_list(text_or_blank(value))
+    return tuple(map(text_or_blank, entries))
 
 
 def tool_calls(value: Any) -> tuple[ToolCall, ...] | int | None:

@@ -9,7 +9,7 @@ from workbench.formats.cells import is_missing, parse_number, parse_outcome, pla
 from workbench.formats.columns import match_columns, one_column_each, stated_columns
 from workbench.formats.grids import unguard
 from workbench.formats.json_text import json_or_text
-from workbench.formats.messages import as_text, read_conversation
+from workbench.formats.messages import read_conversation, text_or_blank
 from workbench.formats.results import recorded as cells
 from workbench.formats.results.recorded import (
     CHECK,
@@ -121,7 +121,7 @@ def read_trial_table(table: Table, chosen: Mapping[str, str], problems: list[str
 
 def _varying_settings(table: Table, case_column: str) -> dict[str, list[str]]:
     named = [c for c in table.columns if plain_name(c) in SETTINGS and c != case_column]
-    settings = {c: [as_text(value).strip() for value in table.column(c)] for c in named}
+    settings = {c: [text_or_blank(value).strip() for value in table.column(c)] for c in named}
     varying = {c: values for c, values in settings.items() if len(set(values) - {""}) > 1}
     return {c: [value or "unknown" for value in values] for c, values in varying.items()}
 

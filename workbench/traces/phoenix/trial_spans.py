@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.formats.json_text import to_json
-from workbench.formats.messages import as_text, messages_in
+from workbench.formats.messages import messages_in, text_or_blank
 from workbench.models.providers import split_model
 from workbench.records.gate import OVERALL
 from workbench.records.hashing import digest
@@ -150,7 +150,7 @@ def _value(side: str, value: Any) -> Json:
     if value is None:
         return {}
     mime_type = "text/plain" if isinstance(value, str) else "application/json"
-    return {f"{side}.value": as_text(value), f"{side}.mime_type": mime_type}
+    return {f"{side}.value": text_or_blank(value), f"{side}.mime_type": mime_type}
 
 
 def _messages(prefix: str, turns: Sequence[Mapping[str, Any]]) -> Json:
@@ -158,7 +158,7 @@ def _messages(prefix: str, turns: Sequence[Mapping[str, Any]]) -> Json:
     flat: list[Json] = []
     for message in messages_in(list(turns)):
         for call_id, result in message["results"].items():
-            flat.append({"role": "tool", "tool_call_id": call_id, "content": as_text(result)})
+            flat.append({"role": "tool", "tool_call_id": call_id, "content": text_or_blank(result)})
         if message["content"] or message["calls"]:
             flat.append({"role": message["role"], "content": message["content"] or None})
         for place, call in enumerate(message["calls"]):

@@ -12,11 +12,11 @@ from workbench.formats.cells import first, mapping, structure
 from workbench.formats.json_text import json_or_text
 from workbench.formats.messages import (
     Message,
-    as_text,
     messages_in,
     read_message,
     read_tool_call,
     text_of,
+    text_or_blank,
 )
 from workbench.records.trial import ToolCall
 from workbench.traces.readers.otel_spans import count
@@ -221,7 +221,7 @@ def request_in(payload: Any) -> Any:
         if len(filled) == 1 and isinstance(only := first(filled, REQUEST_KEYS), (str, dict)):
             return request_in(only)
         return value if filled else None
-    return as_text(value) if value != [] and as_text(value).strip() else None
+    return text_or_blank(value) if value != [] and text_or_blank(value).strip() else None
 
 
 def answer_in(payload: Any) -> str | None:
@@ -236,7 +236,7 @@ def answer_in(payload: Any) -> str | None:
         if isinstance(inner, str) or (inner is not None and len(value) == 1):
             return inner if isinstance(inner, str) else answer_in(inner)
     # A conversation in which the user spoke last has no answer.
-    return None if isinstance(value, list) and messages_in(value) else as_text(payload)
+    return None if isinstance(value, list) and messages_in(value) else text_or_blank(payload)
 
 
 def _arguments_in(payload: Any) -> Any:
@@ -248,7 +248,7 @@ def _arguments_in(payload: Any) -> Any:
 def _result_in(payload: Any) -> str:
     """What a tool returned, without the message that LangChain wraps it in."""
     message = read_message(mapping(payload))
-    return message["content"] if message and message["role"] == "tool" else as_text(payload)
+    return message["content"] if message and message["role"] == "tool" else text_or_blank(payload)
 
 
 def _replies_in(payload: Any) -> list[Message]:
