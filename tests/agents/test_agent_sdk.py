@@ -55,6 +55,7 @@ def requests(monkeypatch):
                 tool_use("Bash", command=f"touch {Path.cwd()}/escaped"),
                 text("There are 3."),
             ]
+            script = script[-1:] if "Answer at once." in json.dumps(seen[-1]) else script
             self.send_response(200)
             self.send_header("content-type", "text/event-stream")
             self.end_headers()
@@ -100,6 +101,12 @@ def test_it_is_isolated_never_asks_and_records_calls_and_cost(requests, tmp_path
     assert (trial.usage.input_tokens, trial.cost_usd) == (3000, pytest.approx(3 * 0.0015))
     sent = json.dumps(requests)
     assert "You count stock." in sent and "PRIVATE WORDS" not in sent
+
+
+def test_a_trial_with_no_call_is_known_to_have_made_none(requests):
+    case = wb.Case(id="c", input="Answer at once.", must_not_call="in_stock")
+    variant = wb.Variant("sdk", model=HAIKU, agent_sdk=True, tools=[in_stock])
+    assert wb.run([case], variant, trials=1).gate == "pass"
 
 
 def test_it_is_paid_for_again_only_once_a_tool_answers_differently(requests):

@@ -81,7 +81,7 @@ class SdkAgent(OwnAgent):
             raise CallError(f"timed out after {meter.timeout_s:g} s") from None
         finally:
             meter.working_s = time.perf_counter() - started
-        return attempt.output
+        return {"output": attempt.output, "tool_calls": []}  # no calls beyond those on the attempt
 
     def _options(self, script: Script, folder: Path, attempt: Attempt, services: Services) -> Any:
         variant, work = self.variant, folder / "work"
