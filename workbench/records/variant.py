@@ -1,7 +1,7 @@
 """A variant: the agent under test."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
@@ -19,6 +19,7 @@ from pydantic import (
 
 from workbench.records.case import Text, Texts
 from workbench.records.errors import InputError, explain
+from workbench.records.grid import combinations
 from workbench.records.secrets import endpoint_secrets, public_url
 
 KINDS = ("model", "task", "url")
@@ -154,6 +155,15 @@ class Variant(BaseModel):
     def replace(self, **changes: Any) -> Self:
         """A copy with some settings changed."""
         return type(self)(**{**self.chosen(), **changes})
+
+    def grid(self, **settings: Sequence[Any] | Mapping[str, Any]) -> list[Self]:
+        """One named variant for each combination of the values given.
+
+        Args:
+            settings: For each setting to vary, a list of values, or a mapping from a short label
+                to each value. The labels make up the names, as in "base/claude-haiku-4-5/terse".
+        """
+        return [self.replace(**changes) for changes in combinations(self.name, settings)]
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
         return list(self.shown().items())

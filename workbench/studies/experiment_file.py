@@ -21,6 +21,7 @@ from workbench.graders.suite import grader_from_file
 from workbench.project import StrPath, locate, name_in_project
 from workbench.records.case import UNNAMED_SUITE, Case, name_suite
 from workbench.records.errors import InputError, refuse, suggest
+from workbench.records.grid import combinations
 from workbench.records.options import OptionArguments, Options
 from workbench.records.run import Study
 from workbench.records.variant import Variant
@@ -30,7 +31,7 @@ from workbench.studies.prompt_files import load_prompt
 from workbench.studies.results import Comparison, Run, conduct
 from workbench.studies.running import Design
 
-SECTIONS = ("cases", "select", "variants", "baseline", "checks", "description")
+SECTIONS = ("cases", "select", "variants", "baseline", "grid", "checks", "description")
 OPTIONS = tuple(name for name in Options.model_fields if name not in ("graders", "executor"))
 FILE_NAME = re.compile(r"[\w./\\-]+\.(?:txt|md|ya?ml|j2|jinja2?|prompt)")
 VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -94,7 +95,7 @@ class _Reader:
             name_suite(cases, str(suite or own_name))
         return Experiment(
             cases.select(**selection),
-            self._variants(fields["variants"], fields.get("baseline")),
+            self._variants(fields["variants"], fields.get("baseline"), fields.get("grid")),
             options,
         )
 
@@ -110,7 +111,7 @@ class _Reader:
                 cases += load_cases(self._beside(entry))
         return cases
 
-    def _variants(self, given: object, baseline: object) -> list[Variant]:
+    def _variants(self, given: object, baseline: object, grid: object) -> list[Variant]:
         entries = _listed(given)
         if isinstance(given, Mapping):
             entries = [
@@ -118,13 +119,29 @@ class _Reader:
             ]
         variants: list[Variant] = []
         for entry in entries:
-            variants.append(self._variant(_fields(entry, "a variant"), variants))
+            variants += self._expanded(_fields(entry, "a variant"), variants)
         first = variants[0] if baseline is None else _named(str(baseline), variants)
+        if grid is not None:
+            variants += self._expanded(
+                {"name": first.name, "like": first.name, "grid": grid}, [first]
+            )
         return [first, *(variant for variant in variants if variant is not first)]
 
-    def _variant(self, fields: dict[str, Any], earlier: Sequence[Variant]) -> Variant:
+    def _expanded(self, fields: dict[str, Any], earlier: Sequence[Variant]) -> list[Variant]:
+        """The variant or, if it has a grid, one for each combination."""
         if "name" not in fields:
             raise InputError("a variant has no name. Give each one.")
+        if "grid" not in fields:
+            return [self._variant(fields, earlier)]
+        axes = _fields(fields.pop("grid"), "grid")
+        # A grid of texts takes the place of a file's text, and the other way round.
+        varied = {key.removesuffix("_file") for key in axes}
+        fixed = {key: v for key, v in fields.items() if key.removesuffix("_file") not in varied}
+        return [
+            self._variant(fixed | own, earlier) for own in combinations(str(fields["name"]), axes)
+        ]
+
+    def _variant(self, fields: dict[str, Any], earlier: Sequence[Variant]) -> Variant:
         for key in ("system", "prompt"):
             fields |= self._prompt(key, fields.get(key), fields.pop(f"{key}_file", None))
         for key in fields.keys() & {"task", "setup", "teardown"}:
