@@ -10,7 +10,7 @@ variants:
       Find the order number in the customer's message. Reply with JSON only:
       {"order_id": "12345"}, or {"order_id": null} if there is none.
     temperature: 0.7
-    max_tokens: 20
+    max_tokens: 100
 
   with-examples:
     like: instructions

@@ -40,13 +40,14 @@ def numbered_cases(count):
 class Agent:
     """Passes case i with chance `rates[i]`. Each case has its own seeded stream of outcomes."""
 
-    def __init__(self, name, rates, seed=0, error_rate=0.0):
+    def __init__(self, name, rates, seed=0, error_rate=0.0, cost_usd=None):
         self.name, self.rates, self.seed, self.error_rate = name, rates, seed, error_rate
-        self.calls = Counter()
+        self.cost_usd, self.calls = cost_usd, Counter()
 
     def variant(self, **settings):
         async def task(case):
-            return self.answer(int(case.id))
+            output = self.answer(int(case.id))
+            return {"output": output, "cost_usd": self.cost_usd} if self.cost_usd else output
 
         return wb.Variant(self.name, task=task, **settings)
 

@@ -166,16 +166,16 @@ SECTIONS = {
 }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(sections, description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder of public results")
     parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
     options = parser.parse_args()
     for name in options.only:
-        table = pd.DataFrame(SECTIONS[name](options.runs, options.data)).T
+        table = pd.DataFrame(sections[name](options.runs, options.data)).T
         print(f"{name}\n{table.round(3).to_string()}\n", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(SECTIONS, __doc__)

@@ -138,7 +138,7 @@ def test_the_fewest_gains_are_those_that_a_comparison_needs(cases):
         ]
         return wb.load_trials(pd.DataFrame(rows)).compare("a", "b").verdict
 
-    assert verdict(fewest_gains(cases)) == "better" != verdict(fewest_gains(cases) - 1)
+    assert verdict(fewest_gains(cases, 1)) == "better" != verdict(fewest_gains(cases, 1) - 1)
 
 
 def test_a_stopped_run_gives_no_verdict(api):

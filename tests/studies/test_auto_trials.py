@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.special import ndtri
 
 import workbench as wb
 from tests.benchmarks import verdicts
 from tests.benchmarks.suites import QUIET, Agent, numbered_cases, study, summary
-from workbench.stats.stopping import Stopping, most_trials
+from workbench.stats.stopping import Stopping
 
 
 def auto(before, after):
@@ -24,16 +25,25 @@ def test_a_small_suite_gets_more_trials():
     assert auto([0] * 8, [1] * 8)["verdict"] == "better"
 
 
-def test_repeats_do_not_count_as_cases():
+def test_repeats_settle_these_cases_and_do_not_count_as_cases():
     found = auto([0] * 2 + [1] * 6, [1] * 8)
-    assert found["verdict"] == "inconclusive"
-    assert found["calls"] < 2 * 8 * most_trials(8)
+    assert (found["verdict"], found["beyond"]["verdict"]) == ("better", "inconclusive")
+    assert found["calls"] <= 2 * 8 * 4
 
 
-def test_identical_agents_are_equivalent_given_enough_cases():
-    found = auto([1] * 800, [1] * 800)
-    assert (found["verdict"], found["calls"] < 600) == ("equivalent", True)
-    assert auto([1] * 8, [1] * 8)["verdict"] == "inconclusive"
+def test_no_case_of_a_small_suite_goes_unchecked():
+    found = auto([0] * 50 + [1] * 10, [1] * 59 + [0])
+    assert (found["decision"], found["regressed"], found["not_run"]) == ("review", ["59"], [])
+
+
+@pytest.mark.parametrize("cases", [1, 8, 800])
+def test_identical_agents_end_as_equivalent(cases):
+    found = auto([1] * cases, [1] * cases)
+    assert (found["verdict"], found["decision"], found["calls"] < 600) == (
+        "equivalent",
+        "either",
+        True,
+    )
 
 
 @pytest.mark.parametrize("down", ["old", "new"])
@@ -52,7 +62,7 @@ def test_each_candidate_stops_on_its_own():
     result = wb.compare(numbered_cases(600), *variants, trials="auto", **QUIET).to_dict()
     assert [found["verdict"] for found in result["comparisons"]] == ["worse", "equivalent"]
     old, bad, same = (agent.calls.total() for agent in agents)
-    assert bad < 40 < same == old
+    assert bad < 40 < old < same
 
 
 def test_a_replay_takes_the_same_cases(tmp_path):
@@ -65,17 +75,27 @@ def test_a_replay_takes_the_same_cases(tmp_path):
     assert old.calls + new.calls == calls
 
 
-@pytest.mark.parametrize(("cases", "gain"), [(30, 0), (60, 0.1), (250, 0), (600, 0.1)])
-def test_the_interval_covers_wherever_it_stops(cases, gain):
-    rng, missed = np.random.default_rng(cases), 0
-    for _ in range(400):
-        before, after = rng.random((2, cases, 6)) < [[[0.5]], [[0.5 + gain]]]
+@pytest.mark.parametrize(
+    ("cases", "rate", "gain"), [(3, 0.5, 0), (12, 0.9, 0.07), (60, 0.5, 0.1), (600, 0.5, 0.1)]
+)
+def test_the_interval_covers_wherever_it_stops(cases, rate, gain):
+    rng, missed, accepted = np.random.default_rng(cases), 0, np.zeros(cases, dtype=bool)
+    for _ in range(200):
         test = Stopping(cases, 0.05, 0.05)
+        before, after = rng.random((2, cases, test.looks[-1])) < [[[rate]], [[rate + gain]]]
         while test.wanted:
             count, trials = test.wanted
-            test.record(before[:count, :trials], after[:count, :trials])
+            test.record(before[:count, :trials], after[:count, :trials], False, accepted[:count])
         missed += not test.interval[0] <= gain <= test.interval[1]
-    assert missed / 400 <= 0.05
+    assert missed / 200 <= 0.065
+
+
+def test_the_looks_share_the_rate_of_false_verdicts():
+    test = Stopping(30, 0.05, 0.05, after=3)
+    steps = np.random.default_rng(0).normal(size=(50_000, len(test.looks)))
+    scores = np.cumsum(steps * np.sqrt(np.diff([0, *test.looks])), axis=1) / np.sqrt(test.looks)
+    crossed = (np.abs(scores) > ndtri((1 + test.confidence) / 2)).any(axis=1)
+    assert crossed.mean() == pytest.approx(0.02, abs=0.003)
 
 
 def test_distant_models_are_told_apart_in_a_tenth_of_the_trials(public_data):

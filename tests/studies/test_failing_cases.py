@@ -66,7 +66,7 @@ def test_failing_by_check_and_errors():
 def test_a_fix_is_claimed_only_once_it_is_confirmed():
     result = wb.compare(yes_cases(10), answering("old", {"c3": "no"}), answering("new", "yes"))
     assert (result.fixed, result.contrast().rose) == ([], ["c3"])
-    assert (result.confirm().fixed, figures(result)["trials"]) == (["c3"], 30)
+    assert (result.confirm().fixed, result.decision) == (["c3"], "ship")
 
 
 def test_the_selecting_run_cannot_be_taken_as_the_baseline():

@@ -8,7 +8,6 @@ from xml.etree import ElementTree
 
 import nbclient
 import nbformat
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,6 +16,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 import workbench as wb
+from tests.helpers import recorded, words
 from workbench.records.run import JudgeInfo, Note, Progress, VariantInfo
 from workbench.records.trial import Commit, ToolCall, Trial
 from workbench.views.card import build_card
@@ -43,21 +43,6 @@ def agent(name, wrong=(), down=(), answer="no"):
     return wb.Variant(name, task=task, version=f"{wrong} {down}")
 
 
-def recorded(rates, **columns):
-    """Three trials of each case, of which the given number pass."""
-    rows = [
-        {"variant": variant, "case_id": f"c{case}", "trial": trial + 1, "passed": trial < passes}
-        for variant, cases in rates.items()
-        for case, passes in enumerate(cases)
-        for trial in range(3)
-    ]
-    return wb.load_trials(pd.DataFrame(rows).assign(**columns))
-
-
-def words(result):
-    return " ".join(repr(result).split())
-
-
 def with_record(result, **changes):
     findings = result.findings
     return replace(findings, record=replace(findings.record, **changes))
@@ -66,14 +51,24 @@ def with_record(result, **changes):
 @pytest.mark.parametrize(
     ("baseline", "candidate", "headline"),
     [
-        (agent("a", wrong=range(9)), agent("b"), "Ship b: 75.0 points better"),
-        (agent("a"), agent("b", wrong=[3]), "Don't ship b: 1 case broke"),
+        (
+            agent("a", wrong=range(9)),
+            agent("b"),
+            "Ship b: mends all 9 failing cases, and the other 3 still pass",
+        ),
+        (agent("a", wrong=range(9)), agent("b", wrong=[0]), "Ship b: 67 points better"),
+        (agent("a"), agent("b", wrong=range(6)), "Keep a: b is 50 points worse, and 6 cases broke"),
+        (agent("a"), agent("b", wrong=[3]), "Keep a: b broke 1 case, and no gain is shown"),
         (
             agent("a", wrong=range(11)),
             agent("b", wrong=[11]),
-            "Don't ship b: 1 case broke, though it is 83.3 points better",
+            "Review b: 83 points better, but 1 case broke",
         ),
-        (agent("a"), agent("b"), "Can't tell which is better: no regression found"),
+        (
+            agent("a"),
+            agent("b"),
+            "Can't tell yet whether b is better: level so far, and no regression found",
+        ),
         (
             agent("a"),
             agent("b", down=range(12)),
@@ -81,20 +76,20 @@ def with_record(result, **changes):
         ),
     ],
 )
-def test_the_headline_joins_gate_and_verdict(baseline, candidate, headline):
+def test_the_headline_gives_the_decision(baseline, candidate, headline):
     assert repr(wb.compare(suite(), baseline, candidate)).splitlines()[0] == headline
 
 
 def test_a_large_unchanged_suite_shows_no_difference():
     result = recorded({"a": [3] * 400, "b": [3] * 400}).compare("a", "b")
-    assert words(result).startswith("No difference: within 5 points")
+    assert words(result).startswith("Either will do: b is within 5 points of a")
 
 
 def test_only_a_safe_candidate_is_named_among_several():
     broken = agent("broken", wrong=[19])
     result = wb.compare(suite(20), agent("a", wrong=range(15)), broken, agent("sound"))
     assert words(result).startswith("Ship sound:")
-    assert "Don't ship broken: 1 case broke" in words(result)
+    assert "better, 1 broke" in words(result) and "broken: 1 regressed (c19)" in words(result)
 
 
 def test_errors_stand_beside_the_rate_with_the_way_to_retry():
@@ -102,7 +97,8 @@ def test_errors_stand_beside_the_rate_with_the_way_to_retry():
     result = wb.compare(suite(10), baseline, candidate, trials=1, name="outage")
     assert "b: 4 passed, 6 errors of 10" in words(result)
     assert "service unavailable" in words(result)
-    assert "result.retry_errors() or run again with --name outage --retry-errors" in words(result)
+    assert "Next: result.retry_errors() retries" in words(result)
+    assert "--name outage --retry-errors" in build_card(result.findings, in_a_shell=True).next
 
 
 def test_errors_in_retests_are_not_hidden():
@@ -127,10 +123,10 @@ def test_the_card_says_when_more_than_one_thing_changed():
 
 def test_a_gain_on_failing_cases_is_labelled_as_that():
     baseline = agent("a", wrong=range(9))
-    result = wb.compare(wb.run(suite(), baseline).failing(), baseline, agent("b"))
-    assert words(result).startswith("Ship b: 100.0 points better on the failing cases")
-    assert "was failing 0% → 100%" in words(result)
-    assert "9 cases, baseline rerun" in words(result)
+    result = wb.compare(wb.run(suite(), baseline).failing(), baseline, agent("b", wrong=[0]))
+    assert words(result).startswith("Ship b: 89 points better on the failing cases")
+    assert "on these 9 cases 0% → 88.9%" in words(result)
+    assert "not the whole suite" in words(result)
     assert "was passing 3 cases checked" in words(result)
 
 
@@ -141,11 +137,11 @@ def test_a_regression_check_claims_no_difference_in_rates():
 
 
 def test_an_early_stop_says_what_was_not_run():
-    result = wb.compare(suite(200), agent("a", wrong=range(200)), agent("b"), trials="auto")
+    result = wb.compare(suite(300), agent("a", wrong=range(300)), agent("b"), trials="auto")
     ran, left = re.search(
         r"(\d+) cases ran in random order and (\d+) were not", words(result)
     ).groups()
-    assert int(ran) + int(left) == 200
+    assert int(ran) + int(left) == 300
 
 
 def test_a_replay_is_labelled_with_its_date():
@@ -163,7 +159,7 @@ def test_a_stopped_run_says_how_to_resume():
     card = build_card(replace(findings, gate="undecided"))
     assert str(card.headline) == "Unfinished: the budget ran out"
     assert "$5.00, with 7 trials not run" in card.warnings[0]
-    assert "name='night' (--name night)" in card.warnings[0]
+    assert "name='night' (--name night)" in card.next
 
 
 def test_judges_notes_and_commit_are_shown():
@@ -197,9 +193,9 @@ def test_many_variants_are_ranked_without_naming_a_winner():
 def test_many_candidates_get_a_line_each():
     rates = {f"m{n}": [3] * 19 + [2 + n % 2] for n in range(8)}
     result = recorded({"old": [3] * 20, **rates}).compare("old", *rates)
-    rows = build_card(result.findings).figures[1:]
-    assert [row.caveat for row in rows] == ["(gate pass)"] * 4 + ["(1 suspect)"] * 4
-    assert not any(row.notes for row in rows)
+    rows = build_card(result.findings).ranking
+    assert sorted(row.name for row in rows) == sorted(["old", *rates])
+    assert sum(row.reading == "can't tell, 1 suspect" for row in rows) == 4
 
 
 @given(st.floats(1e-9, 1 - 1e-9))

@@ -1,156 +1,180 @@
 """One candidate against the baseline."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
-from workbench.analysis.plan import plan
-from workbench.analysis.shifts import find_shifts
-from workbench.analysis.states import Pairing
-from workbench.analysis.tally import Tally, Verdicts, cases_by_tag
-from workbench.records.findings import CaseState, Contrast, Difference, Plan, Shift, Summary
-from workbench.records.run import RunRecord
-from workbench.stats.intervals import paired_interval, verdict
+from workbench.analysis.differences import Standard, breakdown, difference, span
+from workbench.analysis.gate import past_a_guardrail
+from workbench.analysis.shifts import find_shifts, is_a_saving, spending_shifts
+from workbench.analysis.states import ACCUSATIONS, Pairing
+from workbench.analysis.tally import Tally, cases_by_tag
+from workbench.records.case import Case
+from workbench.records.findings import Beyond, CaseState, Contrast, Difference
+from workbench.records.run import RunRecord, Sequential
+from workbench.stats.changes import BREAK
+from workbench.stats.intervals import pass_at_k, verdict
+from workbench.stats.trial_noise import suite_verdict
 
 FALSE_ALARM_RATE = 0.05
 NIGHTLY_FALSE_ALARM_RATE = 0.005
 """Half of it is a false `worse`, which is then less than once in a year of nights."""
+K_WHEN_STOPPED = 3
+"""Where the run chose its own number of trials, pass^k is for this k."""
+WIDEST_MARGIN = 3
+"""On failing cases, as a multiple of the suite's."""
 
 
-def difference(
-    baseline: Tally, candidate: Tally, confidence: float, margin: float, k: int = 1
-) -> tuple[Difference, bool]:
-    """The difference in pass^k, and whether errors could change its verdict.
-
-    An errored trial might have passed or failed, so the interval spans both readings. An outage
-    is then neither a regression nor an improvement.
-    """
-    before, after = baseline.rates(k), candidate.rates(k)
-    readings = [paired_interval(before, after, confidence)]
-    if baseline.errors.any():
-        readings.append(paired_interval(baseline.rates(k, errors_pass=True), after, confidence))
-    if candidate.errors.any():
-        readings.append(paired_interval(before, candidate.rates(k, errors_pass=True), confidence))
-    lows, highs = zip(*readings, strict=True)
-    interval = (min(lows), max(highs))
-    is_open = len({verdict(reading, margin) for reading in readings}) > 1
-    found = Difference(
-        cases=len(before),
-        baseline=float(before.mean()),
-        candidate=float(after.mean()),
-        delta=float((after - before).mean()),
-        interval=interval,
-        verdict="inconclusive" if is_open else verdict(interval, margin),
-    )
-    return found, is_open
+def margin_on(cases: Collection[Case], margin: float) -> float:
+    """The margin is in points of the whole suite, so on its failing cases alone it is wider."""
+    failing = sum(bool(case.selected_by and case.selected_by.was == "failing") for case in cases)
+    return min(margin * min(WIDEST_MARGIN, len(cases) / failing), 0.99) if failing else margin
 
 
-def breakdown(
-    parts: Mapping[str, tuple[Verdicts, Verdicts]], confidence: float, margin: float
-) -> dict[str, Difference]:
-    """A difference for each check or tag. They share one false-alarm rate between them."""
-    paired = {name: [c for c in before if c in after] for name, (before, after) in parts.items()}
-    paired = {name: case_ids for name, case_ids in paired.items() if case_ids}
-    each = 1 - (1 - confidence) / max(1, len(paired))
-    differences = {}
-    for name, case_ids in paired.items():
-        before, after = (Tally.of(verdicts, case_ids) for verdicts in parts[name])
-        differences[name], _ = difference(before, after, each, margin)
-    return differences
+def scope_of(cases: Iterable[Case]) -> Literal["suite", "failing cases", "regressions only"]:
+    was = {case.selected_by.was for case in cases if case.selected_by}
+    return "failing cases" if "failing" in was else "regressions only" if was else "suite"
+
+
+def false_alarm_rate(candidates: int, *, is_finalist: bool) -> float:
+    """Candidates share it, but a sweep's finalist is measured afresh and by itself."""
+    return FALSE_ALARM_RATE / (1 if is_finalist else candidates)
 
 
 def contrast(
-    record: RunRecord, name: str, pairing: Pairing, summaries: Mapping[str, Summary]
+    record: RunRecord, name: str, pairing: Pairing
 ) -> tuple[Contrast, dict[str, CaseState]]:
-    """The contrast, with its gate still to be decided, and the state of each case."""
+    """The contrast, with its gate and decision still to come, and the state of each case."""
     assert record.baseline is not None
-    rate = NIGHTLY_FALSE_ALARM_RATE if record.role == "night" else FALSE_ALARM_RATE
-    alpha = rate / (len(record.variants) - 1)
+    alpha = false_alarm_rate(len(record.variants) - 1, is_finalist=name in record.finalists)
+    here = 1 - alpha
+    if is_night := record.role == "night":
+        alpha = NIGHTLY_FALSE_ALARM_RATE
+    elif (stopped := record.sequential.get(name)) and stopped.confidence:
+        here = stopped.confidence
     claims = pairing.claims(record.claims.get(name, {}), alpha)
     states = pairing.states(claims)
+    accepted = _accepted(record, pairing, states)
+    states |= dict.fromkeys(accepted, "accepted")
     in_state = defaultdict(list)
     for case_id, state in states.items():
         in_state[state].append(case_id)
-    infos = {info.name: info for info in record.variants}
-    was = [case.selected_by.was for case in record.cases.values() if case.selected_by]
-    figures = _figures(record, name, pairing, 1 - alpha)
-    figures["errors_could_change_verdict"] |= pairing.screen_was_errored(record.margin)
+
+    cases = record.cases.values()
+    scope = "regressions only" if record.study == "regressions" else scope_of(cases)
     sides = (pairing.baseline, pairing.candidate)
+    shown = [] if all(side.is_bare for side in sides) else pairing.measured
+    before, after = ({case: side.measured[case] for case in shown} for side in sides)
+    spending = spending_shifts(before, after)
+    # To be no worse on the cases that fail says nothing of the suite.
+    saves = scope == "suite" and is_a_saving(spending)
+    standard = Standard(margin_on(cases, record.margin), 1 - alpha, here, saves, is_night)
+    figures = _figures(record, name, pairing, standard, accepted)
+    figures["errors_could_change_verdict"] |= pairing.screen_was_errored(record.margin)
     passed = {v for side in sides for case in pairing.comparable for v in side.all_verdicts(case)}
     if nothing_passed := False in passed and True not in passed:
         figures["verdict"] = "inconclusive"
+        figures["beyond"] = replace(figures["beyond"], verdict="inconclusive")
+    infos = {info.name: info for info in record.variants}
+    once_accepted = {known.case for known in record.accepted}
     found = Contrast(
         nothing_passed=nothing_passed,
         baseline=record.baseline,
         candidate=name,
-        scope=_scope(record, was),
+        scope=scope,
         confidence=1 - alpha,
-        margin=record.margin,
+        margin=standard.margin,
         comparable=len(pairing.comparable),
-        was_passing=was.count("passing"),
+        measured=len(pairing.measured),
+        was_passing=sum(bool(c.selected_by and c.selected_by.was == "passing") for c in cases),
         regressed=in_state["regressed"],
         suspect=in_state["suspect"],
+        accepted=accepted,
+        lapsed=[
+            case
+            for case in (*in_state["regressed"], *in_state["suspect"])
+            if case in once_accepted
+            and not record.accepts(case, pairing.candidate.content_of(case))
+        ],
         cleared=[c for c, claim in claims.items() if claim == "cleared" and pairing.change(c) <= 0],
         fixed=in_state["fixed"],
         rose=in_state["rose"],
+        mended=[*in_state["fixed"], *(c for c in in_state["rose"] if pairing.change(c) > BREAK)],
         unknown=in_state["errors"],
         changed=in_state["changed"],
         removed=in_state["removed"],
         added=in_state["added"],
         not_run=in_state["not run"],
         differs_in=infos[record.baseline].differences(infos[name]),
-        shifts=_shifts(pairing),
-        plan=None,
-        gate="undecided",
-        gate_reasons=[],
+        shifts=find_shifts(before, after),
+        spending=spending,
+        saves=saves,
         **figures,
     )
-    # A night asks whether anything broke, so it needs no advice on proving a gain.
-    advice = None if record.role == "night" else _plan(found, pairing, summaries)
-    return replace(found, plan=advice), states
+    return found, states
 
 
-def _shifts(pairing: Pairing) -> list[Shift]:
-    sides = pairing.baseline, pairing.candidate
-    if all(side.is_bare for side in sides):
-        return []
-    return find_shifts(
-        *({case: side.measured[case] for case in pairing.measured} for side in sides)
+def _accepted(
+    record: RunRecord, pairing: Pairing, states: Mapping[str, CaseState]
+) -> dict[str, str]:
+    if not record.accepted:
+        return {}
+    barred = past_a_guardrail(pairing.candidate.trials, record.rules)
+    return {
+        case_id: known.reason
+        for case_id, state in states.items()
+        if state in ACCUSATIONS and case_id not in barred
+        if (known := record.accepts(case_id, pairing.candidate.content_of(case_id)))
+    }
+
+
+def _figures(
+    record: RunRecord, name: str, pairing: Pairing, standard: Standard, accepted: Collection[str]
+) -> dict[str, Any]:
+    unknown = ("delta", "interval", "baseline_rate", "candidate_rate", "without_accepted")
+    figures: dict[str, Any] = dict.fromkeys((*unknown, "k", "pass_hat_k", "pass_at_k"))
+    if not pairing.measured:
+        rest = {"verdict": "inconclusive", "errors_could_change_verdict": False}
+        return (
+            figures | rest | {"beyond": Beyond(None, "inconclusive"), "by_check": {}, "by_tag": {}}
+        )
+    before, after = pairing.before, pairing.after
+    overall, is_open = difference(before, after, standard)
+    k = int(min(before.trials.min(), after.trials.min()))
+    if stopped := record.sequential.get(name):
+        overall, k = _as_stopped(overall, stopped, standard), min(k, K_WHEN_STOPPED)
+        is_open &= not standard.weight_of(overall.verdict)
+        overall = replace(overall, verdict="inconclusive") if is_open else overall
+    counted = [case_id for case_id in pairing.measured if case_id not in accepted]
+    if accepted and counted:
+        old, new = (Tally.of(s.verdicts, counted) for s in (pairing.baseline, pairing.candidate))
+        figures["without_accepted"], is_rest_open = difference(old, new, standard)
+        is_open = is_rest_open and overall.verdict != "better"
+    if k > 1:
+        figures["k"], figures["pass_hat_k"] = k, difference(before, after, standard, k)[0]
+        figures["pass_at_k"] = difference(before, after, standard, k, pass_at_k)[0]
+    figures |= {name: getattr(overall, name) for name in ("delta", "interval", "verdict", "beyond")}
+    figures |= {"baseline_rate": overall.baseline, "candidate_rate": overall.candidate}
+    return (
+        figures | {"errors_could_change_verdict": is_open} | _breakdowns(record, pairing, standard)
     )
 
 
-def _scope(
-    record: RunRecord, was: list[Any]
-) -> Literal["suite", "failing cases", "regressions only"]:
-    if record.study == "regressions" or (was and "failing" not in was):
-        return "regressions only"
-    return "failing cases" if was else "suite"
+def _as_stopped(found: Difference, stopped: Sequential, standard: Standard) -> Difference:
+    """Only the interval of the look that it stopped at allows for the looks before."""
+    assert found.beyond and found.beyond.interval
+    further = span(found.beyond.interval, stopped.interval)
+    return replace(
+        found,
+        delta=stopped.delta,
+        interval=stopped.interval,
+        verdict=suite_verdict(stopped.interval, standard.margin),
+        beyond=Beyond(further, verdict(further, standard.margin)),
+    )
 
 
-def _figures(record: RunRecord, name: str, pairing: Pairing, confidence: float) -> dict[str, Any]:
-    if not pairing.measured:
-        unknown = ("delta", "interval", "baseline_rate", "candidate_rate", "k", "pass_hat_k")
-        rest = {"verdict": "inconclusive", "errors_could_change_verdict": False}
-        return dict.fromkeys(unknown) | rest | {"by_check": {}, "by_tag": {}}
-    before, after, margin = pairing.before, pairing.after, record.margin
-    overall, is_open = difference(before, after, confidence, margin)
-    decisive = record.sequential.get(name) or overall
-    k = int(min(before.trials.min(), after.trials.min()))
-    figures = {
-        "delta": decisive.delta,
-        "interval": decisive.interval,
-        "verdict": decisive.verdict,
-        "baseline_rate": overall.baseline,
-        "candidate_rate": overall.candidate,
-        "errors_could_change_verdict": is_open and decisive.verdict == "inconclusive",
-        "k": k if k > 1 else None,
-        "pass_hat_k": difference(before, after, confidence, margin, k)[0] if k > 1 else None,
-    }
-    return figures | _breakdowns(record, pairing, confidence)
-
-
-def _breakdowns(record: RunRecord, pairing: Pairing, confidence: float) -> dict[str, Any]:
+def _breakdowns(record: RunRecord, pairing: Pairing, standard: Standard) -> dict[str, Any]:
     baseline, candidate = pairing.baseline, pairing.candidate
     checks = {}
     for check in {**baseline.grades, **candidate.grades}:
@@ -164,36 +188,4 @@ def _breakdowns(record: RunRecord, pairing: Pairing, confidence: float) -> dict[
         tag: ({case_id: baseline.verdicts[case_id] for case_id in case_ids}, candidate.verdicts)
         for tag, case_ids in cases_by_tag(record.cases, pairing.measured).items()
     }
-    return {
-        "by_check": breakdown(checks, confidence, record.margin),
-        "by_tag": breakdown(tags, confidence, record.margin),
-    }
-
-
-def _plan(found: Contrast, pairing: Pairing, summaries: Mapping[str, Summary]) -> Plan | None:
-    """After an outage, the remedy is to retry it, and not more cases."""
-    if (
-        not pairing.measured
-        or found.errors_could_change_verdict
-        or found.unknown
-        or found.nothing_passed
-    ):
-        return None
-    sides = [summaries[found.baseline], summaries[found.candidate]]
-    prices = [
-        side.cost_per_trial_usd + (side.judge_cost_usd or 0) / (side.trials + side.retests)
-        for side in sides
-        if side.cost_per_trial_usd is not None
-    ]
-    made = plan(
-        (pairing.before.passes, pairing.before.trials),
-        (pairing.after.passes, pairing.after.trials),
-        confidence=found.confidence,
-        margin=found.margin,
-        cost_per_pair_usd=sum(prices) if len(prices) == len(sides) else None,
-    )
-    return (
-        made
-        if found.verdict == "inconclusive"
-        else Plan(made.detectable, None, None, None, None, "")
-    )
+    return {"by_check": breakdown(checks, standard), "by_tag": breakdown(tags, standard)}

@@ -7,13 +7,15 @@ from typing import Any
 
 from workbench.analysis import gate
 from workbench.analysis.contrast import contrast
+from workbench.analysis.decision import decide, hidden_rivals, lead_among
+from workbench.analysis.plan import plan_for
 from workbench.analysis.shifts import label_shifts, label_spread
 from workbench.analysis.states import Pairing, rows, state_alone
 from workbench.analysis.tally import Side, summarise
 from workbench.records.findings import CaseRow, Findings, LabelSpread, Shift
 from workbench.records.hashing import jsonable
 from workbench.records.limits import without_collection
-from workbench.records.run import RunRecord
+from workbench.records.run import Objection, RunRecord
 from workbench.records.secrets import Redactor
 from workbench.records.trial import Trial
 from workbench.user_code import call_now
@@ -31,27 +33,54 @@ def analyze(record: RunRecord, label: Labeller | None = None) -> Findings:
     summaries = {name: summarise(side, record.cases) for name, side in sides.items()}
     labels = {name: _labels(side, label) for name, side in sides.items()} if label else {}
     baseline = None if record.baseline is None else sides.pop(record.baseline)
-
-    comparisons, grids = [], {}
-    objections = list(gate.of_the_run(record))
-    for name, side in sides.items():
-        own = list(gate.under_rules(side, record.rules))
-        if baseline is None:
-            own += gate.on_its_own(side, record)
-            grids[name] = partial(_rows_alone, record, side)
-        else:
-            found, states = contrast(record, name, Pairing(record, baseline, side), summaries)
-            own = [*gate.against_baseline(found, baseline, record), *own]
-            state, reasons = gate.decide([*own, *gate.of_the_run(record)])
-            moved = label_shifts(labels[found.baseline], labels[name]) if labels else []
-            shifts = [*moved, *found.shifts]
-            comparisons.append(replace(found, gate=state, gate_reasons=reasons, shifts=shifts))
-            grids[name] = partial(rows, states, baseline, side)
-        objections += [(s, f"{name}: {why}" if len(sides) > 1 else why) for s, why in own]
-
     spreads = {name: label_spread(by_case) for name, by_case in labels.items()}
-    state, reasons = gate.decide(objections)
-    return Findings(record, summaries, comparisons, _LazyRows(grids), state, reasons, spreads)
+
+    comparisons, grids, against = [], {}, {}
+    of_the_run = list(gate.of_the_run(record))
+    for name, side in sides.items():
+        by_rules = list(gate.under_rules(side, record.rules))
+        if baseline is None:
+            against[name] = [*by_rules, *gate.on_its_own(side, record)]
+            grids[name] = partial(_rows_alone, record, side)
+            continue
+        pairing = Pairing(record, baseline, side)
+        found, states = contrast(record, name, pairing)
+        against[name] = [*gate.against_baseline(found, baseline, record), *by_rules]
+        state, reasons = gate.decide([*against[name], *of_the_run])
+        moved = label_shifts(labels[found.baseline], labels[name]) if labels else []
+        found = replace(found, gate=state, gate_reasons=reasons, shifts=[*moved, *found.shifts])
+        decision = decide(found, record, fails_a_rule=gate.decide(by_rules)[0] == "fail")
+        found = replace(found, decision=decision)
+        comparisons.append(replace(found, plan=plan_for(found, pairing, summaries, record)))
+        grids[name] = partial(rows, states, baseline, side)
+
+    findings = Findings(record, summaries, comparisons, _LazyRows(grids), "pass", [], spreads)
+    return _concluded(findings, of_the_run, against)
+
+
+def _concluded(
+    findings: Findings, of_the_run: Sequence[Objection], against: Mapping[str, Sequence[Objection]]
+) -> Findings:
+    """The run's gate and decision. Once one is to be shipped, the others' faults are moot."""
+    record, objections = findings.record, list(of_the_run)
+    lead = findings.comparisons and lead_among(findings.comparisons, findings.variants, record)
+    hidden = list(hidden_rivals(lead, findings.variants, record)) if lead else []
+    for name in sorted(against, key=lambda name: not (lead and name == lead.candidate)):
+        own = against[name]
+        if lead and name != lead.candidate and lead.decision == "ship":
+            own = []
+        elif lead and name != lead.candidate and (record.finalists or record.stopped):
+            # Its doubts were left open on purpose, or are those of any unfinished run.
+            own = [objection for objection in own if objection[0] == "fail"]
+        objections += [(s, f"{name}: {why}" if len(against) > 1 else why) for s, why in own]
+    state, reasons = gate.decide([*objections, *hidden])
+    findings = replace(findings, gate=state, gate_reasons=reasons)
+    if not lead:
+        return findings
+    decision = lead.decision
+    if hidden or (decision == "either" and state != "pass"):
+        decision = "keep" if state == "fail" and not hidden else "open"
+    return replace(findings, lead=lead.candidate, decision=decision)
 
 
 def with_stored_labels(findings: Findings, summary: Mapping[str, Any]) -> Findings:
@@ -84,12 +113,13 @@ def as_dict(findings: Findings) -> dict[str, Any]:
         "stopped",
         "missing",
     )
+    shown = ("variants", "comparisons", "labels")
     return {
         "suite": str(record.suite),
         **{field: jsonable(getattr(record, field)) for field in (*about, "spent_usd", "judges")},
         **{
             field: jsonable(getattr(findings, field))
-            for field in ("variants", "comparisons", "labels", "gate", "gate_reasons")
+            for field in ("decision", "choice", "lead", "gate", "gate_reasons", *shown)
         },
     }
 

@@ -31,8 +31,10 @@ def of_the_run(record: RunRecord) -> Iterator[Objection]:
 def against_baseline(found: Contrast, baseline: Side, record: RunRecord) -> Iterator[Objection]:
     if found.regressed:
         yield "fail", cases_that(found.regressed, "regressed")
-    if found.verdict == "worse":
-        yield "fail", f"the pass rate fell by {abs(found.delta or 0) * 100:.1f} points"
+    if found.deciding_verdict == "worse":
+        fall = abs((found.without_accepted or found).delta or 0)
+        besides = ", besides the accepted losses" if found.accepted else ""
+        yield "fail", f"the pass rate fell by {fall * 100:.1f} points{besides}"
     if found.suspect:
         yield "undecided", cases_that(found.suspect, "may have regressed")
     if found.unknown:
@@ -65,6 +67,17 @@ def under_rules(side: Side, rules: Mapping[str, Rule]) -> Iterator[Objection]:
             yield from _any_failure(_verdicts_on(side, check), f" the guardrail {check!r}")
         elif isinstance(rule, Target):
             yield from _target(side, check, rule)
+
+
+def past_a_guardrail(trials: Iterable[Trial], rules: Mapping[str, Rule]) -> set[str]:
+    """The ids of the cases on which a trial failed a guardrail."""
+    guardrails = {check for check, rule in rules.items() if rule == "guardrail"}
+    return {
+        trial.case_id
+        for trial in (trials if guardrails else ())
+        if (OVERALL in guardrails and trial.passed is False)
+        or any(grade.passed is False and grade.check in guardrails for grade in trial.grades)
+    }
 
 
 def _verdict_without(trial: Trial, rules: Mapping[str, Rule]) -> bool | None:

@@ -1,66 +1,69 @@
-"""What a suite can detect, and the cheapest way to settle an open comparison."""
+"""What a suite can detect, and what it would take to settle an open comparison."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from workbench.records.findings import Plan
-from workbench.stats.intervals import Floats, paired_interval, verdict
-from workbench.stats.power import Forecast, smallest_detectable, trial_noise
+from workbench.analysis.differences import wants_more_trials
+from workbench.analysis.states import Pairing
+from workbench.records.findings import Contrast, Plan, Summary
+from workbench.records.run import RunRecord
+from workbench.stats.intervals import Floats, pass_hat_k
+from workbench.stats.power import cases_needed, smallest_detectable, trial_noise, trials_needed
+from workbench.stats.stopping import Stopping
 
-Counts = tuple[ArrayLike, ArrayLike]
-"""Passes and trials, by case."""
 
-
-def plan(
-    baseline: Counts,
-    candidate: Counts,
-    *,
-    confidence: float,
-    margin: float,
-    cost_per_pair_usd: float | None,
-) -> Plan:
-    """The plan for paired cases. `cost_per_pair_usd` is the price of one trial of each variant.
-
-    The numbers give a verdict four times in five if the observed difference is the true one.
-    """
-    counts = np.asarray([*baseline, *candidate], dtype=float)
-    counts = counts[:, (counts[1] > 0) & (counts[3] > 0)]
-    cases = counts.shape[1]
-    if not cases:
-        return Plan(None, None, None, None, None, "")
-    before, after = counts[0] / counts[1], counts[2] / counts[3]
-    changes = after - before
-    noises = [trial_noise(counts[0], counts[1]), trial_noise(counts[2], counts[3])]
-    repeated = None not in noises
+def plan_for(
+    found: Contrast, pairing: Pairing, summaries: Mapping[str, Summary], record: RunRecord
+) -> Plan | None:
+    """None after an outage, which needs a retry; and for a night, which needs to prove no gain."""
+    is_blind = found.errors_could_change_verdict or found.unknown or found.nothing_passed
+    if not pairing.measured or is_blind or record.role == "night":
+        return None
+    sides = (pairing.before, pairing.after)
+    before, after = (side.observed(1, pass_hat_k) for side in sides)
+    changes, cases = after.values - before.values, len(pairing.measured)
+    noises = [trial_noise(side.passes.astype(float), side.trials.astype(float)) for side in sides]
     # With one trial a case, flips in both directions are all that shows of the noise.
-    noise = sum(filter(None, noises)) if repeated else np.mean(changes**2) - abs(changes.mean())
-    smallest = smallest_detectable(cases, max(0.0, noise), confidence)
-    if verdict(paired_interval(before, after, confidence), margin) != "inconclusive":
-        return Plan(smallest, None, None, None, None, "")
+    noise = (
+        np.mean(changes**2) - abs(changes.mean()) if None in noises else sum(filter(None, noises))
+    )
+    trials = max(1, round(min(float(side.trials.mean()) for side in sides)))
+    price = price_of(summaries[found.baseline], summaries[found.candidate])
 
-    forecast = Forecast(changes, noise, confidence, margin)
-    trials = max(1, round(counts[[1, 3]].mean()))
-    all_cases = forecast.cases_needed()
-    all_trials = forecast.trials_needed(trials) if repeated else None
-    more_cases = _round_up(all_cases - cases) if all_cases else None
-    more_trials = all_trials - trials if all_trials else None
-    cases_cost = _cost(more_cases, trials, cost_per_pair_usd)
-    trials_cost = _cost(more_trials, cases, cost_per_pair_usd)
-
-    advice = "No practical number of cases would settle this"
-    if more_cases:
-        goal = _goal(float(changes.mean()), margin)
-        advice = f"About {_more(more_cases, 'case')}{_price(cases_cost)} would {goal}"
+    more_trials = more_cases = None
+    if wants_more_trials(found) and found.candidate not in record.sequential:
+        test = Stopping(cases, found.margin, 1 - found.confidence, after=trials)
+        settled_by = (test.looks, test.confidence, found.margin, found.saves)
+        more_trials = trials_needed((before, after), trials, *settled_by) - trials
+    if found.beyond.verdict == "inconclusive":
+        all_cases = cases_needed(changes, found.confidence, found.margin)
+        more_cases = round_up(all_cases - cases) if all_cases else None
+    trials_cost, cases_cost = _cost(more_trials, cases, price), _cost(more_cases, trials, price)
+    advice = []
     if more_trials:
-        link = "so would" if more_cases else "try"
-        advice += f"; {link} {_more(more_trials, 'trial')} of each case{_price(trials_cost)}."
-    elif repeated:
-        advice += "; more trials of these would not."
-    else:
-        advice += ". One trial a case cannot show whether more trials would help."
-    return Plan(smallest, more_cases, more_trials, cases_cost, trials_cost, advice)
+        more = f"{_more(more_trials, 'trial')} of each case{_price(trials_cost)}"
+        advice.append(f"About {more} would settle it on these cases.")
+    if more_cases:
+        more = f"{_more(more_cases, 'case')}{_price(cases_cost)}"
+        advice.append(
+            f"About {more} would {_goal(float(changes.mean()), found.margin)} beyond them."
+        )
+    smallest = smallest_detectable(cases, max(0.0, float(noise)), found.confidence)
+    return Plan(smallest, more_cases, more_trials, cases_cost, trials_cost, " ".join(advice))
+
+
+def price_of(*sides: Summary) -> float | None:
+    """What one more trial of each would cost, with its judging."""
+    prices = [
+        side.cost_per_trial_usd
+        + (side.judge_cost_usd or 0) / (side.trials + side.retests + side.selection_trials)
+        for side in sides
+        if side.cost_per_trial_usd is not None
+    ]
+    return sum(prices) if len(prices) == len(sides) else None
 
 
 def detectable(passes: ArrayLike, trials: ArrayLike) -> Plan:
@@ -68,12 +71,15 @@ def detectable(passes: ArrayLike, trials: ArrayLike) -> Plan:
     counts = np.asarray([passes, trials], dtype=float)
     counts = counts[:, counts[1] > 0]
     if not counts.size:
-        return Plan(None, None, None, None, None, "")
+        return Plan(None)
     smallest = smallest_detectable(counts.shape[1], 2 * _noise_at_most(*counts), 0.95)
-    advice = "Too few cases to detect a difference in pass rate; single cases can still be checked."
+    advice = "Too few cases to show a difference beyond them; one on these cases can be shown."
     if smallest:
-        advice = f"This suite can detect a difference of about {_points(smallest)} points or more."
-    return Plan(smallest, None, None, None, None, advice)
+        advice = (
+            f"This suite can detect a difference of about {_points(smallest)} points or more "
+            "beyond its cases. More trials settle a smaller one on these cases."
+        )
+    return Plan(smallest, advice=advice)
 
 
 def _noise_at_most(passes: Floats, trials: Floats) -> float:
@@ -92,7 +98,7 @@ def _points(share: float) -> str:
     return f"{abs(share) * 100:.{0 if abs(share) >= 0.015 else 1}f}"
 
 
-def _round_up(count: int) -> int:
+def round_up(count: int) -> int:
     """To two significant figures: a forecast is no finer."""
     step: int = 10 ** max(0, len(str(count)) - 2)
     return math.ceil(count / step) * step

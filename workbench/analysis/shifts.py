@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from statistics import fmean, median
 
 import numpy as np
@@ -10,12 +11,16 @@ import numpy as np
 from workbench.records.findings import LabelSpread, Shift
 from workbench.records.trial import Trial
 from workbench.stats.changes import signed_rank_p
+from workbench.stats.racing import MARKED_RATIO
 
 ALPHA = 0.05
 """The chance of any false shift, shared by the measures, and again by the labels."""
-MARKED_RATIO = 1.25
 MARKED_SHARE = 0.15
 NEARLY_ALWAYS = 0.8
+SIDE_BY_SIDE_S = 600
+"""A service's speed varies, so only trials this close in time show that an agent is faster."""
+
+ByCase = Mapping[str, Sequence[Trial]]
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,39 @@ MEASURES = (
 )
 
 
-def find_shifts(
-    baseline: Mapping[str, Sequence[Trial]], candidate: Mapping[str, Sequence[Trial]]
-) -> list[Shift]:
-    """Shifts in tool calls, length, refusals, cost and latency, from trials by case id."""
+def find_shifts(baseline: ByCase, candidate: ByCase) -> list[Shift]:
+    """Shifts in tool calls, length, refusals, cost and latency."""
+    pairs = _answered(baseline, candidate)
+    return [shift for measure in MEASURES if (shift := _shift(measure, pairs))]
+
+
+def spending_shifts(baseline: ByCase, candidate: ByCase) -> list[Shift]:
+    """Shifts in cost and latency on these very cases, so each pair of trials is evidence."""
     pairs = [
+        pair for old, new in _answered(baseline, candidate) for pair in zip(old, new, strict=False)
+    ]
+    cost, latency = MEASURES[-2:]
+    found = [_shift(cost, [([old], [new]) for old, new in pairs if old.cost_usd or new.cost_usd])]
+    if any((trial.latency_s or 0) >= latency.least_change for pair in pairs for trial in pair):
+        close = [([old], [new]) for old, new in pairs if _ran_side_by_side(old, new)]
+        found.append(_shift(latency, close))
+    return [shift for shift in found if shift]
+
+
+def is_a_saving(spending: Sequence[Shift]) -> bool:
+    """To be cheaper but slower, or faster but dearer, is a trade that only the user can weigh."""
+    return bool(spending) and all(shift.candidate < shift.baseline for shift in spending)
+
+
+def _ran_side_by_side(old: Trial, new: Trial) -> bool:
+    if not (old.id and new.id and old.ran_at and new.ran_at):  # recorded elsewhere
+        return True
+    apart = datetime.fromisoformat(new.ran_at) - datetime.fromisoformat(old.ran_at)
+    return abs(apart.total_seconds()) <= SIDE_BY_SIDE_S
+
+
+def _answered(baseline: ByCase, candidate: ByCase) -> list[list[list[Trial]]]:
+    return [
         [
             [trial for trial in side[case] if trial.status != "error"]
             for side in (baseline, candidate)
@@ -55,7 +88,6 @@ def find_shifts(
         for case in baseline
         if case in candidate
     ]
-    return [shift for measure in MEASURES if (shift := _shift(measure, pairs))]
 
 
 def _shift(measure: Measure, pairs: Sequence[Sequence[Sequence[Trial]]]) -> Shift | None:
@@ -72,7 +104,8 @@ def _shift(measure: Measure, pairs: Sequence[Sequence[Sequence[Trial]]]) -> Shif
     was, now = measure.average(before), measure.average(after)
     if abs(now - was) < measure.least_change or max(was, now) < MARKED_RATIO * min(was, now):
         return None
-    if not _real(before, after, ALPHA / len(MEASURES)):
+    is_usual = np.sign(np.subtract(after, before)).sum() * (now - was) > 0
+    if not is_usual or not _real(before, after, ALPHA / len(MEASURES)):
         return None
     shown = measure.template.format(was * measure.shown_times, now * measure.shown_times)
     return Shift(measure.name, was, now, shown)

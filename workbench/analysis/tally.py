@@ -14,9 +14,13 @@ from workbench.records.case import Case
 from workbench.records.findings import Interval, Summary
 from workbench.records.trial import Grade, Trial, total_cost
 from workbench.stats.intervals import Floats, Ints, mean_interval, pass_at_k, pass_hat_k
+from workbench.stats.trial_noise import Observed, observe
 
 Verdicts = Mapping[str, Sequence[bool | None]]
 """By case: whether each trial passed, or None where an error left that unknown."""
+
+Figure = Callable[[Ints, Ints, int], Floats]
+"""`pass_hat_k` or `pass_at_k`."""
 
 ERRORED, UNANSWERED = Grade("error"), Grade("fail")
 
@@ -38,6 +42,9 @@ class Tally:
         """Each case's pass^k. Errors count as not passed, unless they are given the benefit."""
         passes = self.passes + self.errors if errors_pass else self.passes
         return passes / self.trials if k == 1 else pass_hat_k(passes, self.trials, k)
+
+    def observed(self, k: int, figure: Figure, *, errors_pass: bool = False) -> Observed:
+        return observe(self.passes + self.errors * errors_pass, self.trials, k, figure)
 
     @property
     def graded(self) -> Ints:
@@ -64,6 +71,9 @@ class Side:
 
     def content_hashes(self, case_id: str) -> set[str]:
         return {trial.case_hash for trial in self.all_of(case_id) if trial.case_hash}
+
+    def content_of(self, case_id: str) -> str:
+        return min(self.content_hashes(case_id), default="")
 
     @cached_property
     def grades(self) -> dict[str, dict[str, list[Grade]]]:
@@ -133,6 +143,7 @@ def summarise(side: Side, cases: Mapping[str, Case]) -> Summary:
     at_k, at_k_interval = _over_k(pass_at_k, tally)
     hat_k, hat_k_interval = _over_k(pass_hat_k, tally)
     tagged = cases_by_tag(cases, side.verdicts)
+    retests = sum(map(len, side.retests.values()))
     return Summary(
         cases=len(tally.case_ids),
         trials=len(measured),
@@ -144,7 +155,8 @@ def summarise(side: Side, cases: Mapping[str, Case]) -> Summary:
         agent_errors=statuses["error"],
         grader_errors=errors - statuses["error"],
         broken_grades=sum(g.label == "error" for trial in measured for g in trial.grades),
-        retests=len(side.trials) - len(measured),
+        retests=retests,
+        selection_trials=len(side.trials) - len(measured) - retests,
         replayed=sum(trial.replayed for trial in side.trials),
         pass_rate=at_k.get(1),
         interval=at_k_interval.get(1),
@@ -165,9 +177,7 @@ def _rate(verdicts: Verdicts, case_ids: Sequence[str] | None = None) -> float:
     return float(Tally.of(verdicts, case_ids).rates().mean())
 
 
-def _over_k(
-    estimate: Callable[[Ints, Ints, int], Floats], tally: Tally
-) -> tuple[dict[int, float], dict[int, Interval]]:
+def _over_k(estimate: Figure, tally: Tally) -> tuple[dict[int, float], dict[int, Interval]]:
     """A figure for k exists only where every case has k trials."""
     most = int(tally.trials.min()) if tally.case_ids else 0
     by_k = {k: estimate(tally.passes, tally.trials, k) for k in range(1, most + 1)}

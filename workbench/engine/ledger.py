@@ -197,6 +197,10 @@ class Ledger:
             queries.rewrite_trial(writer, trial)
             queries.insert_outcomes(writer, self.run_id, [(trial, ())])
 
+    def save_purposes(self, trials: Sequence[Trial]) -> None:
+        with self.store.transaction() as writer:
+            queries.set_purposes(writer, self.run_id, trials)
+
     def save_grade(self, trial_id: int, grader: str, grade: Grade, journal_key: str) -> None:
         """Commit a grade that was paid for, before the trial's other grades are in."""
         with self.store.transaction() as writer:

@@ -23,12 +23,13 @@ from workbench.store.trials import TrialKey, count_history, read_trials
 __all__ = ["Sampler", "Slot"]
 
 Work = Callable[[], Awaitable[Trial]]
+FRESH = "fresh "
 
 
 class Sampler:
     def __init__(self, setup: Setup, ledger: Ledger, session: Session) -> None:
         self._setup, self._ledger, self.session = setup, ledger, session
-        self.worker = Worker(setup, ledger, session)
+        self.worker, self.record = Worker(setup, ledger, session), ledger.record
         self.seed = int(digest(ledger.record.name), 16) % 2**32
         """Stable for a name, so that a resumed study asks for the same slots."""
         self.stopped: Stop | None = None
@@ -39,9 +40,14 @@ class Sampler:
         self._trials: dict[TrialKey, Trial] = {}
         self._asked: set[TrialKey] = set()
 
-    async def draw(self, slots: Iterable[Slot]) -> list[Trial | None]:
-        """The trial for each slot; None where the run stopped before it."""
+    async def draw(self, slots: Iterable[Slot], *, fresh: bool = False) -> list[Trial | None]:
+        """The trial for each slot; None where the run stopped before it.
+
+        `fresh` slots are a second sample, which shares no trial with the first.
+        """
         keyed = [(trial_key(self._setup, slot), slot) for slot in slots]
+        if fresh:
+            keyed = [(key._replace(sample=FRESH + key.sample), slot) for key, slot in keyed]
         wanted = {key: slot for key, slot in keyed if key not in self._trials}
         self._asked.update(wanted)
         work = self._replay(wanted)
@@ -49,6 +55,18 @@ class Sampler:
             await self._work_through(self._interleaved(work))
             self._mark_outages([key for key in work if key in self._trials])
         return [self._trials.get(key) for key, _ in keyed]
+
+    def set_aside(self, *variants: Variant) -> None:
+        """Take their first sample out of the rates, as it has been used to select."""
+        names = {variant.name for variant in variants}
+        moved = {
+            key: trial.but(purpose="selection")
+            for key, trial in self._trials.items()
+            if key.variant in names and trial.purpose == "measure"
+            if not key.sample.startswith(FRESH)
+        }
+        self._ledger.save_purposes(list(moved.values()))
+        self._trials |= moved
 
     def measured(self, variant: Variant) -> dict[str, list[Trial]]:
         """The variant's trials so far that count toward its rates, by case id."""

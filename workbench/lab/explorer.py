@@ -1,4 +1,4 @@
-"""Search, filter, open, retest and save the cases of a result."""
+"""Search, filter, open, retest, save and accept the cases of a result."""
 
 import unicodedata
 from collections import Counter
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from workbench.analysis.states import ACCUSATIONS
 from workbench.formats.cases.dataset import Dataset
 from workbench.lab.grid_panel import GridPanel, Quoter
 from workbench.project import StrPath, project_root
@@ -20,9 +21,10 @@ from workbench.records.run import RunRecord
 from workbench.records.trial import Trial
 from workbench.store.database import IN_MEMORY, Store
 from workbench.store.runs import children_of
+from workbench.studies.accepting import file_of
 from workbench.studies.designs import design_study
 from workbench.studies.loading import load_by_id
-from workbench.studies.results import Result, result_of
+from workbench.studies.results import Comparison, Result, result_of
 from workbench.studies.running import Design, Running
 from workbench.views.card import build_card
 from workbench.views.templating import macros
@@ -144,6 +146,7 @@ class Explorer(GridPanel):
         self._fields |= {
             "variant": next(iter(result.findings.rows), ""),
             "file": "data/selected.jsonl",
+            "reason": "",
         }
         self._index()
         self.refresh()
@@ -178,7 +181,7 @@ class Explorer(GridPanel):
             self._fields |= dict.fromkeys(FACETS, "")
             self._selected.clear()
             self._index()
-        if fields.keys() - {"file"}:
+        if fields.keys() - {"file", "reason"}:
             self._page = 0
             self._filter()
 
@@ -206,6 +209,24 @@ class Explorer(GridPanel):
         with self._announcing("Saving…"):
             path = save_picked(self.result, variant, self._selected, file)
         self._notice = f"Saved {count(len(self._selected), 'case')} to {path}."
+
+    def _on_accept(self, _: str) -> None:
+        result, losses = self.result, self._losses_selected
+        if losses and isinstance(result, Comparison):
+            try:
+                for case_id in losses:
+                    result.accept(case_id, reason=self._fields["reason"])
+            finally:
+                self._index()
+            self._selected, self._fields["reason"] = set(), ""
+            file = file_of(result.record, losses[0])
+            self._notice = f"Accepted {count(len(losses), 'case')}. Commit {file} with the suite."
+            self._update_snapshots()
+
+    @property
+    def _losses_selected(self) -> list[str]:
+        rows = (row for row in self._all_rows if row.state in ACCUSATIONS)
+        return [row.case_id for row in rows if row.case_id in self._selected]
 
     def _on_retest(self, _: str) -> None:
         if self._running is None:
@@ -241,6 +262,7 @@ class Explorer(GridPanel):
             choices=self._search.choices,
             page=self._grid(self.result.record, variant),
             selected=picked,
+            losses=len(self._losses_selected),
             has_all=bool(self._rows) and all(row.case_id in picked for row in self._rows),
             price=price,
             progress=self._running and self._running.progress,

@@ -32,7 +32,7 @@ from workbench.records.errors import InputError
 from workbench.records.hashing import digest
 from workbench.records.options import OptionArguments, Options
 from workbench.records.variant import Variant
-from workbench.stats.intervals import paired_interval
+from workbench.stats.trial_noise import observe, suite_interval
 from workbench.store.database import IN_MEMORY, Store, store_path
 from workbench.store.runs import has_run, read_run
 from workbench.studies.designs import design_study
@@ -75,12 +75,13 @@ def held_out_ids(cases: Sequence[Case]) -> set[str]:
 
 
 @cache
-def fewest_gains(cases: int) -> int:
+def fewest_gains(cases: int, trials: int) -> int:
     """How many cases must go from failing to passing for "better". It may be more than `cases`."""
 
     def is_enough(gains: int) -> bool:
-        after = np.arange(max(cases, gains)) < gains
-        return paired_interval(np.zeros(after.size), after)[0] > 0
+        each = np.full(max(cases, gains), trials)
+        mended = each * (np.arange(len(each)) < gains)
+        return suite_interval(observe(0 * each, each), observe(mended, each), 0.95)[0] > 0
 
     return next(filter(is_enough, itertools.count(1)))
 
@@ -97,7 +98,10 @@ class Iteration:
                 "A prompt lab needs a store on disk and a number of trials. Give both."
             )
         was_passing = cases.passing if isinstance(cases, Dataset) else ()
-        everything = [*design_study("run", cases, [baseline], given).cases, *was_passing]
+        checked = design_study("run", cases, [baseline], given)
+        everything = [*checked.cases, *was_passing]
+        # Where all that passed is held out, it is checked on confirming.
+        self._none_was_passing = checked.none_was_passing or bool(was_passing)
         self.options = given.model_copy(update={"store": store_path(given.store)})
         self.name, self.baseline = given.name or f"{baseline.name}-lab", baseline
         setup = set_up(everything, [baseline], given)
@@ -300,7 +304,9 @@ class Iteration:
         """Always taken from the store, so that it is the same selection in every kernel."""
         selecting = None if self._came_selected else self.selecting_result()
         if selecting is None:
-            return Dataset(*split_cases(self.cases))
+            failing = Dataset(*split_cases(self.cases))
+            failing.none_was_passing = self._none_was_passing
+            return failing
         return selecting.failing(cases=self.cases)
 
     def _design(self, run_name: str, cases: Iterable[Case], variants: list[Variant]) -> Design:

@@ -149,9 +149,7 @@ class PromptLab(GridPanel):
         rows = findings.rows[findings.record.variants[-1].name] if findings else []
         self._rows = sorted(rows, key=lambda row: row.state == "not run")
         progress = self._running.progress if self._running else None
-        self._card = findings and lab_card(
-            findings, self._view.is_held_out, len(self.iteration.cases), progress
-        )
+        self._card = findings and lab_card(findings, self._view.is_held_out, progress)
 
     def _typed(self, fields: Mapping[str, str]) -> None:
         texts = {
@@ -342,7 +340,12 @@ class PromptLab(GridPanel):
         elif standing.held_out:
             advice = "It has met the held-out cases: its entry under Revisions opens that card."
         else:
-            advice = before_confirming(standing, len(iteration.cases), len(iteration.held_out))
+            advice = before_confirming(
+                standing,
+                len(iteration.cases),
+                len(iteration.held_out),
+                int(iteration.options.trials),
+            )
         design = partial(iteration.confirmation_design, view.revision)
         price = self._confirm_price.of((iteration.revisions, view.revision), design)
         html: Markup = macros("lab").next_step(

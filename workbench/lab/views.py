@@ -1,6 +1,5 @@
 """The prompt lab's own wording: a card that claims no more than tuning shows, and the next step."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,14 +25,12 @@ WHOLE_SUITE = (
     "cases that you tuned on flatter it."
 )
 CHART_WIDTH = 440
-# In the lab, the Run button does both.
-REMEDY_IN_CODE = re.compile(r" To (?:resume|retry), .*")
 TITLES = {"system": "System prompt", "prompt": "Template"}
 HINTS = {"prompt": "{input}", "examples": "user: …  then, on a new line,  assistant: …"}
 CONTEXT_CHARS = 48
 
 
-def before_confirming(standing: RevisionFigures, working: int, held_out: int) -> str:
+def before_confirming(standing: RevisionFigures, working: int, held_out: int, trials: int) -> str:
     """The next step. The held-out cases are unseen, so their failures are estimated."""
     contrast = standing.contrast
     if not standing.has_ended or contrast is None:
@@ -42,7 +39,7 @@ def before_confirming(standing: RevisionFigures, working: int, held_out: int) ->
         return "Open the cases that did worse, then edit and run again."
     if not held_out:
         return "No case is held out, so no gain can be confirmed. Give some the split 'test'."
-    needed = fewest_gains(held_out)
+    needed = fewest_gains(held_out, trials)
     expected = round(held_out * (1 - contrast["was_passing"] / working))
     if expected >= needed:
         return "Edit and run again or, once this is your best, confirm it."
@@ -61,8 +58,8 @@ def too_few_failed(findings: Findings) -> str:
         not all(trial.passed for trial in row.baseline if trial.purpose == "measure")
         for row in rows
     )
-    needed = fewest_gains(len(rows))
-    if contrast.gate != "pass" or contrast.verdict != "inconclusive" or failed >= needed:
+    needed = fewest_gains(len(rows), contrast.k or 1)
+    if contrast.gate != "pass" or contrast.decision != "open" or failed >= needed:
         return ""
     return (
         f"{contrast.baseline} failed {failed} of {count(len(rows), 'held-out case')}, and proof "
@@ -73,11 +70,13 @@ def too_few_failed(findings: Findings) -> str:
 def after_confirming(findings: Findings) -> str:
     (contrast,) = findings.comparisons
     name = contrast.candidate
-    if contrast.gate == "fail" or contrast.verdict == "worse":
+    if contrast.decision == "review":
+        return f"{name} gains, but broke cases. Open them, then edit and run again, or save it."
+    if contrast.decision == "keep":
         return f"Keep {contrast.baseline}, or edit and run again. {name} did not hold up."
     if is_unfinished(findings) or contrast.gate == "undecided":
         return "This look settled nothing. Confirm again, which counts as another look."
-    if contrast.verdict == "better":
+    if contrast.decision == "ship":
         return f"Save {name} as the winner."
     could_gain = contrast.baseline_rate != 1
     if could_gain and (contrast.verdict == "equivalent" or (contrast.delta or 0) <= 0):
@@ -108,32 +107,29 @@ class Failure(NamedTuple):
     trials: int
 
 
-def lab_card(findings: Findings, is_held_out: bool, cases: int, progress: Progress | None) -> Card:
-    """`cases` is how many the lab works on."""
+def lab_card(findings: Findings, is_held_out: bool, progress: Progress | None) -> Card:
+    """The lab has a next step of its own, since its buttons take the place of calls."""
     card = build_card(findings)
-    if len(findings.record.cases) == cases and card.headline.decision == "Promising":
-        # Every case was failing, so none is left unchecked.
-        card = replace(
-            card,
-            headline=Headline("good", "Promising", card.headline.because.partition(";")[0]),
-            facts=[fact for fact in card.facts if fact[0] != "was passing"],
-        )
-    line, warnings = card.headline, [REMEDY_IN_CODE.sub("", text) for text in card.warnings]
+    line, warnings = card.headline, card.warnings
     if progress:
         line = Headline("plain", f"Running {findings.record.variants[-1].name}", progress.phase)
         warnings = [text for text in warnings if not text.startswith("Unfinished")]
-        card = replace(card, gate="undecided", gate_reasons=[])
+        card = replace(card, gate="undecided", decision=None, gate_reasons=[])
     elif not findings.comparisons and line.decision in ("Passes", "Does not pass"):
         line = Headline("plain", "Baseline", line.because)
     elif is_held_out and (why := too_few_failed(findings)):
         line = Headline("open", "Too few failures to tell", why)
-    figures = card.figures[:1]
+    figures = card.figures[: 2 if findings.comparisons else 1]
     if findings.comparisons and (progress or is_unfinished(findings)):
         # Part of a run supports no verdict.
-        figures = [Figure(f.label, f.value, reading="so far", notes=f.notes) for f in figures]
+        figures = [
+            Figure(figures[0].label, figures[0].value, reading="so far", notes=figures[-1].notes)
+        ]
         line = line._replace(because=line.because.partition(", though")[0])
     subject = f"Held-out cases · {card.subject}" if is_held_out else card.subject
-    return replace(card, headline=line, warnings=warnings, subject=subject, figures=figures)
+    return replace(
+        card, headline=line, warnings=warnings, subject=subject, figures=figures, next=""
+    )
 
 
 def failures(findings: Findings) -> list[Failure]:

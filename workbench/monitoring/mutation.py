@@ -16,7 +16,7 @@ from workbench.records.options import OptionArguments, Options
 from workbench.records.trial import Trial
 from workbench.records.variant import Variant
 from workbench.studies.designs import design_study
-from workbench.studies.procedures import find_regressions
+from workbench.studies.retests import find_regressions
 from workbench.studies.running import Conclusions, Design, Running
 from workbench.views.headline import Headline
 from workbench.views.sheet import Line, Sheet, ShownAsSheet

@@ -18,7 +18,7 @@ from workbench.records.run import Claim, Note
 from workbench.records.variant import Variant
 from workbench.stats.recheck import Recheck
 from workbench.stats.retesting import PATIENCE, Retest, dipped, tally
-from workbench.studies.procedures import drive
+from workbench.studies.retests import drive
 from workbench.studies.running import Conclusions, Design
 from workbench.views.wording import listed
 

@@ -36,3 +36,16 @@ def pytest_pycollect_makeitem(
     from workbench.pytest_plugin.collection import SuiteCollector
 
     return SuiteCollector.from_parent(collector, name=name, experiment=obj)
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    """Each comparison's headline. It rides on the reports, so that it comes from workers too."""
+    reports = (report for group in terminalreporter.stats.values() for report in group)
+    headlines = {
+        re.sub(r"::(?:gate|case\[.*)$", "", report.nodeid): value
+        for report in reports
+        for name, value in getattr(report, "user_properties", ())
+        if name == "workbench"
+    }
+    for suite, headline in headlines.items():
+        terminalreporter.write_line(f"{suite}: {headline}")

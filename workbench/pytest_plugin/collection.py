@@ -13,6 +13,7 @@ from workbench.records.findings import CaseRow
 from workbench.records.hashing import digest
 from workbench.studies.experiment_file import Experiment, load_experiment
 from workbench.studies.results import Result, conduct
+from workbench.views.headline import headline
 from workbench.views.junit import IN_A_COMPARISON, ON_ITS_OWN
 from workbench.views.trials import plain_marks
 from workbench.views.wording import one_line, visible
@@ -68,7 +69,12 @@ class _Study:
         def check() -> None:
             if isinstance(self._result, str):
                 pytest.fail(self._result, pytrace=False)
-            elif case_id is not None:
+            if self._result.decision:
+                test.user_properties.append(("decision", self._result.decision))
+                test.user_properties.append(
+                    ("workbench", visible(str(headline(self._result.findings))))
+                )
+            if case_id is not None:
                 _check_case(self._result, case_id, has_gate_test=None in self._selected)
             elif self._result.gate != "pass":
                 pytest.fail(repr(self._result), pytrace=False)

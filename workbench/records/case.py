@@ -100,6 +100,8 @@ class Case(BaseModel):
     _where: str = PrivateAttr("")
     _suite: tuple[str, int] | None = PrivateAttr(None)
     """The name and size of the suite that it was loaded with."""
+    _home: str = PrivateAttr("")
+    """The name that its suite was first given, which is that of its file."""
 
     def __init__(self, /, **fields: Any) -> None:
         try:
@@ -209,7 +211,7 @@ class Case(BaseModel):
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
         case = type(self)(**{**self.to_dict(), **changes})
-        case._where, case._suite = self._where, self._suite
+        case._where, case._suite, case._home = self._where, self._suite, self._home
         return case
 
     def __eq__(self, other: object) -> bool:
@@ -252,7 +254,14 @@ class Suite:
 def name_suite(cases: Sequence[Case], name: str) -> None:
     """Say that cases which have just been read are the whole of a suite."""
     for case in cases:
-        case._suite = name, len(cases)
+        case._suite, case._home = (name, len(cases)), case._home or name
+
+
+def homes_of(cases: Sequence[Case], suite: Suite) -> dict[str, str]:
+    """As `RunRecord.homes`. Cases that were made in code are at home in data/."""
+    homes = {case.id: home for case in cases if (home := case._home)}
+    first = next(iter(homes.values()), "data/" + re.sub(r"[^\w-]+", "-", suite.name)[:100])
+    return {"": first} | {case_id: home for case_id, home in homes.items() if home != first}
 
 
 def suite_of(cases: Sequence[Case], selected_by: str = "") -> Suite:

@@ -11,6 +11,7 @@ Interval = tuple[float, float]
 CaseState = Literal[
     "regressed",
     "suspect",
+    "accepted",
     "failing",
     "errors",
     "flaky",
@@ -23,7 +24,11 @@ CaseState = Literal[
     "stable",
 ]
 """Worst first. `failing`: never passed. `rose`: did better, but is not confirmed as `fixed`.
-`errors`: too many errors to say. `changed`, `removed` and `added` cases cannot be paired."""
+`errors`: too many errors to say. `changed`, `removed` and `added` cases cannot be paired.
+`accepted`: it is regressed or suspect, and the user has let that through."""
+
+Decision = Literal["ship", "review", "open", "either", "keep"]
+"""The most hopeful first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +49,8 @@ class Summary:
     broken_grades: int
     """Every grade that is an error, on trials that another check failed too."""
     retests: int
+    selection_trials: int
+    """Those by which a sweep picked it. They are in no rate."""
     replayed: int
     pass_rate: float | None
     interval: Interval | None
@@ -73,6 +80,14 @@ class Summary:
 
 
 @dataclass(frozen=True, slots=True)
+class Beyond:
+    """A difference on cases like these, which only more cases can settle."""
+
+    interval: Interval | None
+    verdict: Verdict
+
+
+@dataclass(frozen=True, slots=True)
 class Difference:
     """Candidate minus baseline over the cases that both ran."""
 
@@ -82,6 +97,7 @@ class Difference:
     delta: float
     interval: Interval
     verdict: Verdict
+    beyond: Beyond | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,12 +125,13 @@ class Plan:
     """What this suite can detect, and what it would take to settle an open result."""
 
     detectable: float | None
-    more_cases: int | None
-    more_trials: int | None
-    """More trials a case; None where no number of them would do."""
-    more_cases_cost_usd: float | None
-    more_trials_cost_usd: float | None
-    advice: str
+    more_cases: int | None = None
+    """To settle `beyond`."""
+    more_trials: int | None = None
+    """More trials a case, to settle the verdict on these cases."""
+    more_cases_cost_usd: float | None = None
+    more_trials_cost_usd: float | None = None
+    advice: str = ""
     """One or two sentences, ready to print."""
 
 
@@ -142,6 +159,10 @@ class Contrast:
     delta: float | None
     interval: Interval | None
     verdict: Verdict
+    """On these cases, as `interval` is."""
+    beyond: Beyond
+    without_accepted: Difference | None
+    """The same, less the cases whose loss is accepted. It then decides."""
     confidence: float
     """Above 0.95 where several candidates share the false-alarm rate."""
     margin: float
@@ -151,13 +172,21 @@ class Contrast:
     nothing_passed: bool
     """Whether both variants failed every graded trial, which says nothing of either."""
     comparable: int
+    measured: int
+    """Those of them that the rates are over."""
     was_passing: int
     """Cases outside a failing-case dataset that were checked for regressions only."""
     regressed: Sequence[str]
     suspect: Sequence[str]
+    accepted: Mapping[str, str]
+    """The reason for each known loss that was let through."""
+    lapsed: Sequence[str]
+    """Cases that were accepted once, and have changed since."""
     cleared: Sequence[str]
     fixed: Sequence[str]
     rose: Sequence[str]
+    mended: Sequence[str]
+    """Cases that were `fixed`, or seen to rise by over 50 points."""
     unknown: Sequence[str]
     """Cases where errors may hide a regression."""
     changed: Sequence[str]
@@ -167,14 +196,27 @@ class Contrast:
     k: int | None
     pass_hat_k: Difference | None
     """At `k`, the most trials that every paired case has; None below two."""
+    pass_at_k: Difference | None
     by_check: Mapping[str, Difference]
     by_tag: Mapping[str, Difference]
     differs_in: Sequence[str]
     """The keys of `VariantInfo.settings` that differ."""
     shifts: Sequence[Shift]
-    plan: Plan | None
-    gate: GateState
-    gate_reasons: Sequence[str]
+    spending: Sequence[Shift]
+    """Marked changes in cost and latency on these cases."""
+    saves: bool
+    """Whether it is markedly cheaper or faster, and markedly worse in neither."""
+    plan: Plan | None = None
+    gate: GateState = "undecided"
+    gate_reasons: Sequence[str] = ()
+    decision: Decision = "open"
+
+    @property
+    def deciding_verdict(self) -> Verdict:
+        """The verdict, with the accepted losses left out unless it is better even with them."""
+        if not self.accepted or self.verdict == "better" or self.delta is None:
+            return self.verdict
+        return self.without_accepted.verdict if self.without_accepted else "equivalent"
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,3 +229,19 @@ class Findings:
     gate: GateState
     gate_reasons: Sequence[str]
     labels: Mapping[str, LabelSpread] = field(default_factory=dict)
+    lead: str | None = None
+    """The candidate that the decision is about."""
+    decision: Decision | None = None
+    """None where there is no baseline."""
+
+    @property
+    def leading(self) -> Contrast:
+        return next(found for found in self.comparisons if found.candidate == self.lead)
+
+    @property
+    def choice(self) -> str | None:
+        """Where either will do, the baseline; but a candidate that may be better, at no price."""
+        if self.decision == "either":
+            may_gain = self.leading.deciding_verdict == "no_worse" and not self.leading.spending
+            return self.lead if may_gain else self.record.baseline
+        return {"ship": self.lead, "keep": self.record.baseline}.get(self.decision or "")

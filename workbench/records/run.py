@@ -14,7 +14,7 @@ DEFAULT_MARGIN = 0.05
 CODE = frozenset({"task", "tool_code", "setup", "teardown"})
 """The settings that stand for the user's functions."""
 
-Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+Verdict = Literal["better", "worse", "equivalent", "no_worse", "inconclusive"]
 Claim = Literal["regressed", "suspect", "cleared", "fixed"]
 """What retesting showed of one case. `cleared`: its dip or rise was noise."""
 
@@ -79,11 +79,22 @@ class VariantInfo:
 
 @dataclass(frozen=True, slots=True)
 class Sequential:
-    """Where `trials="auto"` stopped. The interval is valid at any stopping time."""
+    """Where `trials="auto"` or `confirm()` stopped. The interval is valid at any stopping time."""
 
     delta: float
     interval: tuple[float, float]
-    verdict: Verdict
+    confidence: float | None = None
+    """The level of each look, which other figures from these trials must have too."""
+
+
+@dataclass(frozen=True, slots=True)
+class Acceptance:
+    """A known loss on one case, which the gate lets through while the case stays as it is."""
+
+    case: str
+    reason: str
+    content: str
+    """The case's `content_hash`; empty for recorded results that have none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,12 +149,25 @@ class RunRecord:
     notes: Sequence[Note] = ()
     objections: Sequence[Objection] = ()
     """What holds up the gate, beyond what the trials show."""
+    finalists: Sequence[str] = ()
+    """The candidates that a sweep put forward, in turn, and measured on fresh trials."""
+    none_was_passing: bool = False
+    """Whether its failing cases are known to be the whole suite."""
+    accepted: Sequence[Acceptance] = ()
+    homes: Mapping[str, str] = field(default_factory=dict)
+    """The cases' file, less its suffix, under ""; and by case id, where a case is from another."""
 
     @property
     def recipients(self) -> list[VariantInfo]:
         """The models that its data went to: the variants, and judges on a server of their own."""
         judges = [judge for judge in self.judges if "base_url" in judge.settings]
         return [*self.variants, *(VariantInfo(j.name, settings=j.settings) for j in judges)]
+
+    def accepts(self, case_id: str, content: str) -> Acceptance | None:
+        same = (
+            found for found in self.accepted if (found.case, found.content) == (case_id, content)
+        )
+        return next(same, None)
 
     @property
     def selections(self) -> list[str]:

@@ -23,8 +23,9 @@ Status = Literal["ok", "refused", "truncated", "error"]
 Outcome = Literal["passed", "failed", "refused", "truncated", "error", "grader_error"]
 OUTCOMES: dict[bool | None, Outcome] = {True: "passed", False: "failed", None: "grader_error"}
 
-Purpose = Literal["measure", "retest"]
-"""Only `measure` trials count toward rates. A `retest` was drawn because of what came before."""
+Purpose = Literal["measure", "retest", "selection"]
+"""Only `measure` trials count toward rates. A `retest` was drawn because of what came before.
+A sweep picked its finalist by the `selection` trials."""
 
 
 @dataclass(frozen=True, slots=True)

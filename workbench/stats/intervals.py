@@ -17,7 +17,7 @@ Mask = NDArray[np.bool_]
 
 # Up to here a plain product is quick, and keeps round figures round.
 LONGEST_PRODUCT = 32
-Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+Verdict = Literal["better", "worse", "equivalent", "no_worse", "inconclusive"]
 
 _OFFSETS = np.concatenate([[0.0], np.geomspace(1e-5, 1e3, 96)])
 

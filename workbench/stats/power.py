@@ -1,20 +1,20 @@
 """What a suite can detect, and what more cases or more trials would be likely to show."""
 
 from bisect import bisect_left
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from workbench.stats.intervals import Floats, change_interval
+from workbench.stats.trial_noise import Observed, is_settled, suite_interval
 
 POWER = 0.8
 MOST_CASES = 100_000
-MOST_TRIALS = 50
 
 _LIKELY = float(ndtri(POWER))
 _LIKELY_BOTH_WAYS = float(ndtri((1 + POWER) / 2))
+_EVEN_ODDS = ndtri((np.arange(9) + 0.5) / 9)
 
 
 def trial_noise(passes: Floats, trials: Floats) -> float | None:
@@ -40,59 +40,57 @@ def smallest_detectable(cases: int, noise: float, confidence: float) -> float | 
     return float(found[0]) if found.size else None
 
 
-@dataclass(frozen=True)
-class Forecast:
-    """Projects the per-case `changes` onto a larger run, supposing that their mean is true."""
+def cases_needed(changes: Floats, confidence: float, margin: float) -> int | None:
+    """How many cases in all would probably give a verdict beyond them, if their mean is true."""
+    size = abs(changes.mean())
+    levels, counts = np.unique(changes * (-1 if changes.mean() < 0 else 1), return_counts=True)
 
-    changes: Floats
-    noise: float
-    """The part of their variance that comes from trials, and so shrinks with more of them."""
-    confidence: float
-    margin: float
-
-    def cases_needed(self) -> int | None:
-        """How many cases in all would probably give a verdict."""
-        return _least(
-            range(len(self.changes) + 1, MOST_CASES),
-            lambda cases: self._likely(self.changes, cases, np.sqrt(self.changes.var() / cases)),
-        )
-
-    def trials_needed(self, trials: int) -> int | None:
-        """How many trials a case in all, up from `trials`, would probably give a verdict."""
-
-        def enough(total: int) -> bool:
-            changes, wobble = self._repeated(total / trials)
-            return self._likely(changes, len(changes), wobble)
-
-        return _least(range(trials + 1, MOST_TRIALS + 1), enough)
-
-    def could_settle(self, factor: float) -> bool:
-        """Whether `factor` times the trials might, with some luck, give a verdict."""
-        changes, wobble = self._repeated(factor)
-        return self._settled(changes, len(changes), -wobble, -wobble)
-
-    def _repeated(self, factor: float) -> tuple[Floats, float]:
-        """The changes with less noise in them, and how far their mean may move on the way."""
-        variance, mean = self.changes.var(), self.changes.mean()
-        removed = self.noise * (1 - 1 / factor)
-        kept = max(variance - removed, variance / factor) / variance if variance else 1.0
-        return mean + (self.changes - mean) * np.sqrt(kept), np.sqrt(removed / len(self.changes))
-
-    def _likely(self, changes: Floats, cases: int, wobble: float) -> bool:
-        return self._settled(changes, cases, _LIKELY * wobble, _LIKELY_BOTH_WAYS * wobble)
-
-    def _settled(self, changes: Floats, cases: int, shrink: float, grow: float) -> bool:
+    def is_enough(cases: int) -> bool:
         """Whether a difference shows though it shrinks, or stays in the margin though it grows."""
-        size = abs(changes.mean())
-        levels, counts = np.unique(changes * (-1 if changes.mean() < 0 else 1), return_counts=True)
+        wobble = np.sqrt(changes.var() / cases)
+        shrunk, grown = (
+            change_interval(
+                np.clip(levels + max(shift, -size), -1, 1), counts / len(changes), cases, confidence
+            )
+            for shift in (-_LIKELY * wobble, _LIKELY_BOTH_WAYS * wobble)
+        )
+        return bool(shrunk[0] > 0 or max(np.abs(grown)) <= margin)
 
-        def interval(shift: float) -> tuple[float, float]:
-            moved = np.clip(levels + max(shift, -size), -1, 1)
-            return change_interval(moved, counts / len(changes), cases, self.confidence)
-
-        return interval(-shrink)[0] > 0 or max(np.abs(interval(grow))) <= self.margin
-
-
-def _least(options: range, enough: Callable[[int], bool]) -> int | None:
-    index = bisect_left(options, True, key=enough)
+    options = range(len(changes) + 1, MOST_CASES)
+    index = bisect_left(options, True, key=is_enough)
     return options[index] if index < len(options) else None
+
+
+def trials_needed(
+    sides: tuple[Observed, Observed],
+    trials: int,
+    planned: Sequence[int],
+    confidence: float,
+    margin: float,
+    saves: bool,
+) -> int:
+    """The trials a case at which the `planned` looks should settle it.
+
+    It is the mean over the differences that the `trials` so far leave likely.
+    """
+    changes = sides[1].values - sides[0].values
+    delta = float(changes.mean())
+    # With one trial a case, flips in both directions are all that shows of the noise.
+    guess = max(0.0, float(np.mean(changes**2)) - abs(delta)) / 2
+    sides = (
+        sides[0]._replace(variances=np.nan_to_num(sides[0].variances, nan=guess)),
+        sides[1]._replace(variances=np.nan_to_num(sides[1].variances, nan=guess)),
+    )
+    spread = np.sqrt(sum(side.variances.sum() for side in sides)) / len(changes)
+    needed: dict[float, int] = {}
+    for look in planned:
+        share = trials / look
+        old, new = (s._replace(variances=s.variances * share, flips=s.flips * share) for s in sides)
+        low, high = suite_interval(old, new, confidence)
+        for odds in _EVEN_ODDS:
+            shift = odds * spread * np.sqrt(1 - share)
+            if is_settled((low + shift, high + shift), margin, saves):
+                needed.setdefault(odds, look)
+        if len(needed) == len(_EVEN_ODDS):
+            break
+    return round(float(np.mean([needed.get(odds, planned[-1]) for odds in _EVEN_ODDS])))

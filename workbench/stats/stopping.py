@@ -2,20 +2,28 @@
 
 The first pass takes the cases in random order, one trial a side, under a confidence sequence
 made by betting (Waudby-Smith and Ramdas, 2024). If the cases run out, planned looks with more
-trials a case use what is left of the false-verdict rate.
+trials a case share what is left of the false-verdict rate, all at one critical value.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtr
 
-from workbench.stats.intervals import Floats, Verdict, paired_interval, verdict
-from workbench.stats.power import Forecast, trial_noise
+from workbench.stats.intervals import Floats, Mask
+from workbench.stats.trial_noise import is_settled, observe, suite_interval
 
 FIRST_CASES = 10
 FEWEST_CASES = 8
 LARGE_SUITE = 200
-HUGE_SUITE = 500
+MOST_TRIALS_IN_ALL = 2000
+"""For each variant. The last look is the first that reaches it."""
+GROWTH = 1.35
+CONFIRMING_SHARE = 0.4
+"""The false-verdict rate for going on after a fixed number of trials, as a share of the usual."""
+
+Outcomes = Sequence[Sequence[bool | None]]
+"""By case and trial. None is an error."""
 
 _BETS = np.array([0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 0.95])
 # Small differences cost the most trials, so most of the stake goes on the bets that suit them,
@@ -25,80 +33,85 @@ _BOLD = np.log([0.01, 0.02, 0.07, 0.2, 0.25, 0.2, 0.25])
 _LEVELS = np.array([-1.0, 0.0, 1.0])
 
 
-def most_trials(cases: int) -> int:
-    """The cap on trials a case."""
-    return max(_looks(cases))
+def looks(cases: int, after: int = 1) -> list[int]:
+    """The trials a case at each look that follows so many."""
+    last, planned = max(MOST_TRIALS_IN_ALL / cases, 2 * after, 4), [after]
+    while planned[-1] < last:
+        planned.append(max(planned[-1] + 1, round(planned[-1] * GROWTH)))
+    return planned[1:]
 
 
-def _looks(cases: int) -> dict[int, float]:
-    """Each look's trials a case, and its share of the false-verdict rate."""
-    if cases > HUGE_SUITE:
-        return {1: 1.0}
-    return {1: 0.6, 2: 0.2, 4: 0.2} if cases > LARGE_SUITE else {1: 0.25, 3: 0.5, 6: 0.25}
+def look_confidence(planned: Sequence[int], alpha: float) -> float:
+    """The level at which any of the looks misses with chance alpha (Siegmund's approximation)."""
+    steps, z = np.diff(np.log(planned)), np.arange(1.5, 8, 0.005)
+    crossings = (steps * np.exp(-0.583 * np.outer(z, np.sqrt(steps)))).sum(axis=1)
+    misses = 2 * ndtr(-z) + z * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) * crossings
+    return float(1 - 2 * ndtr(-z[np.argmax(misses <= alpha)]))
 
 
 class Stopping:
-    """One candidate's comparison. Run what `wanted` says and `record` it, until it is None."""
+    """One candidate's comparison. Run what `wanted` says and `record` it, until it is None.
 
-    def __init__(self, cases: int, margin: float, alpha: float) -> None:
-        self._cases, self._margin = cases, margin
-        self._stakes = _CAUTIOUS if cases > LARGE_SUITE else _BOLD
-        self._alphas = {trials: alpha * share for trials, share in _looks(cases).items()}
-        self.wanted: tuple[int, int] | None = (min(FIRST_CASES, cases), 1) if cases else None
+    With `after`, it goes on from a comparison that has been looked at after so many trials a case.
+    """
+
+    def __init__(self, cases: int, margin: float, alpha: float, after: int = 0) -> None:
+        self._cases, self._margin, self._is_large = cases, margin, cases > LARGE_SUITE
+        self._stakes = _CAUTIOUS if self._is_large else _BOLD
+        self._first_alpha = alpha * (0.75 if self._is_large else 0.1)
+        self.looks = looks(cases, after or 1)
+        rest = alpha * CONFIRMING_SHARE if after else alpha - self._first_alpha
+        self.confidence = look_confidence(self.looks, rest)
+        first = (cases, self.looks[0]) if after else (min(FIRST_CASES, cases), 1)
+        self.wanted: tuple[int, int] | None = first
         """The first so many cases, with so many trials a side."""
         self.delta = 0.0
         self.interval = (-1.0, 1.0)
 
-    @property
-    def verdict(self) -> Verdict:
-        return verdict(self.interval, self._margin)
+    def record(self, baseline: Outcomes, candidate: Outcomes, saves: bool, accepted: Mask) -> None:
+        """Take in every outcome so far. A loss on an `accepted` case does not decide anything.
 
-    def record(
-        self, baseline: Sequence[Sequence[bool | None]], candidate: Sequence[Sequence[bool | None]]
-    ) -> None:
-        """Take in every outcome so far, by case and trial. None is an error.
-
-        Each end of the interval counts the errors against itself, so they never make a verdict.
+        It stops when the result is settled, whichever way the errors might have gone.
         """
         before, after = np.array(baseline, dtype=float), np.array(candidate, dtype=float)
         cases, trials = before.shape
-        alpha = self._alphas[trials]
-        worst = _rates(before, 1), _rates(after, 0)
-        best = _rates(before, 0), _rates(after, 1)
-        self.delta = float(np.mean(_rates(after, 0) - _rates(before, 0)))
-        if trials == 1:
-            low = _lowest_mean(_count(worst[1] - worst[0]), self._stakes, alpha / 2)
-            high = -_lowest_mean(_count(best[0] - best[1]), self._stakes, alpha / 2)
-        else:
-            low, high = paired_interval(*worst, 1 - alpha)[0], paired_interval(*best, 1 - alpha)[1]
-        self.interval = (low, high)
-        outage = np.isnan(before + after).mean() > 0.5
-        if self.verdict != "inconclusive" or outage:
+        changes = np.nan_to_num(after).mean(axis=1) - np.nan_to_num(before).mean(axis=1)
+        readings = self._readings(before, after)
+        self.delta, self.interval = float(changes.mean()), (readings[0][0], readings[-1][1])
+        counted = ~(accepted & (changes < 0))
+        if self.interval[0] <= 0 and counted.any() and not counted.all():
+            readings = self._readings(before[counted], after[counted])
+        is_known = all(is_settled(reading, self._margin, saves) for reading in readings)
+        # Nothing in a small suite is shipped until every case has had two trials to show a break.
+        may_stop = trials > 1 or self._is_large or readings[0][1] < 0
+        is_outage = np.isnan(before + after).mean() > 0.5
+        if is_outage or (may_stop and is_known):
             self.wanted = None
         elif cases < self._cases:
-            step = _step(_rates(after, 0) - _rates(before, 0), self._stakes, alpha / 2)
+            step = _step(changes, self._stakes, self._first_alpha / 2)
             self.wanted = (min(self._cases, cases + step), 1)
         else:
-            self.wanted = self._next_look(np.nan_to_num(before), np.nan_to_num(after))
+            self.wanted = next(((cases, look) for look in self.looks if look > trials), None)
 
-    def _next_look(self, before: Floats, after: Floats) -> tuple[int, int] | None:
-        """More trials of every case, unless even the last look could hardly give a verdict."""
-        trials = before.shape[1]
-        later = [look for look in self._alphas if look > trials]
-        if not later:
-            return None
-        if trials > 1:
-            each = np.full(self._cases, float(trials))
-            noise = sum(trial_noise(side.sum(axis=1), each) or 0.0 for side in (before, after))
-            changes = after.mean(axis=1) - before.mean(axis=1)
-            forecast = Forecast(changes, noise, 1 - self._alphas[later[-1]], self._margin)
-            if not forecast.could_settle(later[-1] / trials):
-                return None
-        return self._cases, later[0]
+    def _readings(self, before: Floats, after: Floats) -> list[tuple[float, float]]:
+        """The interval had the errors all gone against the candidate, and all for it."""
+        ways = (0, 1) if np.isnan(before + after).any() else (0,)
+        return [
+            self._interval(np.nan_to_num(before, nan=1 - way), np.nan_to_num(after, nan=way))
+            for way in ways
+        ]
 
-
-def _rates(outcomes: Floats, errors_as: float) -> Floats:
-    return np.asarray(np.nan_to_num(outcomes, nan=errors_as).mean(axis=1))
+    def _interval(self, before: Floats, after: Floats) -> tuple[float, float]:
+        cases, trials = before.shape
+        if trials == 1:
+            changes, alpha = (after - before)[:, 0], self._first_alpha / 2
+            low, high = (_lowest_mean(_count(c), self._stakes, alpha) for c in (changes, -changes))
+            return low, -high
+        old, new = (
+            observe(side.sum(axis=1).astype(np.int64), np.full(cases, trials))
+            for side in (before, after)
+        )
+        return suite_interval(old, new, self.confidence)
 
 
 def _count(changes: Floats) -> Floats:

@@ -9,7 +9,15 @@ from workbench.records.case import Case, Suite
 from workbench.records.errors import InputError, suggest
 from workbench.records.gate import parse_rules, under_rules
 from workbench.records.hashing import digest, jsonable
-from workbench.records.run import JudgeInfo, Note, Role, RunRecord, Sequential, VariantInfo
+from workbench.records.run import (
+    Acceptance,
+    JudgeInfo,
+    Note,
+    Role,
+    RunRecord,
+    Sequential,
+    VariantInfo,
+)
 from workbench.records.trial import Commit, Trial
 from workbench.store.codec import dump
 from workbench.store.database import AMONG, Store, now
@@ -19,6 +27,8 @@ PLAIN_FIELDS = (
     *("study", "baseline", "margin", "claims", "stopped", "missing"),
     *("spent_usd", "budget_usd", "promotable"),
 )
+LATER_FIELDS: dict[str, Any] = {"finalists": (), "none_was_passing": False, "homes": {}}
+"""Those that older runs lack, with what they then stand at."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,6 +184,16 @@ def conclude(
         writer.execute("UPDATE runs SET conclusion = ? WHERE id = ?", (conclusion, record.run_id))
 
 
+def set_accepted(store: Store, record: RunRecord) -> None:
+    """Bring a finished run's accepted losses up to date."""
+    with store.transaction() as writer:
+        writer.execute(
+            "UPDATE runs SET header = json_set(header, '$.accepted', json(?1)),"
+            " conclusion = json_set(conclusion, '$.header.accepted', json(?1)) WHERE id = ?2",
+            (dump(jsonable(record.accepted)), record.run_id),
+        )
+
+
 def resolve_run(store: Store, name: str) -> str:
     """The id of the newest run under a name. `name#1` is the first of them.
 
@@ -272,7 +292,15 @@ def read_cases(store: Store, keys: Collection[str]) -> list[Case]:
 
 
 def _header(record: RunRecord) -> dict[str, Any]:
-    fields = (*PLAIN_FIELDS, "variants", "sequential", "judges", "objections")
+    fields: tuple[str, ...] = (
+        *PLAIN_FIELDS,
+        "variants",
+        "sequential",
+        "judges",
+        "objections",
+        "accepted",
+    )
+    fields += tuple(LATER_FIELDS)
     return {field: jsonable(getattr(record, field)) for field in fields} | {
         "rules": {check: str(rule) for check, rule in record.rules.items()},
         "notes": [[note, note.kind] for note in record.notes],
@@ -282,11 +310,13 @@ def _header(record: RunRecord) -> dict[str, Any]:
 def _fields(header: Mapping[str, Any]) -> dict[str, Any]:
     return {field: header[field] for field in PLAIN_FIELDS} | {
         "variants": [VariantInfo(**info) for info in header["variants"]],
+        **{field: header.get(field, default) for field, default in LATER_FIELDS.items()},
+        "accepted": [Acceptance(**found) for found in header.get("accepted", ())],
         "rules": parse_rules(header["rules"]),
         "notes": [Note(*note) for note in header["notes"]],
         "objections": list(map(tuple, header["objections"])),
         "sequential": {
-            candidate: Sequential(**found | {"interval": tuple(found["interval"])})
+            candidate: Sequential(found["delta"], tuple(found["interval"]), found.get("confidence"))
             for candidate, found in header["sequential"].items()
         },
         "judges": [

@@ -120,6 +120,11 @@ def insert_outcomes(
     writer.executemany("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
 
+def set_purposes(writer: sqlite3.Connection, run_id: str, trials: Iterable[Trial]) -> None:
+    rows = [(trial.purpose, run_id, trial.id) for trial in trials]
+    writer.executemany("UPDATE outcomes SET purpose = ? WHERE run_id = ? AND trial_id = ?", rows)
+
+
 def index_trials(store: Store, name: str, role: Role) -> list[TrialRow]:
     """The trials that were drawn under a name, newest first."""
     rows = store.query(

@@ -96,4 +96,4 @@ def _print_result(result: Result, as_json: bool) -> None:
 
     from workbench.views.text import print_findings
 
-    return print_findings(result.findings, Console())
+    return print_findings(result.findings, Console(), in_a_shell=True)

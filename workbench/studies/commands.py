@@ -1,4 +1,4 @@
-"""`run`, `analyze`, `show`, `demo`, `init` and `cases`."""
+"""`run`, `analyze`, `show`, `accept`, `demo`, `init` and `cases`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -45,6 +45,10 @@ def run(
     retry_errors: Annotated[
         bool, Option("--retry-errors", help="With --name, run only the trials that were errors.")
     ] = False,
+    confirm: Annotated[
+        bool,
+        Option("--confirm", help="Go on until there is a decision; with --name, from that run."),
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls and cost only.")] = False,
     store: StoreFile = None,
     as_json: AsJson = False,
@@ -53,7 +57,8 @@ def run(
 ) -> None:
     """Run an experiment file and print the decision card."""
     from workbench.studies.estimate import estimate_design
-    from workbench.studies.results import conduct
+    from workbench.studies.loading import continued
+    from workbench.studies.results import conduct, confirming
 
     given = {"name": name, "trials": trials, "store": store, "batch": batch or None}
     limits = {
@@ -65,6 +70,7 @@ def run(
     with users_code():
         chosen = wb.load_experiment(experiment).select(tags=tag, split=split, ids=case)
         design = chosen.design(options, "regressions" if regressions else None)
+        design = confirming(continued(design)) if confirm else design
         result = None if dry_run else conduct(design)
     if result is None:
         return print_found(estimate_design(design), as_json)
@@ -80,7 +86,7 @@ def analyze(
     column: Annotated[
         Several, Option(metavar="HEADER=FIELD", help="What a column is, as in ok=passed.")
     ] = None,
-    margin: Annotated[float | None, Option(help="The margin for 'equivalent' (0.05).")] = None,
+    margin: Annotated[float | None, Option(help="The margin for 'no worse' (0.05).")] = None,
     as_json: AsJson = False,
     html: HtmlFile = None,
     junit: JunitFile = None,
@@ -113,6 +119,29 @@ def show(
         wb.compare_runs(against, name, store=store) if against else wb.load_run(name, store=store)
     )
     present(result, as_json, html, junit)
+    raise typer.Exit(EXIT_CODES[result.gate])
+
+
+@commands.command()
+def accept(
+    name: Annotated[str, Argument(help="The name of a stored comparison or night.")],
+    case: Annotated[list[str], Argument(help="The ids of the cases that regressed in it.")],
+    reason: Annotated[str, Option(help="Why the loss is accepted.")],
+    store: StoreFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let a known regression through the gate, and show the run again. Calls no model."""
+    from workbench.studies.accepting import file_of
+
+    result = wb.load_run(name, store=store)
+    if not isinstance(result, wb.Comparison):
+        raise InputError(
+            f"{name!r} has no baseline, so nothing regressed in it. Name a comparison."
+        )
+    for case_id in case:
+        result.accept(case_id, reason=reason)
+        notify(f"Accepted {case_id}. Commit {file_of(result.record, case_id)} with the suite.")
+    present(result, as_json, None)
     raise typer.Exit(EXIT_CODES[result.gate])
 
 

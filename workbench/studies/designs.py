@@ -15,7 +15,7 @@ from workbench.studies.running import Design, Running
 
 PROCEDURES = {
     "run": procedures.measure,
-    "compare": procedures.measure_and_retest,
+    "compare": procedures.compare,
     "regressions": procedures.screen,
 }
 
@@ -32,7 +32,14 @@ def compare(
     *candidates: Variant,
     **options: Unpack[OptionArguments],
 ) -> Comparison:
-    """Run the variants interleaved, and retest each case that dips before calling it regressed."""
+    """Run the variants interleaved, retest each case that dips, and decide which to use.
+
+    Args:
+        cases: The suite, or the failing cases of an earlier run.
+        baseline: The agent that is in use.
+        candidates: One or more that might replace it. Of a sweep, the pick is run afresh.
+        options: Such as `trials`, which may be "auto" to go on until there is a decision.
+    """
     design = design_study("compare", cases, [baseline, *candidates], Options(**options))
     return Comparison(Running(design).wait(), design)
 
@@ -87,4 +94,5 @@ def design_study(
         PROCEDURES[study],
         suite=suite,
         whole=dataset.whole,
+        none_was_passing=dataset.none_was_passing,
     )

@@ -19,11 +19,11 @@ from workbench.records.options import OptionArguments, Options
 from workbench.records.run import Study
 from workbench.records.trial import Usage, total_cost
 from workbench.records.variant import Variant
-from workbench.stats.stopping import most_trials
+from workbench.stats.stopping import looks
 from workbench.store.database import IN_MEMORY, Store, store_path
 from workbench.store.trials import recent_effort
 from workbench.studies.designs import design_study
-from workbench.studies.procedures import split_cases
+from workbench.studies.procedures import is_a_sweep, split_cases
 from workbench.studies.running import Design
 from workbench.views.card import what_differs
 from workbench.views.wording import cost_text, count
@@ -114,7 +114,7 @@ def _certain_slots(design: Design) -> Iterator[Slot]:
         )
     else:
         chosen = design.options.trials
-        numbers = range(1, 1 + (chosen if isinstance(chosen, int) else most_trials(len(cases))))
+        numbers = range(1, 1 + (chosen if isinstance(chosen, int) else looks(len(cases) or 1)[-1]))
         yield from (Slot(c, v, n) for c in cases for v in design.variants for n in numbers)
     checks = range(1, 1 + PASSES_TO_CLEAR)
     yield from (
@@ -142,8 +142,11 @@ def _remarks(setup: Setup, prices: Prices, is_measured: bool) -> Iterator[str]:
 def _caveat(design: Design) -> str:
     if design.options.trials == "auto":
         return (
-            "That is the most: trials='auto' stops once the answer is known. Retests come on top."
+            "That is the most: trials='auto' stops at a decision, which mostly takes under a third "
+            "of it. Retests come on top."
         )
+    if design.study == "compare" and is_a_sweep(design):
+        return "Fresh trials of the pick and the baseline come on top, as do any retests."
     retests = design.study == "regressions" or (design.study == "compare" and design.options.retest)
     return "Retests of cases that dip come on top." if retests else ""
 

@@ -11,9 +11,10 @@ from workbench.project import StrPath
 from workbench.records.hashing import as_text
 from workbench.records.run import RunRecord
 from workbench.records.secrets import Redactor
-from workbench.store.database import Store
-from workbench.store.runs import read_concluded, read_run, read_summary, resolve_run
+from workbench.store.database import Store, store_path
+from workbench.store.runs import earlier_runs, read_concluded, read_run, read_summary, resolve_run
 from workbench.studies.results import Comparison, Result, Run, result_of
+from workbench.studies.running import Design
 
 
 def load_trials(source: Any, *, columns: Mapping[str, str] | None = None) -> Run:
@@ -52,3 +53,12 @@ def record_of(run: Result | str, store: StrPath | None) -> RunRecord:
         return run.record
     with Store(store, create=False) as opened:
         return with_current_standing(read_run(opened, resolve_run(opened, run)))
+
+
+def continued(design: Design) -> Design:
+    """The design, pointed at the newest run under its name, if there is one."""
+    if design.options.name is None or not store_path(design.options.store).exists():
+        return design
+    with Store(design.options.store) as store:
+        runs = earlier_runs(store, design.options.name, design.role)
+    return replace(design, reopen=runs[-1].id) if runs else design

@@ -1,146 +1,42 @@
 """Which trials each kind of study asks for. The pure policies in `stats` choose; these draw."""
 
-import random
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import islice
-from typing import Literal
+from collections.abc import Sequence
+from statistics import fmean
 
-import numpy as np
-
-from workbench.analysis.contrast import FALSE_ALARM_RATE
+from workbench.analysis import gate
+from workbench.analysis.contrast import FALSE_ALARM_RATE, false_alarm_rate, margin_on
+from workbench.analysis.differences import wants_more_trials
+from workbench.analysis.shifts import is_a_saving, spending_shifts
+from workbench.analysis.tally import Side, graded_rate
 from workbench.engine.sampler import Sampler, Slot
 from workbench.records.case import Case
-from workbench.records.run import Claim, Sequential
-from workbench.records.trial import Trial
 from workbench.records.variant import Variant
-from workbench.stats.retesting import Retest, dipped, tally
+from workbench.stats.changes import BREAK
+from workbench.stats.racing import pick
 from workbench.stats.stopping import LARGE_SUITE, Stopping
+from workbench.stats.trial_noise import suite_verdict
+from workbench.studies.retests import find_regressions, settle
 from workbench.studies.running import Conclusions, Design
+from workbench.studies.sequential import Sample, race, run_until_settled
 
-ALPHA = 0.05
-
-Outcomes = dict[tuple[str, str, int], bool | None]
-"""By variant, case and trial number. Trials that were not run are absent."""
-
-
-async def find_regressions(
-    sampler: Sampler, cases: Sequence[Case], baseline: Variant, candidate: Variant, alpha: float
-) -> dict[str, Claim]:
-    """Find the cases that broke, starting from one candidate trial of each.
-
-    The chance of naming any case that is no worse is at most `alpha`.
-    """
-    stored = await sampler.history(cases, baseline)
-    history = np.array([_history(case, stored.get(case.id, (0, 0))) for case in cases])
-    # A case that is here because it passed must not add to the rates.
-    measured = [
-        case for case in cases if not (case.selected_by and case.selected_by.was == "passing")
-    ]
-    screen = await sampler.draw([Slot(case, candidate, 1) for case in measured])
-    first = dict(zip((case.id for case in measured), screen, strict=True))
-    seen = np.array([tally([], _outcomes([first.get(case.id)])) for case in cases])
-    retest = Retest(seen.reshape(-1, 4), history.reshape(-1, 2), alpha)
-    return await drive(sampler, retest, cases, (baseline, candidate))
-
-
-async def settle(
-    sampler: Sampler,
-    cases: Sequence[Case],
-    baseline: Variant,
-    candidate: Variant,
-    alpha: float,
-    *,
-    direction: Literal["down", "up"] = "down",
-) -> dict[str, Claim]:
-    """Retest the cases whose measured trials dipped ("down") or rose ("up").
-
-    The chance of any false `regressed`, or of any false `fixed`, is at most `alpha`.
-    """
-    # A fix is a regression with the two sides swapped.
-    sides = (baseline, candidate) if direction == "down" else (candidate, baseline)
-    higher, lower = (sampler.measured(side) for side in sides)
-    seen = np.array(
-        [
-            tally(_outcomes(higher.get(case.id, ())), _outcomes(lower.get(case.id, ())))
-            for case in cases
-        ]
-    ).reshape(-1, 4)
-    moved = np.flatnonzero(dipped(seen)).tolist()
-    retest = Retest(seen[moved], np.zeros((len(moved), 2)), alpha)
-    claims = await drive(sampler, retest, [cases[index] for index in moved], sides)
-    if direction == "down":
-        return claims
-    return {
-        case_id: "fixed" if claim == "regressed" else claim
-        for case_id, claim in claims.items()
-        if claim != "suspect"
-    }
-
-
-async def drive(
-    sampler: Sampler, retest: Retest, cases: Sequence[Case], sides: tuple[Variant, Variant]
-) -> dict[str, Claim]:
-    drawn: Counter[tuple[int, int]] = Counter()
-    while not sampler.stopped and (wanted := retest.wanted()).any():
-        asked = {int(row): wanted[row].tolist() for row in np.flatnonzero(wanted.any(axis=1))}
-        slots = []
-        for row, counts in asked.items():
-            for side, variant in enumerate(sides):
-                for _ in range(counts[side]):
-                    drawn[row, side] += 1
-                    slots.append(Slot(cases[row], variant, drawn[row, side], "retest"))
-        outcomes = iter(_outcomes(await sampler.draw(slots)))
-        retest.record(
-            {
-                row: (list(islice(outcomes, of_first)), list(islice(outcomes, of_second)))
-                for row, (of_first, of_second) in asked.items()
-            }
-        )
-    return {case.id: found for case, found in zip(cases, retest.findings(), strict=True) if found}
-
-
-def _history(case: Case, stored: tuple[int, int]) -> tuple[int, int]:
-    """The baseline's earlier passes and failures. The store may hold the selecting trials too."""
-    passes, trials = stored
-    if case.selected_by and case.selected_by.trials > trials:
-        passes, trials = case.selected_by.passed, case.selected_by.trials
-    return passes, trials - passes
-
-
-def _outcomes(trials: Iterable[Trial | None]) -> list[bool | None]:
-    return [trial.passed if trial else None for trial in trials]
+MOST_FINALISTS = 3
 
 
 async def measure(design: Design, sampler: Sampler, found: Conclusions) -> None:
-    """The same number of trials of every variant on every case, or as many as a verdict needs."""
+    """The same number of trials of every variant on every case."""
     cases, _ = split_cases(design.cases)
-    trials = design.options.trials
-    if isinstance(trials, int):
-        numbers = range(1, trials + 1)
-        await sampler.draw(Slot(c, v, n) for c in cases for v in design.variants for n in numbers)
-    elif cases:
-        baseline, *candidates = design.variants
-        margin = design.options.margin
-        found.sequential |= await run_until_known(sampler, cases, baseline, candidates, margin)
+    numbers = range(1, int(design.options.trials) + 1)
+    await sampler.draw(Slot(c, v, n) for c in cases for v in design.variants for n in numbers)
 
 
-async def measure_and_retest(design: Design, sampler: Sampler, found: Conclusions) -> None:
-    await measure(design, sampler, found)
-    await _retest(design, sampler, found, in_any_case=False)
+async def compare(design: Design, sampler: Sampler, found: Conclusions) -> None:
+    """Measure the variants, and retest the cases that dip."""
+    await _Comparing(design, sampler, found, is_confirming=False).conduct()
 
 
 async def confirm(design: Design, sampler: Sampler, found: Conclusions) -> None:
-    """As a comparison, but every dip and every rise is retested."""
-    await measure(design, sampler, found)
-    await _retest(design, sampler, found, in_any_case=True)
-    baseline, *candidates = design.variants
-    cases, _ = split_cases(design.cases)
-    sampler.session.phase = "confirming fixes"
-    for candidate in candidates:
-        alpha = FALSE_ALARM_RATE / 2 / len(candidates)
-        fixes = await settle(sampler, cases, baseline, candidate, alpha, direction="up")
-        found.claims[candidate.name] = fixes | found.claims.get(candidate.name, {})
+    """As `compare`, but go on until it is settled, and retest every dip and every rise."""
+    await _Comparing(design, sampler, found, is_confirming=True).conduct()
 
 
 async def screen(design: Design, sampler: Sampler, found: Conclusions) -> None:
@@ -151,85 +47,159 @@ async def screen(design: Design, sampler: Sampler, found: Conclusions) -> None:
     found.claims[candidate.name] = claims
 
 
-async def _retest(design: Design, sampler: Sampler, found: Conclusions, in_any_case: bool) -> None:
-    baseline, *candidates = design.variants
-    cases, was_passing = split_cases(design.cases)
-    # A gate can also fail on a `worse` verdict, which takes the other half of the rate.
-    alpha = FALSE_ALARM_RATE / 2 / len(candidates) / (2 if cases and was_passing else 1)
-    for candidate in candidates:
-        claims = found.claims.setdefault(candidate.name, {})
-        if cases and (in_any_case or _is_worth_retesting(design, found, candidate)):
-            sampler.session.phase = "retesting suspects"
-            claims |= await settle(sampler, cases, baseline, candidate, alpha)
-        if was_passing:
-            sampler.session.phase = "checking what passed"
-            claims |= await find_regressions(sampler, was_passing, baseline, candidate, alpha)
-
-
-def _is_worth_retesting(design: Design, found: Conclusions, candidate: Variant) -> bool:
-    """Retests must not eat what `trials="auto"` saved by stopping early."""
-    stopped = found.sequential.get(candidate.name)
-    verdict = stopped.verdict if stopped else None
-    is_settled = verdict == "worse" or (verdict == "better" and len(design.cases) > LARGE_SUITE)
-    return design.options.retest and not is_settled
-
-
 def split_cases(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
     """The cases to measure, and those that ride along with a failing-case dataset."""
     was_passing = {c.id: c for c in cases if c.selected_by and c.selected_by.was == "passing"}
     return [case for case in cases if case.id not in was_passing], list(was_passing.values())
 
 
-async def run_until_known(
-    sampler: Sampler,
-    cases: Sequence[Case],
-    baseline: Variant,
-    candidates: Sequence[Variant],
-    margin: float,
-) -> dict[str, Sequential]:
-    """Compare each candidate with the baseline until its verdict is known or cannot be had."""
-    order = sorted(cases, key=lambda case: case.id)
-    random.Random(sampler.seed).shuffle(order)
-    alpha = ALPHA / len(candidates)
-    tests = {candidate.name: Stopping(len(order), margin, alpha) for candidate in candidates}
-    outcomes: Outcomes = {}
-    while not sampler.stopped:
-        asked = [(variant, size) for variant in candidates if (size := tests[variant.name].wanted)]
-        if not asked:
-            break
-        slots = {
-            (variant.name, case.id, number): Slot(case, variant, number)
-            for candidate, (count, trials) in asked
-            for number in range(1, trials + 1)
-            for case in order[:count]
-            for variant in (baseline, candidate)
-            if (variant.name, case.id, number) not in outcomes
+def is_a_sweep(design: Design) -> bool:
+    """Whether one candidate is picked, and then measured afresh."""
+    return len(design.variants) - 1 >= (2 if design.options.trials == "auto" else 3)
+
+
+class _Comparing:
+    def __init__(
+        self, design: Design, sampler: Sampler, found: Conclusions, *, is_confirming: bool
+    ) -> None:
+        self._design, self._sampler, self._found = design, sampler, found
+        self._is_confirming, self._rules = is_confirming, design.options.rules
+        self._baseline, *self._candidates = design.variants
+        self._cases, self._was_passing = split_cases(design.cases)
+        self._margin = margin_on(design.cases, design.options.margin)
+        self._trials = 0 if design.options.trials == "auto" else design.options.trials
+        """None are fixed where it is `auto`."""
+        self._accepted = {
+            case.id: case.content_hash
+            for case in design.cases
+            if sampler.record.accepts(case.id, case.content_hash)
         }
-        drawn = await sampler.draw(list(slots.values()))
-        outcomes |= {key: trial.passed for key, trial in zip(slots, drawn, strict=True) if trial}
-        for candidate, (count, trials) in asked:
-            sides = [
-                _table(outcomes, side, order[:count], trials) for side in (baseline, candidate)
-            ]
-            whole = min(len(side) for side in sides)
-            # The first pass may be read wherever the budget cut it; a later look only when whole.
-            if whole == count or (trials == 1 and whole):
-                tests[candidate.name].record(sides[0][:whole], sides[1][:whole])
-        if None in drawn:
-            break
-    return {
-        name: Sequential(test.delta, test.interval, test.verdict) for name, test in tests.items()
-    }
+
+    async def conduct(self) -> None:
+        sample = Sample(self._sampler, self._cases)
+        await self._measure(sample, self._design.variants)
+        rest = self._candidates
+        if self._cases and is_a_sweep(self._design):
+            await self._sweep(sample)
+            # A race's losers have too few trials to be worth retesting.
+            rest = [v for v in rest if self._trials and v.name not in self._found.finalists]
+        for candidate in rest:
+            if self._found.finalists:
+                await self._retest(candidate)
+            else:
+                await self._decide(sample, candidate)
+
+    async def _sweep(self, sample: Sample) -> None:
+        """Measure the pick on fresh trials. If it is blocked, try a rival that may not be."""
+        self._sampler.session.phase = "racing"
+        raced = await self._rates(sample)
+        rates = dict(zip((v.name for v in self._candidates), raced, strict=True))
+        rivals = [
+            v for v in self._candidates if not gate.past_a_guardrail(sample.all_of(v), self._rules)
+        ] or self._candidates[:1]
+        fresh = Sample(self._sampler, self._cases, fresh=True)
+        while rivals and len(self._found.finalists) < MOST_FINALISTS and not self._sampler.stopped:
+            costs = [sample.cost_of(variant) for variant in rivals]
+            finalist = rivals.pop(pick([rates[v.name] for v in rivals], costs, self._margin))
+            if self._trials and not self._looks_like_a_gain(sample, finalist):
+                return
+            self._found.finalists.append(finalist.name)
+            self._sampler.set_aside(self._baseline, finalist)
+            self._sampler.session.phase = f"confirming {finalist.name}"
+            await self._measure(fresh, [self._baseline, finalist])
+            await self._decide(fresh, finalist)
+            if not self._fails_a_rule(finalist):
+                broken = self._broken_by(finalist)
+                rivals = [
+                    rival
+                    for rival in (rivals if broken else ())
+                    if rates[rival.name] >= rates[finalist.name] - self._margin
+                    if not any(_fails_mostly(sample, rival, case_id) for case_id in broken)
+                ]
+
+    async def _rates(self, sample: Sample) -> list[float]:
+        if self._trials:
+            return [_pass_rate(sample, variant) for variant in self._candidates]
+        return await race(self._design, sample, self._margin)
+
+    def _looks_like_a_gain(self, sample: Sample, candidate: Variant) -> bool:
+        lead = _pass_rate(sample, candidate) - _pass_rate(sample, self._baseline)
+        return lead > 0 or (lead >= -self._margin and self._saves(sample, candidate))
+
+    def _saves(self, sample: Sample, candidate: Variant) -> bool:
+        return is_a_saving(spending_shifts(sample.of(self._baseline), sample.of(candidate)))
+
+    def _fails_a_rule(self, candidate: Variant) -> bool:
+        side = Side([trial for trial in self._sampler.trials if trial.variant == candidate.name])
+        return gate.decide(gate.under_rules(side, self._rules))[0] == "fail"
+
+    def _broken_by(self, candidate: Variant) -> list[str]:
+        claims = self._found.claims[candidate.name].items()
+        return [
+            case for case, claim in claims if claim == "regressed" and case not in self._accepted
+        ]
+
+    async def _measure(self, sample: Sample, variants: Sequence[Variant]) -> None:
+        if self._trials:
+            await sample.fill((variant, [self._trials] * len(self._cases)) for variant in variants)
+
+    async def _decide(self, sample: Sample, candidate: Variant) -> None:
+        if not self._trials:
+            await self._go_on(sample, candidate)
+        await self._retest(candidate)
+        if not self._is_confirming:
+            return
+        contrasts = {found.candidate: found for found in self._found.so_far().comparisons}
+        if self._trials and wants_more_trials(contrasts[candidate.name]):
+            await self._go_on(sample, candidate)
+            await self._retest(candidate)
+        self._sampler.session.phase = "confirming fixes"
+        sides, alpha = (self._baseline, candidate), self._alpha(candidate) / 2
+        fixes = await settle(self._sampler, self._cases, *sides, alpha, direction="up")
+        self._found.claims[candidate.name] = fixes | self._found.claims[candidate.name]
+
+    async def _go_on(self, sample: Sample, candidate: Variant) -> None:
+        """Until it is settled."""
+        if not self._cases or self._sampler.stopped:
+            return
+        self._sampler.session.phase = f"deciding on {candidate.name}"
+        test = Stopping(len(self._cases), self._margin, self._alpha(candidate), self._trials)
+        stopped = await run_until_settled(self._design, sample, candidate, test, self._accepted)
+        if stopped:
+            self._found.sequential[candidate.name] = stopped
+
+    async def _retest(self, candidate: Variant) -> None:
+        """Its claims take the place of any earlier ones, so that a case is accused only once."""
+        sampler, baseline, cases = self._sampler, self._baseline, self._cases
+        if sampler.stopped and candidate.name in self._found.claims:
+            return
+        claims = self._found.claims[candidate.name] = {}
+        # A gate can also fail on a `worse` verdict, which takes the other half of the rate.
+        alpha = self._alpha(candidate) / 2 / (2 if cases and self._was_passing else 1)
+        if cases and (self._is_confirming or self._is_worth_retesting(candidate)):
+            sampler.session.phase = "retesting suspects"
+            claims |= await settle(sampler, cases, baseline, candidate, alpha)
+        if self._was_passing:
+            sampler.session.phase = "checking what passed"
+            claims |= await find_regressions(sampler, self._was_passing, baseline, candidate, alpha)
+
+    def _is_worth_retesting(self, candidate: Variant) -> bool:
+        """Retests must not eat what `trials="auto"` saved on a large suite, or on a loser."""
+        stopped = self._found.sequential.get(candidate.name)
+        verdict = stopped and suite_verdict(stopped.interval, self._margin)
+        is_large = len(self._design.cases) > LARGE_SUITE
+        is_moot = (verdict == "worse" and not self._accepted) or (verdict == "better" and is_large)
+        return self._design.options.retest and not is_moot
+
+    def _alpha(self, candidate: Variant) -> float:
+        is_finalist = candidate.name in self._found.finalists
+        return false_alarm_rate(len(self._candidates), is_finalist=is_finalist)
 
 
-def _table(
-    outcomes: Outcomes, variant: Variant, cases: Sequence[Case], trials: int
-) -> list[list[bool | None]]:
-    """Outcomes by case and trial, up to the first case that lacks one."""
-    table = []
-    for case in cases:
-        keys = [(variant.name, case.id, number) for number in range(1, trials + 1)]
-        if not all(key in outcomes for key in keys):
-            break
-        table.append([outcomes[key] for key in keys])
-    return table
+def _pass_rate(sample: Sample, variant: Variant) -> float:
+    return fmean([bool(trial.passed) for trial in sample.all_of(variant)] or [0])
+
+
+def _fails_mostly(sample: Sample, variant: Variant, case_id: str) -> bool:
+    rate = graded_rate([trial.passed for trial in sample.of(variant).get(case_id, ())])
+    return rate is not None and rate <= BREAK

@@ -6,9 +6,10 @@ from typing import Any, TypedDict
 
 from workbench.analysis.changes import changes_between_runs
 from workbench.analysis.tally import Side
+from workbench.formats.accepted import read_accepted
 from workbench.formats.cases.dataset import Dataset
 from workbench.graders.suite import refuse_unknown_rules
-from workbench.records.case import Case, Selection
+from workbench.records.case import UNNAMED_SUITE, Case, Selection, homes_of
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.gate import under_rules
 from workbench.records.hashing import digest
@@ -53,6 +54,16 @@ def narrowed(
         rules=rules,
         claims=record.claims if same_baseline else {},
         sequential=record.sequential if same_baseline else {},
+        finalists=[name for name in record.finalists if name in names and same_baseline],
+        accepted=read_accepted(homes(record).values()),
+    )
+
+
+def homes(record: RunRecord) -> Mapping[str, str]:
+    """Runs from before losses could be accepted know only their suite's name."""
+    is_from_a_file = record.suite.name != UNNAMED_SUITE
+    return record.homes or (
+        {"": record.suite.name} if is_from_a_file else homes_of((), record.suite)
     )
 
 
@@ -93,6 +104,7 @@ def joined(baseline: RunRecord, candidate: RunRecord) -> RunRecord:
         margin=candidate.margin,
         rules=candidate.rules,
         judges=candidate.judges,
+        homes=homes(candidate),
         stopped=baseline.stopped or candidate.stopped,
         missing=baseline.missing + candidate.missing,
         notes=[apart, *changes_noted(baseline, candidate)],
@@ -131,7 +143,9 @@ def failing_cases(
             failing.append(_selected(cases[case_id], was="failing", **origin, **counts))
         elif all(verdicts):
             passing.append(_selected(cases[case_id], was="passing", **origin, **counts))
-    return Dataset(failing, passing)
+    dataset = Dataset(failing, passing)
+    dataset.none_was_passing = not passing and not record.selections
+    return dataset
 
 
 def _fails(trials: Sequence[Trial], check: str | None) -> bool:

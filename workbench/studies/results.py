@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from workbench import hook
-from workbench.analysis.findings import analyze, as_dict
+from workbench.analysis.findings import analyze, as_dict, with_stored_labels
 from workbench.analysis.plan import detectable
 from workbench.analysis.tally import Side, Tally
 from workbench.formats.cases.dataset import Dataset
@@ -18,10 +18,10 @@ from workbench.formats.results.exports import trials_frame, write_trials
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import GateError, InputError, suggest
-from workbench.records.findings import Contrast, Findings, Interval, Plan, Summary
+from workbench.records.findings import Beyond, Contrast, Decision, Findings, Interval, Plan, Summary
 from workbench.records.run import GateState, RunRecord, Verdict
 from workbench.records.trial import Trial
-from workbench.studies import procedures
+from workbench.studies import accepting, procedures
 from workbench.studies.reanalysis import AnalysisOptions, failing_cases, narrowed
 from workbench.studies.running import REGRESSION, Design, Running
 from workbench.views.headline import headline
@@ -76,6 +76,16 @@ class Result(Shown):
     def gate(self) -> GateState:
         """One of pass, fail and undecided."""
         return self.findings.gate
+
+    @property
+    def decision(self) -> Decision | None:
+        """One of ship, review, either, keep and open; None where there is no baseline."""
+        return self.findings.decision
+
+    @property
+    def choice(self) -> str | None:
+        """The name of the variant to use; None while that is open or under review."""
+        return self.findings.choice
 
     def summary(self, variant: str | None = None) -> Summary:
         """One variant's rates, counts and costs."""
@@ -207,7 +217,9 @@ class Comparison(Result):
     """One or more candidates against a baseline."""
 
     def contrast(self, candidate: str | None = None) -> Contrast:
-        """All that is known of one candidate against the baseline."""
+        """All that is known of a candidate against the baseline; in a sweep, of its pick."""
+        if candidate is None and self.record.finalists:
+            return self.findings.leading
         found = {contrast.candidate: contrast for contrast in self.findings.comparisons}
         name = self._variant(candidate)
         if name not in found:
@@ -216,7 +228,7 @@ class Comparison(Result):
 
     @property
     def verdict(self) -> Verdict:
-        """Better, worse, equivalent or inconclusive. With several candidates, see `contrast`."""
+        """On these cases: better, worse, equivalent, no_worse or inconclusive."""
         return self.contrast().verdict
 
     @property
@@ -226,12 +238,17 @@ class Comparison(Result):
 
     @property
     def interval(self) -> Interval | None:
-        """The interval for `delta`."""
+        """The interval for `delta`, on these cases."""
         return self.contrast().interval
 
     @property
+    def beyond(self) -> Beyond:
+        """The `interval` and `verdict` on cases like these."""
+        return self.contrast().beyond
+
+    @property
     def regressed(self) -> Sequence[str]:
-        """The ids of the cases that are shown to have broken."""
+        """The ids of the cases that are shown to have broken, less those that are accepted."""
         return self.contrast().regressed
 
     @property
@@ -249,12 +266,23 @@ class Comparison(Result):
         return self.contrast(candidate).plan
 
     def confirm(self) -> Self:
-        """Retest the cases that rose, and any open suspects, and update this result."""
-        design = self._live_design()
-        is_comparison = design.study == "compare"
-        return self._extend(
-            replace(design, procedure=procedures.confirm) if is_comparison else design
-        )
+        """Go on until there is a decision, retest what rose or dipped, and update this result."""
+        return self._extend(confirming(self._live_design()))
+
+    def accept(self, case_id: str, *, reason: str) -> Self:
+        """Let a known regression through the gate, here and in later runs of the suite.
+
+        Args:
+            case_id: A case that regressed. The acceptance lapses when the case changes.
+            reason: Why, for the card and for the file `*.accepted.yaml` beside the suite.
+        """
+        record = accepting.accept(self.findings, str(case_id), reason)
+        self.findings = with_stored_labels(analyze(record), self.to_dict())
+        return self
+
+
+def confirming(design: Design) -> Design:
+    return replace(design, procedure=procedures.confirm) if design.study == "compare" else design
 
 
 def result_of(findings: Findings, design: Design | None = None) -> Run | Comparison:

@@ -11,7 +11,8 @@ from workbench.engine.ledger import Ledger, blank_record, made_up_name
 from workbench.engine.sampler import Sampler
 from workbench.engine.session import Job, Session
 from workbench.engine.setup import Setup, set_up
-from workbench.records.case import Case, Suite
+from workbench.formats.accepted import read_accepted
+from workbench.records.case import Case, Suite, homes_of
 from workbench.records.errors import FatalError
 from workbench.records.findings import Findings
 from workbench.records.options import Options
@@ -27,7 +28,7 @@ from workbench.records.run import (
 )
 from workbench.records.trial import Trial
 from workbench.records.variant import Variant
-from workbench.views.card import run_again
+from workbench.views.next_step import run_again
 from workbench.views.wording import count, listed, money
 
 CAPABILITY, REGRESSION = "capability", "regression"
@@ -40,10 +41,13 @@ MOST_REASONS = 3
 class Conclusions:
     """What a procedure found beyond the trials themselves, by candidate."""
 
+    so_far: Callable[[], Findings]
+    """What the run shows at this moment."""
     claims: dict[str, dict[str, Claim]] = field(default_factory=dict)
     sequential: dict[str, Sequential] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
     promotable: list[str] = field(default_factory=list)
+    finalists: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,7 @@ class Design:
     objections: Sequence[Objection] = ()
     whole: Sequence[Case] = ()
     """The cases that these were selected from."""
+    none_was_passing: bool = False
 
     def set_up(self) -> Setup:
         """Check the inputs."""
@@ -84,15 +89,22 @@ class LiveRun:
     def __init__(self, design: Design) -> None:
         self.design = design
         self.setup = design.set_up()
+        homes = homes_of(design.cases, design.suite)
+        ids = {case.id for case in design.cases}
         self._record = replace(
             blank_record(self.setup, design.options.name or made_up_name(), design.study),
             suite=design.suite,
             role=design.role,
             parent=design.parent,
             objections=design.objections,
+            none_was_passing=design.none_was_passing,
+            homes=homes,
+            accepted=[known for known in read_accepted(homes.values()) if known.case in ids],
         )
         self._sampler: Sampler | None = None
-        self._conclusions = Conclusions(notes=[*design.notes, *self.setup.notes])
+        self._conclusions = Conclusions(
+            lambda: analyze(self.record()), notes=[*design.notes, *self.setup.notes]
+        )
         self._spent_before = 0.0
 
     def record(self) -> RunRecord:
@@ -114,6 +126,7 @@ class LiveRun:
             sequential=dict(found.sequential),
             notes=notes,
             promotable=found.promotable,
+            finalists=list(found.finalists),
             stopped=sampler.stopped,
             missing=sampler.missing,
             spent_usd=session.spent_usd and session.spent_usd - self._spent_before,

@@ -1,17 +1,17 @@
 """The decision card's wording, once, as plain data for every renderer."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from workbench.analysis.changes import SETTING_NAMES
-from workbench.records.findings import Contrast, Findings
+from workbench.records.findings import Decision, Findings
 from workbench.records.run import GateState, RunRecord
-from workbench.records.trial import CALLS_NOT_SEEN
-from workbench.views.facts import Fact, by_candidate, capped, facts
+from workbench.views.facts import Fact, by_candidate, capped, facts, in_detail
 from workbench.views.figures import Figure, figures
 from workbench.views.headline import Headline, headline, is_unfinished
+from workbench.views.next_step import next_step
+from workbench.views.ranking import HEADER, Entrant, ranking
 from workbench.views.wording import count, listed, money, one_line, sentence
 
 SETTINGS = SETTING_NAMES | {
@@ -33,41 +33,56 @@ class Card:
     context: str
     warnings: Sequence[str]
     figures: Sequence[Figure]
+    ranking: Sequence[Entrant]
+    """Of several candidates: the baseline, the lead, and the rest from the best down."""
     key: str
     """How to read the figures' brackets."""
     facts: Sequence[Fact]
     gate: GateState
+    decision: Decision | None
     gate_reasons: Sequence[str]
-    next: Sequence[str]
+    next: str
     provenance: str
     """The run's name, date and commit, and the models that answered."""
 
+    @property
+    def columns(self) -> dict[int, str]:
+        """The ranking's titles by place, less those of empty columns."""
+        rows = [row.cells for row in self.ranking]
+        return {n: title for n, title in enumerate(HEADER) if any(cells[n] for cells in rows)}
 
-def build_card(findings: Findings) -> Card:
+    @property
+    def lead_title(self) -> str:
+        """Under a ranking, what the figures are about."""
+        if not (self.ranking and self.figures):
+            return ""
+        return f"{self.ranking[1].name} against {self.ranking[0].name}"
+
+
+def build_card(findings: Findings, *, in_a_shell: bool = False) -> Card:
+    """`in_a_shell`: the next step is a command, and not a call."""
     rows = figures(findings)
-    advice = [] if is_unfinished(findings) else by_candidate(findings.comparisons, _advice)
     return Card(
         headline=headline(findings),
         subject=" · ".join(filter(None, [_variants(findings), _size(findings)])),
         context=" ".join([*context(findings), *map(sentence, findings.record.notes)]),
         warnings=warnings(findings),
         figures=rows,
+        ranking=ranking(findings),
         key=_key(findings) if any(row.interval for row in rows) else "",
         facts=facts(findings),
         gate=findings.gate,
+        decision=findings.decision,
         gate_reasons=capped(findings.gate_reasons),
-        next=capped(advice),
+        next=next_step(findings, in_a_shell=in_a_shell),
         provenance=" · ".join([*_origin(findings.record), *_models(findings)]),
     )
 
 
-def _advice(contrast: Contrast) -> str:
-    """A candidate that fails the gate needs mending, not more cases."""
-    return contrast.plan.advice if contrast.plan and contrast.gate != "fail" else ""
-
-
 def _variants(findings: Findings) -> str:
     candidates = [contrast.candidate for contrast in findings.comparisons]
+    if len(candidates) > 2:
+        return f"{findings.record.baseline} → {count(len(candidates), 'candidate')}"
     if candidates:
         return f"{findings.comparisons[0].baseline} → {listed(candidates, 3)}"
     return listed(list(findings.variants)) if len(findings.variants) <= 3 else ""
@@ -85,11 +100,15 @@ def _size(findings: Findings) -> str:
 def _key(findings: Findings) -> str:
     if not findings.comparisons:
         return "Brackets are 95% intervals over cases."
-    first = findings.comparisons[0]
+    first = findings.leading
     where = " on the failing cases" if first.scope == "failing cases" else ""
     level = f"{first.confidence * 100:.4g}%"
-    shared = ", widened for several candidates" if len(findings.comparisons) > 1 else ""
-    return f"Differences are in points{where}, with {level} intervals{shared}."
+    shared = (
+        ", widened for several candidates"
+        if findings.comparisons[1:] and not findings.record.finalists
+        else ""
+    )
+    return f"Pass rates{where}; differences in points, with {level} intervals{shared}."
 
 
 def _origin(record: RunRecord) -> list[str]:
@@ -115,7 +134,7 @@ def context(findings: Findings) -> list[str]:
     is_told = any(note.kind == "changes" for note in record.notes)
     described = not is_told and any(variant.settings for variant in record.variants)
     said = (
-        capped(by_candidate(findings.comparisons, lambda c: what_differs(c.differs_in)))
+        capped(by_candidate(in_detail(findings), lambda c: what_differs(c.differs_in)))
         if described
         else ()
     )
@@ -123,7 +142,7 @@ def context(findings: Findings) -> list[str]:
 
 
 def warnings(findings: Findings) -> list[str]:
-    """What went wrong with the run itself, and how to put it right."""
+    """What went wrong with the run itself."""
     return [*_unfinished(findings), *_errors(findings)]
 
 
@@ -148,12 +167,17 @@ def _graded(findings: Findings) -> Iterator[str]:
 
 
 def _early_stop(findings: Findings) -> Iterator[str]:
-    if not findings.record.sequential:
-        return
-    left = min(len(contrast.not_run) for contrast in findings.comparisons)
-    ran = max(contrast.comparable for contrast in findings.comparisons)
-    rest = f"{left:,} were not run" if left else "none was left out"
-    yield f'With trials="auto", {count(ran, "case")} ran in random order and {rest}.'
+    record = findings.record
+    if record.finalists:
+        picked = f"{findings.lead} was picked from {count(len(findings.comparisons), 'candidate')}"
+        yield f"{picked}, and then measured against {record.baseline} on fresh trials."
+    if (
+        findings.lead in record.sequential
+        and not record.stopped
+        and (left := findings.leading.not_run)
+    ):
+        ran = count(findings.leading.comparable, "case")
+        yield f'With trials="auto", {ran} ran in random order and {len(left):,} were not run.'
 
 
 def _replay(findings: Findings) -> Iterator[str]:
@@ -171,11 +195,6 @@ def _replay(findings: Findings) -> Iterator[str]:
     )
 
 
-def run_again(name: str) -> str:
-    """How to resume a run, both in Python and on the command line."""
-    return f"run again with name={name!r} (--name {shlex.quote(name)})"
-
-
 def _unfinished(findings: Findings) -> Iterator[str]:
     record = findings.record
     if not is_unfinished(findings):
@@ -183,22 +202,22 @@ def _unfinished(findings: Findings) -> Iterator[str]:
     spent = (
         f" ({money(record.spent_usd)} spent, on unfinished trials too)" if record.spent_usd else ""
     )
-    cause, remedy = {
-        "budget": (
-            f"Stopped at the budget of {money(record.budget_usd)}{spent}",
-            ", which may spend as much again",
-        ),
-        "interrupted": ("Interrupted", ""),
-        "fault": ("Stopped by a fault", " once it is mended"),
-        None: ("Unfinished", ""),
+    cause = {
+        "budget": f"Stopped at the budget of {money(record.budget_usd)}{spent}",
+        "interrupted": "Interrupted",
+        "fault": "Stopped by a fault",
+        None: "Unfinished",
     }[record.stopped]
     left = f", with {count(record.missing, 'trial')} not run" if record.missing else ""
-    yield f"{cause}{left}. Finished trials are kept. To resume, {run_again(record.name)}{remedy}."
+    yield f"{cause}{left}. Finished trials are kept."
 
 
 def _error_reasons(findings: Findings) -> Counter[str]:
     """Retests count here too, though the summaries leave them out."""
-    if not any(summary.errors or summary.retests for summary in findings.variants.values()):
+    if not any(
+        summary.errors or summary.retests or summary.selection_trials
+        for summary in findings.variants.values()
+    ):
         return Counter()
     return Counter(trial.reason for trial in findings.record.trials if trial.passed is None)
 
@@ -207,14 +226,9 @@ def _errors(findings: Findings) -> Iterator[str]:
     summaries = findings.variants.values()
     if reasons := _error_reasons(findings):
         commonest = "".join(one_line(reason, 160) for reason, _ in reasons.most_common(1))
-        flags = f"--name {shlex.quote(findings.record.name)} --retry-errors"
-        can_retry = findings.record.study != "recorded" and findings.record.role != "night"
-        can_retry &= not all(CALLS_NOT_SEEN in reason for reason in reasons)
-        retry = f" To retry, call result.retry_errors() or run again with {flags}."
         yield (
             f"{count(reasons.total(), 'trial')} ended in an error, which is never a pass. "
             f"{'Most often' if len(reasons) > 1 else 'The error'}: {sentence(commonest)}"
-            f"{retry if can_retry else ''}"
         )
     elif broken := sum(summary.broken_grades for summary in summaries):
         yield f"{count(broken, 'grade')} ended in a grader error, which changed no trial's outcome."

@@ -10,8 +10,8 @@ from workbench.records.trial import total_cost
 from workbench.views.wording import count, listed, money, one_line, percent, seconds
 
 MOST_LINES = 6
-MOST_IN_DETAIL = 4
-"""With more candidates than this, each has one line among the figures and no more."""
+MOST_IN_DETAIL = 2
+"""With more candidates than this, all but the lead have their line in the table and no more."""
 
 
 class Fact(NamedTuple):
@@ -20,14 +20,14 @@ class Fact(NamedTuple):
 
 
 def facts(findings: Findings) -> list[Fact]:
-    contrasts = findings.comparisons
-    detailed = contrasts if len(contrasts) <= MOST_IN_DETAIL else []
+    contrasts = in_detail(findings)
     on_failing = any(contrast.scope == "failing cases" for contrast in contrasts)
     lines = {
         "was passing" if on_failing else "regressions": by_candidate(
-            detailed, partial(_losses, findings)
+            contrasts, partial(_losses, findings)
         ),
-        "gains": by_candidate(detailed, _gains),
+        "gains": by_candidate(contrasts, _gains),
+        "accepted": list(_accepted(contrasts)),
         "cases": [] if contrasts else _case_states(findings),
         "not paired": by_candidate(contrasts, _unpaired),
         "checks": [] if contrasts else _check_rates(findings),
@@ -40,6 +40,11 @@ def facts(findings: Findings) -> list[Fact]:
     found = [Fact(label, capped(said)) for label, said in lines.items() if said]
     judges = tuple(_judges(findings))
     return [*found, Fact("judges", judges)] if judges else found
+
+
+def in_detail(findings: Findings) -> Sequence[Contrast]:
+    is_few = len(findings.comparisons) <= MOST_IN_DETAIL and not findings.record.finalists
+    return findings.comparisons if is_few else [findings.leading]
 
 
 def by_candidate(contrasts: Sequence[Contrast], say: Callable[[Contrast], str]) -> list[str]:
@@ -72,12 +77,13 @@ def _losses(findings: Findings, contrast: Contrast) -> str:
     """The gate's reasons name the open cases, so only the proven ones are named here."""
     if contrast.scope != "failing cases":
         among = f" in the {count(contrast.comparable, 'case')} run" if contrast.not_run else ""
-        parts = [] if contrast.regressed else [f"none confirmed{among}"]
+        none = "no other" if contrast.accepted else "none"
+        parts = [] if contrast.regressed else [f"{none} confirmed{among}"]
     elif checked := _passing_cases_checked(findings, contrast):
-        none = "" if contrast.regressed else ", no regression confirmed"
+        none = "" if contrast.regressed or contrast.accepted else ", no regression confirmed"
         parts = [f"{count(checked, 'case')} checked{none}"]
     else:
-        parts = ["not checked"]
+        parts = ["no case was" if findings.record.none_was_passing else "not checked"]
     parts += _named({"regressed": contrast.regressed})
     if contrast.suspect:
         parts.append(f"{len(contrast.suspect):,} suspect")
@@ -89,10 +95,20 @@ def _losses(findings: Findings, contrast: Contrast) -> str:
 
 
 def _gains(contrast: Contrast) -> str:
-    parts = _named({"fixed": contrast.fixed})
-    if contrast.rose:
-        parts.append(f"{count(len(contrast.rose), 'case')} rose, not confirmed one by one")
-    return "; ".join(parts)
+    fixed = set(contrast.fixed)
+    mended = [case_id for case_id in contrast.mended if case_id not in fixed]
+    parts = _named({"fixed": contrast.fixed, "mended": mended})
+    if rose := len(contrast.rose) - len(mended):
+        parts.append(f"{rose:,} rose a little")
+    return "; ".join(parts) + ("; not confirmed one by one" if contrast.rose else "")
+
+
+def _accepted(contrasts: Sequence[Contrast]) -> Iterator[str]:
+    reasons = {case: reason for found in contrasts for case, reason in found.accepted.items()}
+    for case_id, reason in zip(spelt_ids(reasons), reasons.values(), strict=True):
+        yield f"{one_line(case_id, 80)}: {one_line(reason, 200)}"
+    if lapsed := dict.fromkeys(case for found in contrasts for case in found.lapsed):
+        yield f"lapsed, as the case has changed: {listed(spelt_ids(lapsed))}"
 
 
 def _unpaired(contrast: Contrast) -> str:
@@ -168,12 +184,17 @@ def _per_thousand(summary: Summary) -> str:
 
 
 def _cost(findings: Findings) -> Iterator[str]:
-    summaries = [side for side in findings.variants.values() if side.trials or side.retests]
+    summaries = [
+        side
+        for side in findings.variants.values()
+        if side.trials or side.retests or side.selection_trials
+    ]
     if not summaries:
         return
     total = total_cost(summary.cost_usd for summary in summaries)
     known = sum(summary.known_cost_usd for summary in summaries)
-    if any(summary.cost_per_trial_usd for summary in summaries):
+    # Several candidates have theirs in the table.
+    if any(summary.cost_per_trial_usd for summary in summaries) and not findings.comparisons[1:]:
         line = f"{_across(findings, _per_thousand)} per 1,000 trials"
         if len(summaries) <= 2 and all(summary.cost_per_pass_usd for summary in summaries):
             line += f"; {_across(findings, lambda s: money(s.cost_per_pass_usd))} per pass"
@@ -197,7 +218,9 @@ def _cost(findings: Findings) -> Iterator[str]:
 
 
 def _latency(findings: Findings) -> list[str]:
-    if not any((s.p95_latency_s or 0) >= 0.005 for s in findings.variants.values()):
+    if findings.comparisons[1:] or not any(
+        (s.p95_latency_s or 0) >= 0.005 for s in findings.variants.values()
+    ):
         return []
     line = f"median {_across(findings, lambda s: seconds(s.median_latency_s))}"
     if len(findings.variants) <= 2:

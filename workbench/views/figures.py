@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 
 from workbench.records.findings import Contrast, Difference, Findings, Interval, Summary
-from workbench.views.facts import MOST_IN_DETAIL
-from workbench.views.headline import contrast_headline
 from workbench.views.wording import (
     VERDICTS,
     Tone,
@@ -35,12 +33,14 @@ class Figure:
     caveat: str = ""
     """A few words to follow the reading."""
 
+    @property
+    def is_a_difference(self) -> bool:
+        return bool(self.interval and (self.change or not self.value))
+
 
 def figures(findings: Findings) -> list[Figure]:
-    if len(findings.comparisons) == 1:
-        return _one_candidate(findings, findings.comparisons[0])
     if findings.comparisons:
-        return _several_candidates(findings)
+        return _one_candidate(findings, findings.leading)
     if len(findings.variants) == 1:
         return _one_variant(*findings.variants.values())
     ranked = sorted(findings.variants.items(), key=lambda item: -(item[1].pass_rate or 0))
@@ -87,16 +87,16 @@ def _one_variant(summary: Summary) -> list[Figure]:
     return rows
 
 
-def _overall(label: str, findings: Findings, contrast: Contrast) -> Figure:
+def _overall(findings: Findings, contrast: Contrast) -> Figure:
     before, after = contrast.baseline_rate, contrast.candidate_rate
     if contrast.scope == "regressions only":
-        rate = findings.variants[contrast.candidate].pass_rate
-        return Figure(label, percent(rate), reading=f"{contrast.candidate} alone, while screening")
+        rate = percent(findings.variants[contrast.candidate].pass_rate)
+        return Figure("pass rate", rate, reading=f"{contrast.candidate} alone, while screening")
     if before is None or after is None or contrast.delta is None or contrast.interval is None:
-        return Figure(label, "not comparable")
-    paired = Difference(
-        contrast.comparable, before, after, contrast.delta, contrast.interval, contrast.verdict
-    )
+        return Figure("pass rate", "not comparable")
+    cases = contrast.measured
+    label = f"on these {count(cases, 'case')}" if cases > 1 else "on this case"
+    paired = Difference(cases, before, after, contrast.delta, contrast.interval, contrast.verdict)
     return difference_figure(label, paired)
 
 
@@ -106,49 +106,38 @@ def _tallies(findings: Findings, *names: str) -> tuple[str, ...]:
 
 
 def _one_candidate(findings: Findings, contrast: Contrast) -> list[Figure]:
-    label, notes = "pass rate", _tallies(findings, contrast.baseline, contrast.candidate)
+    notes = _tallies(findings, contrast.baseline, contrast.candidate)
+    overall = _overall(findings, contrast)
+    if not overall.interval:
+        return [] if findings.comparisons[1:] else [replace(overall, notes=notes)]
     if contrast.scope == "failing cases":
-        label = "was failing"
-        cases = min(
-            findings.variants[name].cases for name in (contrast.baseline, contrast.candidate)
+        notes = (
+            "only what was failing, with the baseline rerun; not the whole suite",
+            *notes,
         )
-        scope = f"{count(cases, 'case')}, baseline rerun; not the whole suite"
-        notes = (scope, *notes)
-    elif contrast.scope == "suite" and any(
-        findings.variants[name].cases != contrast.comparable
-        for name in (contrast.baseline, contrast.candidate)
+    if contrast.plan and contrast.plan.more_cases and contrast.decision == "ship":
+        notes = (f"about {count(contrast.plan.more_cases, 'more case')} would say", *notes)
+    rows = [overall, replace(_beyond(contrast), notes=notes)]
+    k = contrast.k
+    for label, found, meaning in (
+        (f"pass^{k}", contrast.pass_hat_k, f"all {k} tries pass" if k != 2 else "both tries pass"),
+        (f"pass@{k}", contrast.pass_at_k, f"any of {k} passes"),
     ):
-        notes = (f"on the {count(contrast.comparable, 'case')} that both ran", *notes)
-    rows = [replace(_overall(label, findings, contrast), notes=notes)]
-    if contrast.pass_hat_k and contrast.scope != "regressions only":
-        row = difference_figure(f"pass^{contrast.k}", contrast.pass_hat_k)
-        note = f"the chance that {contrast.k} of {contrast.k} tries at a case pass"
-        rows.append(replace(row, notes=(note,)))
+        if found:
+            # These decide nothing, so they say what they mean in place of a verdict.
+            rows.append(replace(difference_figure(label, found), reading=meaning, tone="plain"))
     return rows
 
 
-def _several_candidates(findings: Findings) -> list[Figure]:
-    name = findings.comparisons[0].baseline
-    baseline = findings.variants[name]
-    rows = []
-    if baseline.trials:
-        rate = percent(baseline.pass_rate)
-        rows.append(Figure(name, rate, reading="baseline", notes=(tally(baseline),)))
-    for contrast in sorted(findings.comparisons, key=lambda c: -(c.delta or 0)):
-        row = _overall(contrast.candidate, findings, contrast)
-        summary = findings.variants[contrast.candidate]
-        if len(findings.comparisons) <= MOST_IN_DETAIL:
-            rows.append(
-                replace(row, notes=(tally(summary), str(contrast_headline(findings, contrast))))
-            )
-        else:
-            rows.append(replace(row, caveat=_caveat(contrast), notes=_odd_endings(summary)))
-    return rows
-
-
-def _caveat(contrast: Contrast) -> str:
-    if contrast.regressed:
-        return f"({len(contrast.regressed):,} broke)"
-    if contrast.suspect:
-        return f"({len(contrast.suspect):,} suspect)"
-    return f"(gate {contrast.gate})"
+def _beyond(contrast: Contrast) -> Figure:
+    interval, verdict = contrast.beyond.interval, contrast.beyond.verdict
+    assert interval is not None
+    reading, tone = VERDICTS[verdict]
+    if verdict == contrast.verdict != "inconclusive":
+        reading = "likely to hold"
+    elif verdict == "inconclusive":
+        is_blind = contrast.errors_could_change_verdict or contrast.nothing_passed
+        reading, tone = reading if is_blind else "too few cases to say", "plain"
+    return Figure(
+        "on cases like them", "", "", point_range(interval), reading, tone, contrast.delta, interval
+    )

@@ -1,12 +1,13 @@
-"""The decision in one line, from the gate and the verdict together."""
+"""The decision in one line."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from workbench.analysis.differences import is_a_gain
 from workbench.records.findings import Contrast, Findings, Summary
-from workbench.views.wording import Tone, count, listed, one_line, percent, points
+from workbench.views.wording import Tone, count, one_line, percent, times
 
 STOPS = {
     "budget": "the budget ran out",
@@ -26,35 +27,127 @@ class Headline(NamedTuple):
 
 
 def headline(findings: Findings) -> Headline:
-    if len(findings.comparisons) == 1:
-        return contrast_headline(findings, findings.comparisons[0])
-    if findings.comparisons:
-        return _several_candidates(findings)
-    return _no_baseline(findings)
+    if not findings.comparisons:
+        return _no_baseline(findings)
+    lead, others = findings.leading, len(findings.comparisons) - 1
+    if findings.decision == "open" and lead.decision != "open":
+        return _unfinished(findings) or _undecided(findings, findings.variants.values())
+    if others and findings.decision == "keep":
+        return Headline("bad", f"Keep {lead.baseline}", "no candidate is shown to be a gain")
+    return _with_limit(_of_a_candidate(findings, lead), findings, lead)
 
 
-def contrast_headline(findings: Findings, contrast: Contrast) -> Headline:
-    if contrast.gate == "fail":
-        gain = f", though it is {_size(contrast)}" if contrast.verdict == "better" else ""
-        line = Headline("bad", f"Don't ship {contrast.candidate}", _harm(contrast) + gain)
-        return _with_limit(line, findings, contrast)
-    if contrast.gate == "pass" and findings.record.role == "night":
-        checked = (
-            f"{count(contrast.comparable + len(contrast.changed), 'case')} held to the baseline"
-        )
-        return Headline("good", "No regression found", checked)
-    if contrast.gate == "pass":
-        line = _passed(contrast)
+def _of_a_candidate(findings: Findings, contrast: Contrast) -> Headline:
+    record, name = findings.record, contrast.candidate
+    if contrast.decision == "keep":
+        kept = "the baseline" if record.role == "night" else contrast.baseline
+        return Headline("bad", f"Keep {kept}", _harm(contrast))
+    if contrast.decision == "review":
+        broke = count(len(contrast.regressed), "case")
+        gain = _size(contrast) if contrast.verdict == "better" else _gain(findings, contrast)
+        return Headline("open", f"Review {name}", f"{gain}, but {broke} broke")
+    if contrast.gate != "pass":
+        sides = [findings.variants[side] for side in (contrast.baseline, name)]
+        return _unfinished(findings) or _undecided(findings, sides)
+    if record.role == "night" or contrast.scope == "regressions only":
+        cases = count(contrast.comparable + len(contrast.changed), "case")
+        checked = "held to the baseline" if record.role == "night" else "checked"
+        found = "No new regression" if contrast.accepted else "No regression found"
+        return Headline("good", found, f"{cases} {checked}{_losses_accepted(contrast)}")
+    if contrast.decision == "ship":
+        verb = "Ship" if contrast.deciding_verdict == "better" else "Switch to"
         # A lab's revision was tuned on these very cases.
-        if findings.record.role == "lab" and findings.record.selections and line.tone == "good":
-            line = line._replace(decision="Promising") if contrast.verdict == "better" else line
-        return _with_limit(line, findings, contrast)
-    sides = [findings.variants[name] for name in (contrast.baseline, contrast.candidate)]
-    return (
-        _unfinished(findings)
-        or _outage(findings, sides)
-        or Headline("open", "Can't tell", _doubt(findings, contrast))
+        is_tuned = record.role == "lab" and record.selections
+        said = _gain(findings, contrast) + _losses_accepted(contrast)
+        return Headline("good", "Promising" if is_tuned else f"{verb} {name}", said)
+    if contrast.decision == "either":
+        return Headline("plain", "Either will do", _likeness(contrast) + _losses_accepted(contrast))
+    if contrast.verdict == "better":
+        return Headline("open", "Promising", f"{_size(contrast)}; no passing case was checked")
+    if contrast.deciding_verdict != "inconclusive":
+        return Headline("open", "Can't tell", "no passing case was checked")
+    question = f"Can't tell yet whether {name} is {'no worse' if contrast.saves else 'better'}"
+    return Headline("open", question, _so_far(contrast))
+
+
+def _gain(findings: Findings, contrast: Contrast) -> str:
+    if contrast.deciding_verdict != "better":
+        return f"no worse{_spending(contrast)}"
+    suite = contrast.comparable + len(contrast.not_run)
+    sample = f", from {contrast.comparable:,} of {suite:,} cases" if contrast.not_run else ""
+    return (_all_mended(findings, contrast) or _size(contrast) + sample) + _spending(contrast)
+
+
+def _all_mended(findings: Findings, contrast: Contrast) -> str:
+    """Where it never failed, and every case on which the baseline did is mended."""
+    rows = findings.rows[contrast.candidate] if contrast.candidate_rate == 1 else ()
+    mended = set(contrast.mended)
+    others = [row for row in rows if row.case_id not in mended]
+    if not rows or any(row.state != "stable" for row in others):
+        return ""
+    cases = {1: "the failing case", 2: "both failing cases"}.get(len(mended))
+    rest = "one still passes" if len(others) == 1 else f"{len(others):,} still pass"
+    return f"mends {cases or f'all {len(mended):,} failing cases'}" + (
+        f", and the other {rest}" if others else ""
     )
+
+
+def _spending(contrast: Contrast) -> str:
+    ways = {"cost": ("at", "cost"), "latency": ("in", "time")}
+    said = [
+        f"{ways[shift.measure][0]} {times(shift.baseline, shift.candidate, ways[shift.measure][1])}"
+        for shift in contrast.spending
+    ]
+    return f", {' and '.join(said)}" if said else ""
+
+
+def _likeness(contrast: Contrast) -> str:
+    if contrast.deciding_verdict == "equivalent":
+        margin = f"{contrast.margin * 100:.3g} points"
+        said = f"{contrast.candidate} is within {margin} of {contrast.baseline}"
+    else:
+        most = round(max((contrast.without_accepted or contrast).interval or [0]) * 100)
+        said = f"{contrast.candidate} is no worse, and may be up to {most} points better"
+    return said + _where(contrast) + _spending(contrast)
+
+
+def _so_far(contrast: Contrast) -> str:
+    lead = round((contrast.delta or 0) * 100)
+    gap = f"{count(abs(lead), 'point')} {'ahead' if lead > 0 else 'behind'}" if lead else "level"
+    return f"{gap} so far{_where(contrast)}{_spending(contrast)}, and no regression found"
+
+
+def _losses_accepted(contrast: Contrast) -> str:
+    number = len(contrast.accepted)
+    return f"; {number:,} known loss{'es' * (number > 1)} accepted" if number else ""
+
+
+def _where(contrast: Contrast) -> str:
+    return " on the failing cases" if contrast.scope == "failing cases" else ""
+
+
+def _size(contrast: Contrast) -> str:
+    is_overall = contrast.verdict == contrast.deciding_verdict
+    gap = abs((contrast if is_overall else contrast.without_accepted or contrast).delta or 0) * 100
+    size = count(round(gap), "point") if gap >= 1 else f"{gap:.1g} points"
+    where = _where(contrast) if is_overall else " on the other cases"
+    return f"{size} {contrast.deciding_verdict}{where}"
+
+
+def _harm(contrast: Contrast) -> str:
+    name, broke = contrast.candidate, count(len(contrast.regressed), "case")
+    if contrast.deciding_verdict == "worse":
+        return f"{name} is {_size(contrast)}" + (
+            f", and {broke} broke" if contrast.regressed else ""
+        )
+    if contrast.regressed and not is_a_gain(contrast.deciding_verdict, contrast.saves):
+        return f"{name} broke {broke}, and no gain is shown"
+    though = f", though it is {_size(contrast)}" if contrast.verdict == "better" else ""
+    return f"{name} fails a rule of the gate{though}"
+
+
+def _undecided(findings: Findings, sides: Iterable[Summary]) -> Headline:
+    return _outage(findings, sides) or Headline("open", "Can't tell", _doubt(findings))
 
 
 def is_unfinished(findings: Findings) -> bool:
@@ -101,19 +194,8 @@ def _with_limit(line: Headline, findings: Findings, contrast: Contrast) -> Headl
     return line._replace(because=f"{line.because}, mostly because {name} was {how}")
 
 
-def _size(contrast: Contrast) -> str:
-    where = " on the failing cases" if contrast.scope == "failing cases" else ""
-    return f"{points(abs(contrast.delta or 0)).lstrip('+')} points {contrast.verdict}{where}"
-
-
-def _harm(contrast: Contrast) -> str:
-    harms = [_size(contrast)] if contrast.verdict == "worse" else []
-    if contrast.regressed:
-        harms.append(f"{count(len(contrast.regressed), 'case')} broke")
-    return ", and ".join(harms) or "it fails a rule of the gate"
-
-
-def _doubt(findings: Findings, contrast: Contrast) -> str:
+def _doubt(findings: Findings) -> str:
+    contrast = findings.leading
     if contrast.nothing_passed:
         return "nothing passed, for either variant"
     if contrast.errors_could_change_verdict:
@@ -127,62 +209,8 @@ def _doubt(findings: Findings, contrast: Contrast) -> str:
         )
     if not contrast.comparable:
         return "no case can be compared"
-    return one_line(re.split(r"\. |: ", contrast.gate_reasons[0])[0], 120) + _cause(findings)
-
-
-def _passed(contrast: Contrast) -> Headline:
-    if contrast.regressed or contrast.verdict == "worse":
-        return Headline("open", "Passes your gate", f"but {_harm(contrast)}")
-    if contrast.scope == "regressions only":
-        checked = count(contrast.comparable, "case")
-        return Headline("good", "No regression found", f"{checked} checked")
-    on_failing = contrast.scope == "failing cases"
-    if contrast.verdict == "better" and on_failing and not contrast.was_passing:
-        return Headline("open", "Promising", f"{_size(contrast)}; no passing case was checked")
-    if contrast.verdict == "better":
-        suite = contrast.comparable + len(contrast.not_run)
-        sample = f", from {contrast.comparable:,} of {suite:,} cases" if contrast.not_run else ""
-        return Headline("good", f"Ship {contrast.candidate}", _size(contrast) + sample)
-    where = " on the failing cases" if on_failing else ""
-    if contrast.verdict == "equivalent":
-        margin = f"{contrast.margin * 100:g} points"
-        return Headline("plain", "No difference", f"within {margin} of each other{where}")
-    return Headline("open", f"Can't tell which is better{where}", "no regression found")
-
-
-def _several_candidates(findings: Findings) -> Headline:
-    contrasts = findings.comparisons
-    baseline = contrasts[0].baseline
-    lines = {contrast.candidate: contrast_headline(findings, contrast) for contrast in contrasts}
-    good = [contrast for contrast in contrasts if lines[contrast.candidate].tone == "good"]
-    if good:
-        return _winners(good, lines[good[0].candidate])
-    better = [contrast for contrast in contrasts if contrast.verdict == "better"]
-    if all(contrast.gate == "fail" for contrast in contrasts):
-        gain = f", though {len(better)} scored better" if better else ""
-        return Headline("bad", f"Keep {baseline}", f"every candidate fails the gate{gain}")
-    if all(line.decision == "No difference" for line in lines.values()):
-        return lines[contrasts[0].candidate]
-    because = f"no candidate is shown to be better than {baseline}"
-    if better:
-        because = f"{len(better)} scored better than {baseline}, but none is cleared to ship"
-    return (
-        _unfinished(findings)
-        or _outage(findings, findings.variants.values())
-        or Headline("open", "No clear winner", because)
-    )
-
-
-def _winners(good: Sequence[Contrast], first: Headline) -> Headline:
-    names = [contrast.candidate for contrast in sorted(good, key=lambda c: -(c.delta or 0))]
-    if good[0].scope == "regressions only":
-        return Headline("good", "No regression found", f"in {listed(names)}")
-    if len(good) == 1:
-        return first
-    which = listed(names, last="or") if len(names) <= 3 else f"one of {len(names)} candidates"
-    where = " on the failing cases" if good[0].scope == "failing cases" else ""
-    because = f"each beats {good[0].baseline}{where}; they were not tested against each other"
-    return Headline("good", f"Ship {which}", because)
+    reason = (contrast.gate_reasons or findings.gate_reasons[-1:])[0]
+    return one_line(re.split(r"\. |: ", reason)[0], 120) + _cause(findings)
 
 
 def _no_baseline(findings: Findings) -> Headline:

@@ -129,7 +129,7 @@ def render_report(findings: Findings, allowance: Allowance) -> Markup:
         name: grid(
             rows, record.cases, (record.baseline or "", name), allowance.share(len(findings.rows))
         )
-        for name, rows in findings.rows.items()
+        for name, rows in sorted(findings.rows.items(), key=lambda item: item[0] != findings.lead)
     }
     infos = {variant.name: variant for variant in record.variants}
     pairs = [(c.baseline, c.candidate) for c in findings.comparisons if c.differs_in]

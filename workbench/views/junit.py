@@ -33,6 +33,10 @@ def render_junit(findings: Findings) -> str:
         for row in rows:
             _add_case(suite, row, results.get(row.state, "skipped"))
     suite = SubElement(root, "testsuite", name=name)
+    if findings.decision:
+        properties = SubElement(suite, "properties")
+        for key, value in (("decision", findings.decision), ("choice", findings.choice or "")):
+            SubElement(properties, "property", name=key, value=value)
     gate = SubElement(suite, "testcase", classname=name, name="gate")
     if result := GATE.get(findings.gate):
         problem = SubElement(gate, result, message=str(headline(findings)), type=findings.gate)

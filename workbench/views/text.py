@@ -11,9 +11,12 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from workbench.analysis.states import ACCUSATIONS
 from workbench.records.findings import CaseRow, Findings
 from workbench.views.card import Card, build_card
+from workbench.views.facts import in_detail
 from workbench.views.figures import Figure
+from workbench.views.ranking import HEADER, Entrant
 from workbench.views.trials import LEGEND, OUTCOMES, TONES, needs_a_look, plain_marks, short_reason
 from workbench.views.wording import count, one_line
 
@@ -35,14 +38,20 @@ def print_card(card: Card, console: Console) -> None:
     for warning in card.warnings:
         _print(console, _text(warning, "yellow"), _text("!", "bold yellow"), 2)
     console.print()
+    if card.ranking:
+        _print_ranking(card.ranking, console)
+    if card.lead_title:
+        console.print()
+        _print(console, _text(card.lead_title, "bold"))
     _print_figures(card.figures, console)
     console.print()
     for label, lines in card.facts:
         _print_labelled(console, label, map(_text, lines))
     state = _text(card.gate, f"bold {STYLES[TONES[card.gate]]}")
+    state.append(f" (decision: {card.decision})" if card.decision else "", "not bold default")
     _print_labelled(console, "gate", [state, *map(_text, card.gate_reasons)])
     console.print()
-    _print_labelled(console, "Next:", map(_text, card.next), 6)
+    _print_labelled(console, "Next:", [_text(card.next)], 6)
     _print(console, _text(card.key, "dim"))
     _print(console, _text(card.provenance, "dim"))
 
@@ -77,6 +86,22 @@ def _print_figures(figures: Sequence[Figure], console: Console) -> None:
         _print(console, line, _text(figure.label, "bold"), min(label_width, 30))
         for note in figure.notes:
             _print(console, _text(note, "dim"), indent=LABEL_WIDTH)
+
+
+def _print_ranking(ranking: Sequence[Entrant], console: Console) -> None:
+    """A row is never wrapped. Where it would be too wide, the intervals are left out."""
+    rows = [HEADER, *([one_line(cell, 60) for cell in row.cells] for row in ranking)]
+    widths = [max(map(cell_len, column)) * any(column[1:]) for column in zip(*rows, strict=True)]
+    if sum(width + 2 for width in widths if width) > max(console.width, WIDEST):
+        widths[HEADER.index("interval")] = 0
+    styles = [("dim", "dim"), *(("bold" * row.is_choice, STYLES[row.tone]) for row in ranking)]
+    for (name, *cells, reading), (style, tone) in zip(rows, styles, strict=True):
+        shown = [cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=False) if width]
+        line = Text.assemble(
+            "  ".join([_pad(name, widths[0]), *shown, ""]), (reading, tone), style=style
+        )
+        line.rstrip()
+        console.print(_encodable(line, console), soft_wrap=True)
 
 
 def _print_labelled(
@@ -122,8 +147,8 @@ def render_text(findings: Findings) -> str:
     return sink.getvalue().rstrip()
 
 
-def print_findings(findings: Findings, console: Console) -> None:
-    print_card(build_card(findings), console)
+def print_findings(findings: Findings, console: Console, *, in_a_shell: bool = False) -> None:
+    print_card(build_card(findings, in_a_shell=in_a_shell), console)
     for name, rows, more in _cases_to_list(findings):
         print_cases(name, rows, more, console)
 
@@ -134,9 +159,11 @@ def render_markdown(findings: Findings) -> str:
         f"### {ICONS[card.headline.tone]} {escape_markdown(str(card.headline))}",
         escape_markdown(f"Tested: {card.subject}. {card.context}"),
         *(f"> {escape_markdown(warning)}" for warning in card.warnings),
-        _figure_table(card),
+        _ranking_table(card.ranking) if card.ranking else "",
+        f"**{escape_markdown(card.lead_title)}**" if card.lead_title else "",
+        _figure_table(card) if card.figures else "",
         _fact_list(card),
-        f"**Next:** {'<br>'.join(map(escape_markdown, card.next))}" if card.next else "",
+        f"**Next:** {escape_markdown(card.next)}" if card.next else "",
         *(_case_table(*listing) for listing in _cases_to_list(findings)),
         f"<sub>{escape_markdown(f'{card.key} {card.provenance}')}</sub>",
     ]
@@ -144,12 +171,13 @@ def render_markdown(findings: Findings) -> str:
 
 
 def _cases_to_list(findings: Findings) -> Iterator[tuple[str, Sequence[CaseRow], int]]:
-    """The worst rows of each grid, and how many more there are. A long ranking lists none."""
-    if len(findings.rows) > 3:
-        return
-    for name, rows in findings.rows.items():
+    """The worst rows of each grid, and how many more. A long ranking lists only breaks."""
+    names = [found.candidate for found in in_detail(findings)] or list(findings.rows)
+    is_a_ranking = len(findings.rows) > 3
+    for name in () if len(names) > 3 else names:
+        rows = (row for row in findings.rows[name] if row.state in ACCUSATIONS or not is_a_ranking)
         if notable := [row for row in rows if needs_a_look(row)]:
-            shown = notable[: MOST_ROWS // len(findings.rows)]
+            shown = notable[: MOST_ROWS // min(3, len(findings.rows))]
             yield name, shown, len(notable) - len(shown)
 
 
@@ -167,6 +195,11 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line[index] for index in used)} |" for line in lines)
 
 
+def _ranking_table(ranking: Sequence[Entrant]) -> str:
+    rows = [[escape_markdown(cell) for cell in row.cells] for row in ranking]
+    return _table([escape_markdown(title.capitalize()) for title in HEADER], rows)
+
+
 def _figure_table(card: Card) -> str:
     rows = [
         [
@@ -179,7 +212,8 @@ def _figure_table(card: Card) -> str:
 
 
 def _fact_list(card: Card) -> str:
-    facts = [*card.facts, (f"gate {card.gate}", card.gate_reasons)]
+    decision = [("decision", [card.decision])] if card.decision else []
+    facts = [*card.facts, (f"gate {card.gate}", card.gate_reasons), *decision]
     return "\n".join(
         f"- **{label.capitalize()}**{': ' if lines else ''}"
         + "<br>".join(map(escape_markdown, lines))

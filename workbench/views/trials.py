@@ -28,6 +28,7 @@ TONES: dict[str, Tone] = {
     "failing": "bad",
     "suspect": "open",
     "errors": "open",
+    "accepted": "open",
     "fixed": "good",
     "rose": "plain",
     "pass": "good",

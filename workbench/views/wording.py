@@ -16,8 +16,14 @@ VERDICTS: dict[Verdict, tuple[str, Tone]] = {
     "better": ("better", "good"),
     "worse": ("worse", "bad"),
     "equivalent": ("no difference", "plain"),
+    "no_worse": ("no worse", "plain"),
     "inconclusive": ("can't tell", "open"),
 }
+FRACTIONS = (
+    "half",
+    *(f"{part} of" for part in ("a third", "a quarter", "a fifth", "a sixth", "a seventh")),
+    *(f"{part} of" for part in ("an eighth", "a ninth", "a tenth")),
+)
 # Control codes, direction overrides, lone surrogates, and the two that XML forbids.
 UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff\ufffe\uffff]"
@@ -61,6 +67,19 @@ def money(usd: float | None) -> str:
 def cost_text(usd: float | None) -> str:
     """As `money`, for a place where no label says that the figure is a cost."""
     return "cost unknown" if usd is None else money(usd)
+
+
+def times(before: float, after: float, what: str) -> str:
+    """Such as "a fifth of the cost" or "3 times the cost"."""
+    if not before or not after:
+        return f"no {what}" if before else f"some {what}"
+    ratio = after / before
+    if ratio > 1:
+        return f"{ratio:.{1 if ratio < 10 else 0}f}".removesuffix(".0") + f" times the {what}"
+    for parts, name in enumerate(FRACTIONS, 2):
+        if abs(ratio * parts - 1) < 0.05:
+            return f"{name} the {what}"
+    return f"{ratio:.{0 if ratio >= 0.01 else 1}%} of the {what}"
 
 
 def seconds(value: float | None) -> str:

@@ -43,6 +43,8 @@ class Dataset(Sequence[Case]):
         self._selected_by = ""
         self.whole: Sequence[Case] = ()
         """The cases that these were selected or sliced from."""
+        self.none_was_passing = False
+        """Whether these are failing cases, and known to have left no passing one behind."""
         for case in (*self._cases, *self.passing):
             if not isinstance(case, Case):
                 raise InputError(f"{case!r:.80} is not a case. Make it with Case(id=, input=).")
@@ -79,7 +81,7 @@ class Dataset(Sequence[Case]):
 
     def _part(self, cases: Iterable[Case]) -> Dataset:
         part = Dataset(cases, self.passing)
-        part.whole = self.whole or self._cases
+        part.whole, part.none_was_passing = self.whole or self._cases, self.none_was_passing
         return part
 
     def save(self, path: StrPath) -> Path:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import repeat
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -18,7 +19,7 @@ from workbench.formats.results import inspect_logs, promptfoo
 from workbench.formats.results.recorded import RECORDED, Recorded
 from workbench.formats.results.table import NAMES, read_trial_table
 from workbench.formats.tables import frame_table, read_table, stem_of
-from workbench.project import StrPath, locate
+from workbench.project import StrPath, locate, name_in_project
 from workbench.records.case import Case
 from workbench.records.errors import InputError, refuse
 from workbench.records.hashing import digest
@@ -56,6 +57,7 @@ def read_trials(
         variants=[VariantInfo(name) for name in variants],
         trials=trials,
         cases=cases,
+        homes={"": name_in_project(sources[0])} if isinstance(sources[0], str | PathLike) else {},
         missing=sum(part.missing for part in parts),
         notes=list(dict.fromkeys(Note(note) for part in parts for note in part.notes)),
     )

@@ -146,7 +146,7 @@ def count(value: Any) -> int | None:
 
 
 def purpose(value: Any) -> str:
-    return "retest" if value == "retest" else "measure"
+    return str(value) if value in ("retest", "selection") else "measure"
 
 
 def tags(value: Any) -> tuple[str, ...]:
