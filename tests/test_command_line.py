@@ -58,6 +58,17 @@ def test_the_exit_code_is_the_gates_and_json_stands_alone(candidate, gate, code)
     assert Path("r.html").exists() and Path("r.xml").exists()
 
 
+def test_the_cards_next_steps_are_commands_that_lead_to_a_decision():
+    file = experiment()
+    broke = " ".join(workbench("run", file, "--name", "a").stdout.split())
+    assert "workbench accept a b --reason ..." in broke
+    accepted = workbench("accept", "a", "b", "--reason", "known")
+    assert (accepted.returncode, Path("my suite/cases.accepted.yaml").exists()) == (0, True)
+    assert "--name a --confirm would settle it" in " ".join(accepted.stdout.split())
+    found = json.loads(workbench("run", file, "--name", "a", "--confirm", "--json").stdout)
+    assert (found["run_id"], found["decision"], found["choice"]) == ("a", "either", "old")
+
+
 def test_tag_name_and_show():
     done = workbench("run", experiment(), "--tag", "smoke", "--name", "007", "--trials", 2)
     assert done.returncode == 0 and "1 case × 2 trials" in done.stdout

@@ -69,6 +69,14 @@ def test_a_selection_is_held_to_the_gate_although_the_gates_test_is_left_out():
     assert (done.returncode, tests) == (1, {"case[greets]": ["failure"]})
 
 
+def test_the_decision_is_printed_whether_or_not_the_gate_passes():
+    variants = "wb.Variant('a', task=str), wb.Variant('b', task=lambda case: 'hello refund x')"
+    Path("test_agent.py").write_text(SUITE.replace('wb.Variant("own", task=agent)', variants))
+    done, _ = run_pytest()
+    said = "test_agent.py::test_agent: Ship b: mends all 3 failing cases (decision: ship)"
+    assert (done.returncode, said in done.stdout) == (0, True), done.stdout
+
+
 def test_a_selection_may_leave_out_the_cases_that_a_rule_is_for():
     suite = SUITE.replace('must_include="x"', 'must_not_include="x"')
     rule = "gate={'must_not_include': 'guardrail'}"

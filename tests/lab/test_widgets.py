@@ -106,7 +106,7 @@ def test_the_lab_claims_a_ship_only_on_held_out_cases():
     cases = [*CASES, *(c.replace(id=f"{c.id}b", split="test") for c in CASES if "metal" in c.tags)]
     lab = wb.PromptLab(cases, BASELINE, progress=False)
     lab.run(system="Know: fruit, metal.")
-    assert "Promising: 100.0 points better on the failing cases" in words(lab)
+    assert "Promising: mends all" in words(lab)
     assert "unlikely to prove" not in words(lab)
     lab.act("confirm")
     wait_for(lab, "Ship r1")
@@ -114,15 +114,15 @@ def test_the_lab_claims_a_ship_only_on_held_out_cases():
     assert "1 revision tried; held-out cases looked at once" in words(lab)
 
 
-def improved():
-    lab = wb.PromptLab(CASES, BASELINE, progress=False)
+def improved(**options):
+    lab = wb.PromptLab(CASES, BASELINE, progress=False, **options)
     lab.run(system="Know: fruit, metal.")
     return lab
 
 
 def test_too_few_held_out_failures_are_foreseen_and_have_a_next_step():
-    lab = improved()
-    assert "takes 6 cases that improve, and about 3 of the 4 held out should fail" in words(lab)
+    lab = improved(trials=1)
+    assert "takes 4 cases that improve, and about 3 of the 4 held out should fail" in words(lab)
     lab.act("confirm")
     wait_for(lab, "Too few failures to tell: base failed 2 of 4 held-out cases")
     assert "you can save r1. wb.compare(cases, baseline, lab.variant)" in words(lab)

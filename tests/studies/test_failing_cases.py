@@ -44,7 +44,7 @@ def test_a_fix_that_breaks_a_passing_case_is_caught_and_shown_apart(carry):
         1,
     )
     assert "was failing" in repr(result) and "was passing" in repr(result)
-    assert "8 cases, baseline rerun" in repr(result)
+    assert "on these 8 cases" in repr(result)
 
 
 def test_the_passing_cases_can_be_left_out():

@@ -119,6 +119,8 @@ def lab_card(findings: Findings, is_held_out: bool, progress: Progress | None) -
         line = Headline("plain", "Baseline", line.because)
     elif is_held_out and (why := too_few_failed(findings)):
         line = Headline("open", "Too few failures to tell", why)
+    elif line.decision == "Promising":  # the held-out cases decide
+        card = replace(card, decision=None)
     figures = card.figures[: 2 if findings.comparisons else 1]
     if findings.comparisons and (progress or is_unfinished(findings)):
         # Part of a run supports no verdict.

@@ -42,10 +42,10 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     """Each comparison's headline. It rides on the reports, so that it comes from workers too."""
     reports = (report for group in terminalreporter.stats.values() for report in group)
     headlines = {
-        re.sub(r"::(?:gate|case\[.*)$", "", report.nodeid): value
+        re.sub(r"::(?:gate|case\[.*)$", "", report.nodeid): text
         for report in reports
-        for name, value in getattr(report, "user_properties", ())
-        if name == "workbench"
+        for title, text in getattr(report, "sections", ())
+        if title == "Captured decision call"
     }
     for suite, headline in headlines.items():
         terminalreporter.write_line(f"{suite}: {headline}")

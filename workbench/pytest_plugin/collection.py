@@ -69,11 +69,9 @@ class _Study:
         def check() -> None:
             if isinstance(self._result, str):
                 pytest.fail(self._result, pytrace=False)
-            if self._result.decision:
-                test.user_properties.append(("decision", self._result.decision))
-                test.user_properties.append(
-                    ("workbench", visible(str(headline(self._result.findings))))
-                )
+            if self._result.decision and (case_id is None or None not in self._selected):
+                said = f"{headline(self._result.findings)} (decision: {self._result.decision})"
+                test.add_report_section("call", "decision", one_line(said))
             if case_id is not None:
                 _check_case(self._result, case_id, has_gate_test=None in self._selected)
             elif self._result.gate != "pass":

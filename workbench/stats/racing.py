@@ -15,8 +15,10 @@ MARKED_RATIO = 1.25
 # These were set by simulation, for the fewest trials that pick well nine times in ten.
 CAUTION, CAUTION_OF_THE_PICK = 1.6, 1.0
 """How many standard errors of luck a rival, and the pick, are allowed."""
-FINEST = 0.3
+FINEST = 0.4
 """As a share of the margin: a rival whose standard error is this small has run enough."""
+NO_WORSE = 0.7
+"""As a share of the margin: how far behind the best a cheaper one may be seen to lie."""
 LEAST_NOISE = 0.02
 GROWTH = 1.3
 
@@ -24,12 +26,12 @@ Costs = Sequence[float | None]
 
 
 def pick(rates: Sequence[float], costs: Costs, margin: float) -> int:
-    """The best; or the cheapest that is markedly cheaper and at most half the margin behind it."""
+    """The best; or the cheapest that is markedly cheaper, and well within the margin of it."""
     best = int(np.argmax(rates))
     bargains = [
         (cost, -rate, place)
         for place, (rate, cost) in enumerate(zip(rates, costs, strict=True))
-        if rate >= rates[best] - margin / 2 and _is_cheaper(cost, costs[best])
+        if rate >= rates[best] - margin * NO_WORSE and _is_cheaper(cost, costs[best])
     ]
     if not bargains:
         return best
@@ -68,7 +70,9 @@ class Race:
         picked = pick(rates.tolist(), costs, self._margin)
         at_most = rates + CAUTION * errors + CAUTION_OF_THE_PICK * errors[picked]
         is_cheaper = np.array([_is_cheaper(cost, costs[picked]) for cost in costs])
-        rivals = (at_most > rates[picked] + self._margin) | (is_cheaper & (at_most > rates.max()))
+        rivals = (at_most > rates[picked] + self._margin) | (
+            is_cheaper & (at_most > rates.max() - self._margin / 2)
+        )
         rivals &= errors > self._margin * FINEST
         rivals &= self.wanted.sum(axis=1) < max(MOST_TRIALS_IN_ALL, len(noise))
         rivals[picked] = False

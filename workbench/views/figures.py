@@ -116,7 +116,7 @@ def _one_candidate(findings: Findings, contrast: Contrast) -> list[Figure]:
             *notes,
         )
     if contrast.plan and contrast.plan.more_cases and contrast.decision == "ship":
-        notes = (f"about {count(contrast.plan.more_cases, 'more case')} would say", *notes)
+        notes = (f"about {count(contrast.plan.more_cases, 'more case')} would settle that", *notes)
     rows = [overall, replace(_beyond(contrast), notes=notes)]
     k = contrast.k
     for label, found, meaning in (
