@@ -62,14 +62,14 @@ def edited_tools(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[st
 
 
 def _measured(record: RunRecord) -> list[Trial]:
-    name = record.variants[-1].name
+    name = record.subject.name
     return [t for t in record.trials if t.variant == name and t.purpose == "measure"]
 
 
 def _conditions(record: RunRecord, trials: Sequence[Trial]) -> Conditions:
     models = sorted({trial.model for trial in trials if trial.model})
     hashes = {trial.case_id: trial.case_hash for trial in trials}
-    return Conditions(record.variants[-1], models, hashes, record.judges)
+    return Conditions(record.subject, models, hashes, record.judges)
 
 
 def changed_conditions(before: Conditions, after: Conditions) -> Iterator[str]:

@@ -3,25 +3,21 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
-from workbench.analysis.differences import Standard, breakdown, difference, span
+from workbench.analysis import measures
+from workbench.analysis.differences import Standard
 from workbench.analysis.gate import past_a_guardrail
 from workbench.analysis.shifts import find_shifts, is_a_saving, spending_shifts
 from workbench.analysis.states import ACCUSATIONS, Pairing
-from workbench.analysis.tally import Tally, cases_by_tag
 from workbench.records.case import Case
-from workbench.records.findings import Beyond, CaseState, Contrast, Difference
-from workbench.records.run import RunRecord, Sequential
+from workbench.records.findings import CaseState, Contrast
+from workbench.records.run import RunRecord
 from workbench.stats.changes import BREAK
-from workbench.stats.intervals import pass_at_k, verdict
-from workbench.stats.trial_noise import suite_verdict
 
 FALSE_ALARM_RATE = 0.05
 NIGHTLY_FALSE_ALARM_RATE = 0.005
 """Half of it is a false `worse`, which is then less than once in a year of nights."""
-K_WHEN_STOPPED = 3
-"""Where the run chose its own number of trials, pass^k is for this k."""
 WIDEST_MARGIN = 3
 """On failing cases, as a multiple of the suite's."""
 
@@ -68,12 +64,16 @@ def contrast(
     before, after = ({case: side.measured[case] for case in shown} for side in sides)
     spending = spending_shifts(before, after)
     # To be no worse on the cases that fail says nothing of the suite.
-    saves = scope == "suite" and is_a_saving(spending)
+    saves = scope == "suite" and is_a_saving(spending) and bool(pairing.after.passes.any())
     standard = Standard(margin_on(cases, record.margin), 1 - alpha, here, saves, is_night)
-    figures = _figures(record, name, pairing, standard, accepted)
+    figures = measures.figures(record, name, pairing, standard, accepted)
     figures["errors_could_change_verdict"] |= pairing.screen_was_errored(record.margin)
     passed = {v for side in sides for case in pairing.comparable for v in side.all_verdicts(case)}
-    if nothing_passed := False in passed and True not in passed:
+    has_scored = any(
+        found.scale and {found.baseline, found.candidate} != {found.scale[0]}
+        for found in figures["scores"].values()
+    )
+    if nothing_passed := False in passed and True not in passed and not has_scored:
         figures["verdict"] = "inconclusive"
         figures["beyond"] = replace(figures["beyond"], verdict="inconclusive")
     infos = {info.name: info for info in record.variants}
@@ -89,6 +89,7 @@ def contrast(
         measured=len(pairing.measured),
         was_passing=sum(bool(c.selected_by and c.selected_by.was == "passing") for c in cases),
         regressed=in_state["regressed"],
+        regressed_on=pairing.checks_broken(in_state["regressed"]),
         suspect=in_state["suspect"],
         accepted=accepted,
         lapsed=[
@@ -127,65 +128,3 @@ def _accepted(
         if state in ACCUSATIONS and case_id not in barred
         if (known := record.accepts(case_id, pairing.candidate.content_of(case_id)))
     }
-
-
-def _figures(
-    record: RunRecord, name: str, pairing: Pairing, standard: Standard, accepted: Collection[str]
-) -> dict[str, Any]:
-    unknown = ("delta", "interval", "baseline_rate", "candidate_rate", "without_accepted")
-    figures: dict[str, Any] = dict.fromkeys((*unknown, "k", "pass_hat_k", "pass_at_k"))
-    if not pairing.measured:
-        rest = {"verdict": "inconclusive", "errors_could_change_verdict": False}
-        return (
-            figures | rest | {"beyond": Beyond(None, "inconclusive"), "by_check": {}, "by_tag": {}}
-        )
-    before, after = pairing.before, pairing.after
-    overall, is_open = difference(before, after, standard)
-    k = int(min(before.trials.min(), after.trials.min()))
-    if stopped := record.sequential.get(name):
-        overall, k = _as_stopped(overall, stopped, standard), min(k, K_WHEN_STOPPED)
-        is_open &= not standard.weight_of(overall.verdict)
-        overall = replace(overall, verdict="inconclusive") if is_open else overall
-    counted = [case_id for case_id in pairing.measured if case_id not in accepted]
-    if accepted and counted:
-        old, new = (Tally.of(s.verdicts, counted) for s in (pairing.baseline, pairing.candidate))
-        figures["without_accepted"], is_rest_open = difference(old, new, standard)
-        is_open = is_rest_open and overall.verdict != "better"
-    if k > 1:
-        figures["k"], figures["pass_hat_k"] = k, difference(before, after, standard, k)[0]
-        figures["pass_at_k"] = difference(before, after, standard, k, pass_at_k)[0]
-    figures |= {name: getattr(overall, name) for name in ("delta", "interval", "verdict", "beyond")}
-    figures |= {"baseline_rate": overall.baseline, "candidate_rate": overall.candidate}
-    return (
-        figures | {"errors_could_change_verdict": is_open} | _breakdowns(record, pairing, standard)
-    )
-
-
-def _as_stopped(found: Difference, stopped: Sequential, standard: Standard) -> Difference:
-    """Only the interval of the look that it stopped at allows for the looks before."""
-    assert found.beyond and found.beyond.interval
-    further = span(found.beyond.interval, stopped.interval)
-    return replace(
-        found,
-        delta=stopped.delta,
-        interval=stopped.interval,
-        verdict=suite_verdict(stopped.interval, standard.margin),
-        beyond=Beyond(further, verdict(further, standard.margin)),
-    )
-
-
-def _breakdowns(record: RunRecord, pairing: Pairing, standard: Standard) -> dict[str, Any]:
-    baseline, candidate = pairing.baseline, pairing.candidate
-    checks = {}
-    for check in {**baseline.grades, **candidate.grades}:
-        graded = {**baseline.grades.get(check, {}), **candidate.grades.get(check, {})}
-        case_ids = [case_id for case_id in pairing.measured if case_id in graded]
-        checks[check] = (
-            baseline.verdicts_of(check, case_ids),
-            candidate.verdicts_of(check, case_ids),
-        )
-    tags = {
-        tag: ({case_id: baseline.verdicts[case_id] for case_id in case_ids}, candidate.verdicts)
-        for tag, case_ids in cases_by_tag(record.cases, pairing.measured).items()
-    }
-    return {"by_check": breakdown(checks, standard), "by_tag": breakdown(tags, standard)}

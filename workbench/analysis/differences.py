@@ -1,13 +1,15 @@
-"""The difference between two variants: on these cases, and beyond them."""
+"""The difference between two variants in one measure: on these cases, and beyond them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from workbench.analysis.tally import Figure, Tally, Verdicts
-from workbench.records.findings import Beyond, Contrast, Difference, Interval
+from workbench.records.findings import Beyond, Difference, Interval
 from workbench.records.run import Verdict
+from workbench.records.trial import Scale, on_scale
 from workbench.stats.intervals import paired_interval, pass_hat_k, verdict
-from workbench.stats.trial_noise import is_settled, suite_interval, suite_verdict
+from workbench.stats.trial_noise import suite_interval, suite_verdict
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,11 @@ class Standard:
     is_nightly: bool = False
     """A check that runs every night asks only if it is `worse`, and must seldom say so falsely."""
 
-    def shared_by(self, parts: int) -> "Standard":
+    def shared_by(self, parts: float, *, beyond_too: bool = True) -> "Standard":
         further, here = (1 - (1 - c) / parts for c in (self.confidence, self.confidence_here))
-        return replace(self, confidence=further, confidence_here=here)
+        return replace(
+            self, confidence=further if beyond_too else self.confidence, confidence_here=here
+        )
 
     def weight_of(self, found: Verdict) -> int:
         """-1 for a loss, 1 for a gain, and 0 for neither."""
@@ -39,21 +43,17 @@ def is_a_gain(found: Verdict, saves: bool) -> bool:
     return found == "better" or (saves and found in ("equivalent", "no_worse"))
 
 
-def wants_more_trials(found: Contrast) -> bool:
-    """Whether they could change the decision."""
-    may_gain = (found.delta or 0) > 0 or found.saves
-    if found.decision == "keep" and not (found.regressed and may_gain):
-        return False
-    if found.interval is None or found.deciding_verdict in ("better", "worse", "equivalent"):
-        return False
-    deciding = found.without_accepted.interval if found.without_accepted else found.interval
-    return not (found.nothing_passed or is_settled(deciding, found.margin, found.saves))
+class Measured(NamedTuple):
+    difference: Difference
+    at_worst: Verdict
+    at_best: Verdict
+    """Had every error gone against the candidate, and for it."""
 
 
-def difference(
+def measure(
     baseline: Tally, candidate: Tally, standard: Standard, k: int = 1, figure: Figure = pass_hat_k
-) -> tuple[Difference, bool]:
-    """The difference in pass^k or pass@k, and whether errors could make it a gain or a loss.
+) -> Measured:
+    """The difference in a score, pass^k or pass@k, in shares of its scale.
 
     An errored trial might have passed or failed, so each interval spans both readings. An outage
     is then neither a regression nor an improvement.
@@ -61,7 +61,7 @@ def difference(
     before, after = baseline.observed(k, figure), candidate.observed(k, figure)
     readings = [(before, after)]
     if baseline.errors.any():
-        readings.append((baseline.observed(k, figure, errors_pass=True), after))
+        readings.insert(0, (baseline.observed(k, figure, errors_pass=True), after))
     if candidate.errors.any():
         readings.append((before, candidate.observed(k, figure, errors_pass=True)))
     here = [suite_interval(*reading, standard.confidence_here) for reading in readings]
@@ -73,7 +73,8 @@ def difference(
             span(own, wide) if own[1] < 0 else own for own, wide in zip(here, further, strict=True)
         ]
     margin = standard.margin
-    is_open = len({standard.weight_of(suite_verdict(reading, margin)) for reading in here}) > 1
+    at_worst, at_best = (suite_verdict(reading, margin) for reading in (here[0], here[-1]))
+    is_open = standard.weight_of(at_worst) != standard.weight_of(at_best)
     is_agreed = len({verdict(reading, margin) for reading in further}) == 1
     found = Difference(
         cases=len(before.values),
@@ -86,7 +87,51 @@ def difference(
             span(*further), verdict(span(*further), margin) if is_agreed else "inconclusive"
         ),
     )
-    return found, is_open
+    return Measured(found, at_worst, at_best)
+
+
+def as_stopped(found: Measured, stopped: Sequence[float], standard: Standard) -> Measured:
+    """Only the figures of the look that it stopped at allow for the looks before."""
+    difference, (delta, low, high) = found.difference, stopped
+    assert difference.beyond and difference.beyond.interval
+    further = span(difference.beyond.interval, (low, high))
+    shown = suite_verdict((low, high), standard.margin)
+    is_open = standard.weight_of(found.at_worst) != standard.weight_of(found.at_best)
+    beyond = Beyond(further, verdict(further, standard.margin))
+    difference = replace(
+        difference, delta=delta, interval=(low, high), verdict=shown, beyond=beyond
+    )
+    if is_open and not standard.weight_of(shown):
+        return found._replace(difference=replace(difference, verdict="inconclusive"))
+    return Measured(difference, shown, shown)
+
+
+def on_its_scale(found: Difference, scale: Scale | None) -> Difference:
+    if scale is None:
+        return found
+    assert found.beyond and found.beyond.interval
+    steps = (0.0, scale[1] - scale[0])
+
+    def stretched(interval: Interval) -> Interval:
+        low, high = sorted(on_scale(end, steps) for end in interval)
+        return low, high
+
+    return replace(
+        found,
+        baseline=on_scale(found.baseline, scale),
+        candidate=on_scale(found.candidate, scale),
+        delta=on_scale(found.delta, steps),
+        interval=stretched(found.interval),
+        beyond=replace(found.beyond, interval=stretched(found.beyond.interval)),
+        scale=scale,
+    )
+
+
+def in_shares(found: Difference) -> Interval:
+    """Its interval as shares of the scale, with a gain above zero."""
+    width = found.scale[1] - found.scale[0] if found.scale else 1
+    low, high = sorted(end / width for end in found.interval)
+    return low, high
 
 
 def span(*intervals: Interval) -> Interval:
@@ -104,5 +149,5 @@ def breakdown(
     differences = {}
     for name, case_ids in paired.items():
         before, after = (Tally.of(verdicts, case_ids) for verdicts in parts[name])
-        differences[name], _ = difference(before, after, each)
+        differences[name] = measure(before, after, each).difference
     return differences

@@ -29,7 +29,7 @@ def analyze(record: RunRecord, label: Labeller | None = None) -> Findings:
     trials: dict[str, list[Trial]] = {info.name: [] for info in record.variants}
     for trial in record.trials:
         trials[trial.variant].append(trial)
-    sides = {name: Side(own) for name, own in trials.items()}
+    sides = {name: Side(own, record.focus) for name, own in trials.items()}
     summaries = {name: summarise(side, record.cases) for name, side in sides.items()}
     labels = {name: _labels(side, label) for name, side in sides.items()} if label else {}
     baseline = None if record.baseline is None else sides.pop(record.baseline)
@@ -49,10 +49,10 @@ def analyze(record: RunRecord, label: Labeller | None = None) -> Findings:
         state, reasons = gate.decide([*against[name], *of_the_run])
         moved = label_shifts(labels[found.baseline], labels[name]) if labels else []
         found = replace(found, gate=state, gate_reasons=reasons, shifts=[*moved, *found.shifts])
-        decision = decide(found, record, fails_a_rule=gate.decide(by_rules)[0] == "fail")
-        found = replace(found, decision=decision)
+        found = replace(found, fails_a_rule=gate.decide(by_rules)[0] == "fail")
+        found = replace(found, decision=decide(found, record))
         comparisons.append(replace(found, plan=plan_for(found, pairing, summaries, record)))
-        grids[name] = partial(rows, states, baseline, side)
+        grids[name] = partial(rows, states, pairing, side)
 
     findings = Findings(record, summaries, comparisons, _LazyRows(grids), "pass", [], spreads)
     return _concluded(findings, of_the_run, against)
@@ -61,16 +61,15 @@ def analyze(record: RunRecord, label: Labeller | None = None) -> Findings:
 def _concluded(
     findings: Findings, of_the_run: Sequence[Objection], against: Mapping[str, Sequence[Objection]]
 ) -> Findings:
-    """The run's gate and decision. Once one is to be shipped, the others' faults are moot."""
+    """The run's gate and decision. In a sweep, only the pick's faults count."""
     record, objections = findings.record, list(of_the_run)
     lead = findings.comparisons and lead_among(findings.comparisons, findings.variants, record)
     hidden = list(hidden_rivals(lead, findings.variants, record)) if lead else []
     for name in sorted(against, key=lambda name: not (lead and name == lead.candidate)):
         own = against[name]
-        if lead and name != lead.candidate and lead.decision == "ship":
+        if lead and name != lead.candidate and record.finalists:
             own = []
-        elif lead and name != lead.candidate and (record.finalists or record.stopped):
-            # Its doubts were left open on purpose, or are those of any unfinished run.
+        elif lead and name != lead.candidate and record.stopped:  # such doubts go without saying
             own = [objection for objection in own if objection[0] == "fail"]
         objections += [(s, f"{name}: {why}" if len(against) > 1 else why) for s, why in own]
     state, reasons = gate.decide([*objections, *hidden])

@@ -5,10 +5,10 @@ from statistics import fmean
 
 from workbench.analysis.tally import Side, Tally
 from workbench.records.case import spelt_ids
-from workbench.records.findings import Contrast
+from workbench.records.findings import Contrast, Grounds
 from workbench.records.gate import OVERALL, Rule, Target
 from workbench.records.run import GateState, Objection, RunRecord
-from workbench.records.trial import Grade, Trial
+from workbench.records.trial import Grade, Trial, on_scale
 
 MOST_NAMED = 5
 ROUNDING = 1e-9
@@ -30,11 +30,13 @@ def of_the_run(record: RunRecord) -> Iterator[Objection]:
 
 def against_baseline(found: Contrast, baseline: Side, record: RunRecord) -> Iterator[Objection]:
     if found.regressed:
-        yield "fail", cases_that(found.regressed, "regressed")
-    if found.deciding_verdict == "worse":
-        fall = abs((found.without_accepted or found).delta or 0)
-        besides = ", besides the accepted losses" if found.accepted else ""
-        yield "fail", f"the pass rate fell by {fall * 100:.1f} points{besides}"
+        checks = (
+            list(found.regressed_on) if len({*baseline.counted, *found.regressed_on}) > 1 else []
+        )
+        on = f" on {', '.join(checks[:MOST_NAMED])}" if checks else ""
+        yield "fail", cases_that(found.regressed, f"regressed{on}")
+    if found.grounds and found.deciding_verdict == "worse":
+        yield "fail", _fall(found.grounds)
     if found.suspect:
         yield "undecided", cases_that(found.suspect, "may have regressed")
     if found.unknown:
@@ -48,6 +50,17 @@ def against_baseline(found: Contrast, baseline: Side, record: RunRecord) -> Iter
     # A night holds its edited cases to what they did before the edit.
     if not found.comparable and not (record.role == "night" and found.changed):
         yield "undecided", "no case could be compared"
+
+
+def _fall(grounds: Grounds) -> str:
+    found, check = grounds.difference, grounds.check
+    where = {"not accepted": ", besides the accepted losses", "screened": " on the screened cases"}
+    if found.scale:
+        fall = f"the mean of {check!r} went from {found.baseline:.3g} to {found.candidate:.3g}"
+    else:
+        rate = f"the pass rate of {check!r}" if check else "the pass rate"
+        fall = f"{rate} fell by {-found.delta * 100:.1f} points"
+    return fall + where.get(grounds.cases, "")
 
 
 def on_its_own(side: Side, record: RunRecord) -> Iterator[Objection]:
@@ -112,7 +125,7 @@ def _any_failure(verdicts: Sequence[tuple[Trial, bool | None]], what: str) -> It
 
 def _target(side: Side, check: str, target: Target) -> Iterator[Objection]:
     if check == OVERALL:
-        grades = {case: [AS_GRADE[v] for v in verdicts] for case, verdicts in side.verdicts.items()}
+        grades = {case: [AS_GRADE[t.passed] for t in own] for case, own in side.measured.items()}
     else:
         grades = side.grades_of(check, side.grades.get(check, ()))
     tally = Tally.of({case: [grade.passed for grade in found] for case, found in grades.items()})
@@ -123,9 +136,11 @@ def _target(side: Side, check: str, target: Target) -> Iterator[Objection]:
         low, high = (tally.rates(target.k, errors_pass=best).mean() for best in (False, True))
     else:
         low, high = (_mean_score(grades.values(), unknown) for unknown in (0.0, 1.0))
-    if high < target.at_least - ROUNDING:
-        yield "fail", f"{check!r} is at {low:.3g}, short of its target of {target}"
-    elif low < target.at_least - ROUNDING:
+    scale = (not target.k and side.scales.get(check)) or (0.0, 1.0)
+    wanted = (target.at_least - scale[0]) / (scale[1] - scale[0]) - ROUNDING
+    if high < wanted:
+        yield "fail", f"{check!r} is at {on_scale(low, scale):.3g}, short of its target of {target}"
+    elif low < wanted:
         yield "undecided", f"errors could decide whether {check!r} meets its target of {target}"
 
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from workbench.analysis.differences import wants_more_trials
+from workbench.analysis.measures import wants_more_trials
 from workbench.analysis.states import Pairing
 from workbench.records.findings import Contrast, Plan, Summary
 from workbench.records.run import RunRecord
-from workbench.stats.intervals import Floats, pass_hat_k
+from workbench.stats.intervals import Floats
 from workbench.stats.power import cases_needed, smallest_detectable, trial_noise, trials_needed
 from workbench.stats.stopping import Stopping
 
@@ -22,14 +22,18 @@ def plan_for(
     is_blind = found.errors_could_change_verdict or found.unknown or found.nothing_passed
     if not pairing.measured or is_blind or record.role == "night":
         return None
-    sides = (pairing.before, pairing.after)
-    before, after = (side.observed(1, pass_hat_k) for side in sides)
-    changes, cases = after.values - before.values, len(pairing.measured)
-    noises = [trial_noise(side.passes.astype(float), side.trials.astype(float)) for side in sides]
-    # With one trial a case, flips in both directions are all that shows of the noise.
-    noise = (
-        np.mean(changes**2) - abs(changes.mean()) if None in noises else sum(filter(None, noises))
+    deciding = (
+        found.grounds.check
+        if found.grounds and found.grounds.check in found.scores
+        else found.measure
     )
+    if not (sides := pairing.tallies(deciding, pairing.measured)):
+        return None
+    before, after = (side.observed() for side in sides)
+    changes, cases = after.values - before.values, len(before.values)
+    noise = float(np.mean(before.variances + after.variances))
+    if math.isnan(noise):  # with one trial a case, flips both ways are all that shows of it
+        noise = float(np.mean(changes**2) - abs(changes.mean()))
     trials = max(1, round(min(float(side.trials.mean()) for side in sides)))
     price = price_of(summaries[found.baseline], summaries[found.candidate])
 
@@ -38,19 +42,22 @@ def plan_for(
         test = Stopping(cases, found.margin, 1 - found.confidence, after=trials)
         settled_by = (test.looks, test.confidence, found.margin, found.saves)
         more_trials = trials_needed((before, after), trials, *settled_by) - trials
-    if found.beyond.verdict == "inconclusive":
+    beyond = found.scores[deciding].beyond if deciding else found.beyond
+    if beyond and beyond.verdict == "inconclusive":
         all_cases = cases_needed(changes, found.confidence, found.margin)
         more_cases = round_up(all_cases - cases) if all_cases else None
-    trials_cost, cases_cost = _cost(more_trials, cases, price), _cost(more_cases, trials, price)
+    trials_cost, cases_cost = (
+        _cost(more_trials, len(pairing.measured), price),
+        _cost(more_cases, trials, price),
+    )
     advice = []
     if more_trials:
         more = f"{_more(more_trials, 'trial')} of each case{_price(trials_cost)}"
         advice.append(f"About {more} would settle it on these cases.")
     if more_cases:
+        goal = "settle it" if deciding else _goal(float(changes.mean()), found.margin)
         more = f"{_more(more_cases, 'case')}{_price(cases_cost)}"
-        advice.append(
-            f"About {more} would {_goal(float(changes.mean()), found.margin)} beyond them."
-        )
+        advice.append(f"About {more} would {goal} beyond them.")
     smallest = smallest_detectable(cases, max(0.0, float(noise)), found.confidence)
     return Plan(smallest, more_cases, more_trials, cases_cost, trials_cost, " ".join(advice))
 

@@ -11,7 +11,7 @@ import numpy as np
 from workbench.records.findings import LabelSpread, Shift
 from workbench.records.trial import Trial
 from workbench.stats.changes import signed_rank_p
-from workbench.stats.racing import MARKED_RATIO
+from workbench.stats.racing import LEAST_SECONDS, MARKED_RATIO
 
 ALPHA = 0.05
 """The chance of any false shift, shared by the measures, and again by the labels."""
@@ -44,7 +44,13 @@ MEASURES = (
         "cost ${:,.2f} → ${:,.2f} per 1,000 trials",
         shown_times=1000,
     ),
-    Measure("latency", lambda trial: trial.latency_s, 0.2, "latency {:.2f} s → {:.2f} s", median),
+    Measure(
+        "latency",
+        lambda trial: trial.latency_s,
+        LEAST_SECONDS,
+        "latency {:.2f} s → {:.2f} s",
+        median,
+    ),
 )
 
 

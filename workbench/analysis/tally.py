@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from workbench.records.case import Case
-from workbench.records.findings import Interval, Summary
-from workbench.records.trial import Grade, Trial, total_cost
+from workbench.records.findings import Interval, Mean, Summary
+from workbench.records.trial import SCORED, Grade, Scale, Trial, on_scale, total_cost
 from workbench.stats.intervals import Floats, Ints, mean_interval, pass_at_k, pass_hat_k
-from workbench.stats.trial_noise import Observed, observe
+from workbench.stats.trial_noise import Observed, observe, observe_scores
 
 Verdicts = Mapping[str, Sequence[bool | None]]
 """By case: whether each trial passed, or None where an error left that unknown."""
@@ -28,46 +28,83 @@ ERRORED, UNANSWERED = Grade("error"), Grade("fail")
 @dataclass(frozen=True)
 class Tally:
     case_ids: Sequence[str]
-    passes: Ints
+    passes: Any
+    """Of a score, its sum, as shares of the scale."""
     errors: Ints
     trials: Ints
+    squares: Floats | None = None
+    """Only of a score."""
 
     @classmethod
     def of(cls, verdicts: Verdicts, case_ids: Iterable[str] | None = None) -> Tally:
         ids = list(verdicts if case_ids is None else case_ids)
         counts = [(v.count(True), v.count(None), len(v)) for v in map(verdicts.__getitem__, ids)]
-        return cls(ids, *np.array(counts, dtype=np.int64).reshape(-1, 3).T)
+        passes, errors, trials = np.array(counts, dtype=np.int64).reshape(-1, 3).T
+        return cls(ids, passes, errors, trials)
+
+    @classmethod
+    def of_scores(cls, grades: Mapping[str, Sequence[Grade]], scale: Scale) -> Tally:
+        cases = np.repeat(np.arange(len(grades)), [len(own) for own in grades.values()])
+        shares = np.array([share_of(g, scale) for own in grades.values() for g in own], dtype=float)
+        known = np.nan_to_num(shares)
+        totals, errors, squares = (
+            np.bincount(cases, of) for of in (known, np.isnan(shares), known**2)
+        )
+        return cls(
+            list(grades), totals, errors.astype(np.int64), np.bincount(cases), squares.astype(float)
+        )
 
     def rates(self, k: int = 1, *, errors_pass: bool = False) -> Floats:
         """Each case's pass^k. Errors count as not passed, unless they are given the benefit."""
         passes = self.passes + self.errors if errors_pass else self.passes
-        return passes / self.trials if k == 1 else pass_hat_k(passes, self.trials, k)
+        return np.asarray(passes / self.trials) if k == 1 else pass_hat_k(passes, self.trials, k)
 
-    def observed(self, k: int, figure: Figure, *, errors_pass: bool = False) -> Observed:
-        return observe(self.passes + self.errors * errors_pass, self.trials, k, figure)
+    def observed(
+        self, k: int = 1, figure: Figure = pass_hat_k, *, errors_pass: bool = False
+    ) -> Observed:
+        benefit = self.errors * errors_pass
+        if self.squares is not None:
+            return observe_scores(self.passes + benefit, self.squares + benefit, self.trials)
+        return observe(self.passes + benefit, self.trials, k, figure)
 
     @property
     def graded(self) -> Ints:
         return self.trials - self.errors
 
 
+def share_of(grade: Grade, scale: Scale) -> float | None:
+    """Its score on a scale that may be wider than its own, as where two files are compared."""
+    if grade.passed is None or grade.scale in (None, scale):
+        return None if grade.passed is None else grade.score
+    return ((grade.value or 0) - scale[0]) / (scale[1] - scale[0])
+
+
+def widest(scales: Iterable[Scale]) -> Scale:
+    first, *others = scales
+    ends = sorted(end for scale in (first, *others) for end in scale)
+    return (ends[0], ends[-1]) if first[0] < first[1] else (ends[-1], ends[0])
+
+
 class Side:
     """One variant's trials, grouped by case."""
 
-    def __init__(self, trials: Sequence[Trial]) -> None:
-        self.trials = trials
+    def __init__(self, trials: Sequence[Trial], focus: str | None = None) -> None:
+        """With a `focus`, a trial's verdict is that of this one check, where it has it."""
+        self.trials, self.focus = trials, focus
         self.measured = _by_case(trial for trial in trials if trial.purpose == "measure")
         self.retests = _by_case(trial for trial in trials if trial.purpose == "retest")
-        self.verdicts = {
-            case_id: [trial.passed for trial in group] for case_id, group in self.measured.items()
-        }
+        self.verdicts = {case_id: self.passed(own) for case_id, own in self.measured.items()}
+
+    def passed(self, trials: Iterable[Trial]) -> list[bool | None]:
+        if self.focus is None:
+            return [trial.passed for trial in trials]
+        return [trial.judged_by([self.focus]).passed for trial in trials]
 
     def all_of(self, case_id: str) -> list[Trial]:
         return [*self.measured.get(case_id, ()), *self.retests.get(case_id, ())]
 
     def all_verdicts(self, case_id: str) -> list[bool | None]:
-        retested = (trial.passed for trial in self.retests.get(case_id, ()))
-        return [*self.verdicts.get(case_id, ()), *retested]
+        return [*self.verdicts.get(case_id, ()), *self.passed(self.retests.get(case_id, ()))]
 
     def content_hashes(self, case_id: str) -> set[str]:
         return {trial.case_hash for trial in self.all_of(case_id) if trial.case_hash}
@@ -84,6 +121,46 @@ class Side:
                 for grade in trial.grades:
                     found[grade.check][case_id].append(grade)
         return {check: dict(by_case) for check, by_case in found.items()}
+
+    @cached_property
+    def _kinds(self) -> set[tuple[str, Scale | None, bool, bool]]:
+        """Of the grades: the check, the scale of a score, if it can fail, and if it counts."""
+        return {
+            (
+                grade.check,
+                grade.scale or (None if grade.score in (0, 1) else (0.0, 1.0)),
+                grade.label != SCORED,
+                not grade.advisory,
+            )
+            for trial in self.trials
+            for grade in trial.grades
+            if grade.label != "error"
+        }
+
+    @cached_property
+    def scales(self) -> dict[str, Scale]:
+        """The checks that give numbers, by name."""
+        names = sorted({check for check, scale, _, _ in self._kinds if scale})
+        return {
+            n: widest(sorted(s for check, s, _, _ in self._kinds if check == n and s))
+            for n in names
+        }
+
+    @cached_property
+    def can_fail(self) -> set[str]:
+        """The checks that give a pass or a fail."""
+        return {check for check, _, can_fail, _ in self._kinds if can_fail}
+
+    @cached_property
+    def counted(self) -> set[str]:
+        """The checks that are not advisory."""
+        return {check for check, _, _, counts in self._kinds if counts}
+
+    @property
+    def has_only_scores(self) -> bool:
+        """Whether a pass rate would say nothing."""
+        checks = self.counted & {self.focus} or self.counted
+        return bool(checks) and checks.isdisjoint(self.can_fail)
 
     @cached_property
     def is_bare(self) -> bool:
@@ -140,9 +217,10 @@ def summarise(side: Side, cases: Mapping[str, Case]) -> Summary:
     measured = [trial for trials in side.measured.values() for trial in trials]
     passed, errors = int(tally.passes.sum()), int(tally.errors.sum())
     statuses = Counter(trial.status for trial in measured)
-    at_k, at_k_interval = _over_k(pass_at_k, tally)
-    hat_k, hat_k_interval = _over_k(pass_hat_k, tally)
-    tagged = cases_by_tag(cases, side.verdicts)
+    rated = Tally.of({}) if side.has_only_scores else tally
+    at_k, at_k_interval = _over_k(pass_at_k, rated)
+    hat_k, hat_k_interval = _over_k(pass_hat_k, rated)
+    tagged = cases_by_tag(cases, rated.case_ids)
     retests = sum(map(len, side.retests.values()))
     return Summary(
         cases=len(tally.case_ids),
@@ -165,11 +243,24 @@ def summarise(side: Side, cases: Mapping[str, Case]) -> Summary:
         pass_at_k_interval=at_k_interval,
         pass_hat_k_interval=hat_k_interval,
         check_rates={
-            check: _rate(side.verdicts_of(check, graded)) for check, graded in side.grades.items()
+            check: _rate(side.verdicts_of(check, graded))
+            for check, graded in side.grades.items()
+            if check in side.can_fail or check not in side.scales
         },
+        scores={check: _mean(side, check) for check in side.scales if check in side.grades},
         tag_rates={tag: _rate(side.verdicts, ids) for tag, ids in tagged.items()},
         **_costs(side.trials, measured, passed),
         **_effort(measured or side.trials),
+    )
+
+
+def _mean(side: Side, check: str) -> Mean:
+    scale, answered = side.scales[check], {t.case_id for t in side.trials if t.status == "ok"}
+    cases = (case for case in side.measured if case in side.grades[check] or case not in answered)
+    shares = Tally.of_scores(side.grades_of(check, cases), scale).rates()
+    low, high = sorted(on_scale(end, scale) for end in mean_interval(shares))
+    return Mean(
+        on_scale(float(shares.mean()), scale), (low, high), scale, check not in side.counted
     )
 
 

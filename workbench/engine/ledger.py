@@ -100,6 +100,7 @@ class Ledger:
             store=str(store.path),
             started_at=started_at,
             commit=current_commit(),
+            is_confirming=blank.is_confirming or self._was_confirming(resumed),
             judges=[
                 replace(info, name=check)
                 for check, judge in setup.judges.items()
@@ -148,6 +149,11 @@ class Ledger:
     def _is_alike(self, info: VariantInfo) -> bool:
         today = self._today.get(info.name)
         return today is not None and today.is_same_but_for_code(info)
+
+    def _was_confirming(self, resumed: EarlierRun | None) -> bool:
+        """An agent that runs afresh makes a new comparison, which nobody has asked to confirm."""
+        run = resumed or (None if self._opaque else self._repeated)
+        return bool(run and run.is_confirming and run.variants.keys() == self._today.keys())
 
     def _repeats(self, run: EarlierRun, blank: RunRecord) -> bool:
         shared = run.variants.keys() & self._today.keys()

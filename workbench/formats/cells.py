@@ -75,6 +75,14 @@ def parse_outcome(value: object) -> bool | None:
     raise InputError(f"{value!r:.80} is not an outcome. Write pass or fail, true or false, 1 or 0.")
 
 
+def parse_signed_number(value: object) -> float | None:
+    """As `parse_number`, or with a minus sign in front."""
+    text = str(value).strip()
+    if len(text) < 2 or text[0] not in "-−–" or is_missing(value):
+        return parse_number(value)
+    return -(parse_number(text[1:] if isinstance(value, str) else float(text[1:])) or 0.0)
+
+
 def parse_number(value: object, *, whole: bool = False) -> float | None:
     """A number of zero or more, typed as 1234.5, 1,234.50, 0,5, $0.02 or 80%; None if missing."""
     if is_missing(value):

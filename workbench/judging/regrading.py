@@ -38,6 +38,7 @@ from workbench.studies.results import Comparison, Result, Run, result_of
 from workbench.views.wording import listed
 
 Verdicts = defaultdict[tuple[str, str], list[bool | None]]
+CARRIED_OVER = ("accepted", "homes", "finalists", "none_was_passing", "focus")
 
 
 def regrade(
@@ -79,6 +80,7 @@ def regrade(
         role="regraded",
         parent=source,
         suite=record.suite,
+        **{name: getattr(record, name) for name in CARRIED_OVER},
     )
     models = [model for judge in setup.judges.values() for model in judge.models]
     work = partial(_regrade, setup, blank, replace(record, trials=trials))

@@ -21,7 +21,7 @@ from workbench.records.run import RunRecord
 from workbench.records.trial import Trial
 from workbench.store.database import IN_MEMORY, Store
 from workbench.store.runs import children_of
-from workbench.studies.accepting import file_of
+from workbench.studies.accepting import where_kept
 from workbench.studies.designs import design_study
 from workbench.studies.loading import load_by_id
 from workbench.studies.results import Comparison, Result, result_of
@@ -219,8 +219,8 @@ class Explorer(GridPanel):
             finally:
                 self._index()
             self._selected, self._fields["reason"] = set(), ""
-            file = file_of(result.record, losses[0])
-            self._notice = f"Accepted {count(len(losses), 'case')}. Commit {file} with the suite."
+            kept = where_kept(result.record, losses[0])
+            self._notice = f"Accepted {count(len(losses), 'case')}. {kept}"
             self._update_snapshots()
 
     @property

@@ -27,7 +27,7 @@ from workbench.lab.revisions import (
 )
 from workbench.lab.suggestion import Suggestion, adviser_for, suggest_edit
 from workbench.project import StrPath, project_root
-from workbench.records.case import Case
+from workbench.records.case import Case, focus_of
 from workbench.records.errors import InputError
 from workbench.records.hashing import digest
 from workbench.records.options import OptionArguments, Options
@@ -296,7 +296,9 @@ class Iteration:
         cases = {case.id: case for case in self.cases}
         trials = [t for t in record.trials if t.variant == selection.variant and t.case_id in cases]
         variants = [info for info in record.variants if info.name == selection.variant]
-        alone = replace(record, study="run", baseline=None, variants=variants)
+        alone = replace(
+            record, study="run", baseline=None, variants=variants, focus=selection.check
+        )
         return Result(analyze(replace(alone, trials=trials, cases=cases)))
 
     @cached_property
@@ -312,7 +314,8 @@ class Iteration:
     def _design(self, run_name: str, cases: Iterable[Case], variants: list[Variant]) -> Design:
         options = self.options.model_copy(update={"name": run_name})
         design = design_study("compare" if variants[1:] else "run", cases, variants, options)
-        return replace(design, role="lab", parent=self.name)
+        focus = design.focus or (focus_of(self.cases) if variants[1:] else None)
+        return replace(design, role="lab", parent=self.name, focus=focus)
 
     def _new_name(self, name: str) -> str:
         taken = {self.baseline.name, *self.revisions.all}

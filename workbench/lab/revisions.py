@@ -11,7 +11,7 @@ from typing import Any
 from workbench.analysis.findings import analyze
 from workbench.records.errors import InputError, suggest
 from workbench.records.findings import Interval
-from workbench.records.run import Note, VariantInfo
+from workbench.records.run import Note, VariantInfo, Verdict
 from workbench.store.codec import dump
 from workbench.store.database import Store
 from workbench.store.runs import earlier_runs, unused_id
@@ -41,7 +41,7 @@ class RevisionFigures:
     has_ended: bool
     errors: int
     rates: Mapping[str, tuple[float | None, Interval | None]]
-    """Its own and the baseline's pass rate on the failing cases, by variant."""
+    """Its own and the baseline's pass rate, or else score, on the failing cases, by variant."""
     contrast: Mapping[str, Any] | None
     held_out: Mapping[str, Any] | None
 
@@ -51,8 +51,8 @@ class RevisionFigures:
         contrasts = [found for found in (self.contrast, self.held_out) if found]
         if not self.has_ended or any(found["gate"] == "fail" for found in contrasts):
             return False, 0
-        is_confirmed = bool(self.held_out and self.held_out["verdict"] == "better")
-        return is_confirmed, contrasts[0]["delta"] or 0
+        is_confirmed = bool(self.held_out and verdict_of(self.held_out) == "better")
+        return is_confirmed, contrasts[0].get("gain", contrasts[0]["delta"]) or 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,7 +208,7 @@ class Revisions:
             is_current=self[name].basis == self._basis,
             has_ended=_has_ended(summary),
             errors=sum(side["errors"] for side in sides.values()),
-            rates={key: (side["pass_rate"], side["interval"]) for key, side in sides.items()},
+            rates={key: _rate_or_score(side) for key, side in sides.items()},
             contrast=summary["comparisons"][0] if summary else None,
             held_out=confirmation["comparisons"][0] if _has_ended(confirmation) else None,
         )
@@ -256,6 +256,20 @@ class Revisions:
         measured = {trial.case_id for trial in record.trials}
         cases = {case_id: case for case_id, case in record.cases.items() if case_id in measured}
         return Comparison(analyze(replace(record, cases=cases, notes=[self.tally, *record.notes])))
+
+
+def verdict_of(contrast: Mapping[str, Any]) -> Verdict:
+    """Of the pass rate and the scores together. Older runs have the former alone."""
+    grounds = None if contrast.get("nothing_passed") else contrast.get("grounds")
+    verdict: Verdict = (grounds["difference"] if grounds else contrast)["verdict"]
+    return verdict
+
+
+def _rate_or_score(side: Mapping[str, Any]) -> tuple[float | None, Interval | None]:
+    score = next(iter(side.get("scores", {}).values()), None)
+    if score and side["pass_rate"] is None:
+        return score["mean"], score["interval"]
+    return side["pass_rate"], side["interval"]
 
 
 def _has_ended(summary: StoredSummary) -> bool:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
+from workbench.analysis.states import shortfalls
 from workbench.lab.iteration import fewest_gains
-from workbench.lab.revisions import RevisionFigures
+from workbench.lab.revisions import RevisionFigures, verdict_of
 from workbench.records.findings import Findings
 from workbench.records.run import Progress
 from workbench.records.trial import Trial
@@ -18,7 +19,16 @@ from workbench.views.charts import Point, trend_chart
 from workbench.views.diffs import TOKEN, changed_runs
 from workbench.views.figures import Figure
 from workbench.views.headline import Headline, is_unfinished
-from workbench.views.wording import VERDICTS, Tone, count, point_range, points
+from workbench.views.wording import (
+    VERDICTS,
+    Tone,
+    count,
+    on_a_scale,
+    percent,
+    point_range,
+    points,
+    scale_range,
+)
 
 WHOLE_SUITE = (
     "wb.compare(cases, baseline, lab.variant) then measures it on the whole suite, though the "
@@ -41,7 +51,7 @@ def before_confirming(standing: RevisionFigures, working: int, held_out: int, tr
         return "No case is held out, so no gain can be confirmed. Give some the split 'test'."
     needed = fewest_gains(held_out, trials)
     expected = round(held_out * (1 - contrast["was_passing"] / working))
-    if expected >= needed:
+    if expected >= needed or contrast.get("scores"):
         return "Edit and run again or, once this is your best, confirm it."
     return (
         "Confirming can catch a regression, but is unlikely to prove a gain: that takes "
@@ -59,7 +69,12 @@ def too_few_failed(findings: Findings) -> str:
         for row in rows
     )
     needed = fewest_gains(len(rows), contrast.k or 1)
-    if contrast.gate != "pass" or contrast.decision != "open" or failed >= needed:
+    if (
+        contrast.gate != "pass"
+        or contrast.decision != "open"
+        or contrast.scores
+        or failed >= needed
+    ):
         return ""
     return (
         f"{contrast.baseline} failed {failed} of {count(len(rows), 'held-out case')}, and proof "
@@ -78,8 +93,8 @@ def after_confirming(findings: Findings) -> str:
         return "This look settled nothing. Confirm again, which counts as another look."
     if contrast.decision == "ship":
         return f"Save {name} as the winner."
-    could_gain = contrast.baseline_rate != 1
-    if could_gain and (contrast.verdict == "equivalent" or (contrast.delta or 0) <= 0):
+    could_gain = contrast.baseline_rate != 1 or contrast.scores
+    if could_gain and (contrast.deciding_verdict == "equivalent" or (contrast.gain or 0) <= 0):
         return f"The gain did not show here. Keep {contrast.baseline}, or try a more general edit."
     why = "No edit could have proved a gain here. " if too_few_failed(findings) else ""
     return (
@@ -121,11 +136,13 @@ def lab_card(findings: Findings, is_held_out: bool, progress: Progress | None) -
         line = Headline("open", "Too few failures to tell", why)
     elif line.decision == "Promising":  # the held-out cases decide
         card = replace(card, decision=None)
-    figures = card.figures[: 2 if findings.comparisons else 1]
+    figures = [f for f in card.figures if not f.label.startswith(("pass^", "pass@"))]
     if findings.comparisons and (progress or is_unfinished(findings)):
         # Part of a run supports no verdict.
         figures = [
-            Figure(figures[0].label, figures[0].value, reading="so far", notes=figures[-1].notes)
+            Figure(
+                figures[0].label, figures[0].value, reading="so far", notes=figures[:2][-1].notes
+            )
         ]
         line = line._replace(because=line.because.partition(", though")[0])
     subject = f"Held-out cases · {card.subject}" if is_held_out else card.subject
@@ -138,7 +155,7 @@ def failures(findings: Findings) -> list[Failure]:
     """A trial that did not pass from each such case of the last variant, worst first."""
     found = []
     for row in findings.rows[findings.record.variants[-1].name]:
-        if failed := [trial for trial in row.candidate if not trial.passed]:
+        if failed := shortfalls(row, findings):
             found.append(Failure(failed[0], len(failed), len(row.candidate)))
     return found
 
@@ -166,14 +183,21 @@ def outcome(standing: RevisionFigures) -> tuple[str, Tone]:
 def reading(contrast: Mapping[str, Any]) -> tuple[str, Tone]:
     if contrast["regressed"]:
         return f"broke {len(contrast['regressed'])}", "bad"
+    if verdict_of(contrast) == "worse":
+        return VERDICTS["worse"]
     if contrast["suspect"]:
         return count(len(contrast["suspect"]), "suspect"), "open"
-    return ("none broke", "good") if contrast["delta"] is None else VERDICTS[contrast["verdict"]]
+    return ("none broke", "good") if contrast["delta"] is None else VERDICTS[verdict_of(contrast)]
 
 
 def gain(contrast: Mapping[str, Any] | None) -> tuple[str, str]:
     if not contrast or contrast["delta"] is None:
         return "", ""
+    if score := contrast.get("measure"):
+        scale = contrast["scores"][score]["scale"]
+        return on_a_scale(contrast["delta"], scale, "+"), scale_range(
+            contrast["interval"], scale, "+"
+        )
     return points(contrast["delta"]), point_range(contrast["interval"])
 
 
@@ -185,8 +209,12 @@ def revisions_chart(baseline: str, standings: Sequence[RevisionFigures]) -> Mark
     line = [Point(baseline, *ended[-1].rates[baseline])]
     line += [Point(standing.name, *standing.rates[standing.name]) for standing in ended]
     broke = {s.name: outcome(s)[0] for s in ended if s.contrast and s.contrast["regressed"]}
-    title = "Pass rate on the failing cases"
-    return trend_chart({"revisions": line}, title=title, marked=broke, width=CHART_WIDTH)
+    score = ended[-1].contrast and ended[-1].contrast.get("measure")
+    title = f"{f'Mean {score}' if score else 'Pass rate'} on the failing cases"
+    write = "{:.3g}".format if score else percent
+    return trend_chart(
+        {"revisions": line}, title=title, marked=broke, write=write, width=CHART_WIDTH
+    )
 
 
 def inline_diff(before: str, after: str) -> Iterator[tuple[str, str]]:

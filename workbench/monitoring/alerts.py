@@ -8,21 +8,24 @@ import numpy as np
 
 from workbench.analysis.changes import Conditions, changed_conditions
 from workbench.monitoring.records import Alert, TrendPoint, by_series
+from workbench.records.trial import Scale, on_scale
 from workbench.stats.drops import Drop, find_drops
-from workbench.stats.intervals import Ints
+from workbench.stats.intervals import Floats, Ints
 
 Points = Sequence[TrendPoint]
 
 SMALLEST_OUTAGE = 0.05
 """A rise in the share of errors that is smaller than this wakes nobody."""
 MARKED_FALL = 0.3
+SMALLEST_SCORE_DROP, MARKED_SCORE_FALL = 0.025, 0.15
+"""Of the mean and of one case, as shares of the scale."""
 
 
 def find_alerts(points: Points) -> list[Alert]:
     """In order of their beginning. Errors make outages; only graded trials make drops."""
     alerts = []
     for series in by_series(points).values():
-        alerts += [*_outages(series), *_drops(series, points)]
+        alerts += [*_outages(series), *_drops(series, points), *_score_drops(series)]
     order = {point.run: place for place, point in enumerate(points)}
     return sorted(alerts, key=lambda alert: order[alert.run])
 
@@ -56,6 +59,47 @@ def _drops(series: Points, everything: Points) -> Iterator[Alert]:
         by_case = zip(case_ids, np.nan_to_num(before - after), strict=False)
         falls = sorted(by_case, key=lambda fall: -fall[1])
         yield replace(alert, cases=[case_id for case_id, fall in falls if fall >= MARKED_FALL])
+
+
+def _score_drops(series: Points) -> Iterator[Alert]:
+    """A case counts as a pass on the runs where it is at its usual score or above.
+
+    That needs no assumption about a score's noise, and the test for pass rates then serves.
+    """
+    for check, latest in series[-1].scores.items():
+        if latest.is_advisory:
+            continue
+        case_ids, scores = _score_table(series, check, latest.scale)
+        known, filled = ~np.isnan(scores), np.nan_to_num(scores)
+        usual = filled.sum(0) / known.sum(0) if case_ids else filled.sum() / max(1, known.sum())
+        counts = np.array([known & (filled >= usual - 1e-9), known], dtype=np.int64)
+        passes, graded = counts if case_ids else counts.sum(axis=2, keepdims=True)
+        for drop in find_drops(passes, graded):
+            with np.errstate(invalid="ignore"):
+                before, after = (filled[runs].sum(0) / known[runs].sum(0) for runs in _sides(drop))
+            shared = ~np.isnan(before + after) if case_ids else slice(None)
+            was, now = (float(np.nanmean(side[shared])) for side in (before, after))
+            falls = sorted(zip(np.nan_to_num(after - before), case_ids, strict=False))
+            if was - now >= SMALLEST_SCORE_DROP:
+                cases = [case_id for change, case_id in falls if change <= -MARKED_SCORE_FALL]
+                was, now = on_scale(was, latest.scale), on_scale(now, latest.scale)
+                yield replace(_alert(series, drop), score=check, before=was, after=now, cases=cases)
+
+
+def _score_table(series: Points, check: str, scale: Scale) -> tuple[list[str], Floats]:
+    """Case ids, and scores by run and case. Cases that do not recur share unnamed columns."""
+    recur, columns, cells = cases_recur(series), dict[object, int](), []
+    for row, point in enumerate(series):
+        if check in point.scores and point.scores[check].scale == scale:
+            own = point.case_scores.get(check, {})
+            scored = (count for count in point.counts if count.case_id in own)
+            for place, count in enumerate(scored):
+                column = columns.setdefault(count[:2] if recur else place, len(columns))
+                cells.append((row, column, own[count.case_id]))
+    scores = np.full((len(series), len(columns)), np.nan)
+    for row, column, score in cells:
+        scores[row, column] = score
+    return [key[0] for key in columns if isinstance(key, tuple)], scores
 
 
 def _tables(series: Points) -> tuple[list[str], Ints, Ints]:

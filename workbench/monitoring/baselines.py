@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, Unpack
 
@@ -50,9 +50,22 @@ class Guard:
     has_just_risen: bool = False
     streak: int = 0
     """The trials of the latest nights on which it never failed."""
+    parts: Mapping[str, Guard] = field(default_factory=dict)
+    """By check, where the case has failed. A failure would else hide the other checks' breaks."""
 
     def after(self, night: Guard) -> Guard:
         """What the case is held to, once a night has passed with this."""
+        whole = self._after(night)
+        if whole.passes == whole.trials:
+            return replace(whole, parts={})
+        before, tonight = replace(self, parts={}), replace(night, parts={})
+        parts = {
+            check: self.parts.get(check, before)._after(night.parts.get(check, tonight))
+            for check in {**self.parts, **night.parts}
+        }
+        return replace(whole, parts=parts)
+
+    def _after(self, night: Guard) -> Guard:
         if self.has_just_risen or not self.fits(night.case_hash, night.graders):
             return night
         streak = self.streak + night.trials if night.passes == night.trials else 0
@@ -81,7 +94,8 @@ def pin(run: Result | str, *, variant: str | None = None, store: StrPath | None 
     """Make a stored run the baseline for its suite, and return its id.
 
     Args:
-        run: A result, or a stored run's name. Of a comparison, the last candidate is taken.
+        run: A result, or a stored run's name. Of a comparison, the last candidate is taken;
+            of a sweep, its pick.
         variant: The variant whose nights are held to it. By default, the one of the same name.
         store: The store's path. By default, data/results.db under the project's root.
     """
@@ -97,7 +111,7 @@ def pin(run: Result | str, *, variant: str | None = None, store: StrPath | None 
                 f"{run_id!r} is unfinished, or was run on failing cases or as a regression check, "
                 "so it does not measure its suite. Pin a finished run or comparison."
             )
-        queries.add_pin(opened, run_id, variant or record.variants[-1].name, by_user=True)
+        queries.add_pin(opened, run_id, variant or record.subject.name, by_user=True)
     return run_id
 
 
@@ -112,7 +126,7 @@ def pinned_record(candidate: RunRecord, store: StrPath | None) -> RunRecord:
 
 def read_baseline(store: Store, run: RunRecord) -> Baseline | None:
     """Each case is held to the newest pin that has it: the variant's own, or else another's."""
-    variant = run.variants[-1].name
+    variant = run.subject.name
     counts = cache(partial(graded_counts, store))
     pins = [
         pin
@@ -163,10 +177,19 @@ def _follows(night: Accepted, pin: Accepted) -> bool:
 
 def _guards(store: Store, run: Accepted, own: Sequence[CaseCount]) -> dict[str, Guard]:
     graders = queries.grader_keys(store, run.run_id) if own else {}
-    return {
-        c.case_id: Guard(run, c.case_hash, graders[c.case_id], c.passed, c.trials - c.errors)
-        for c in own
-    }
+    has_failed = any(c.passed < c.trials - c.errors for c in own)
+    on_failed = queries.checks_of_failed_trials(store, run) if has_failed else {}
+    guards = {}
+    for c in own:
+        whole = Guard(run, c.case_hash, graders[c.case_id], c.passed, c.trials - c.errors)
+        checks = on_failed.get(c.case_id, {})
+        parts = {
+            check: replace(whole, passes=c.passed + passes, trials=whole.trials - unknown)
+            for check, (passes, unknown) in checks.items()
+            if len(checks) > 1
+        }
+        guards[c.case_id] = replace(whole, parts=parts)
+    return guards
 
 
 def rebuilt(settings: Mapping[str, Any], today: Variant, name: str) -> Variant | None:

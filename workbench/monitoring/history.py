@@ -1,4 +1,4 @@
-"""Pass rates over time, with alerts on lasting drops."""
+"""Pass rates and scores over time, with alerts on lasting drops."""
 
 from __future__ import annotations
 
@@ -51,7 +51,10 @@ class History(Shown):
 
     def to_frame(self) -> pd.DataFrame:
         rows = list(map(_row, self.trend.points))
-        return exact_frame({column: [row[column] for row in rows] for column in COLUMNS})
+        columns = {column: [row[column] for row in rows] for column in COLUMNS}
+        for check in dict.fromkeys(check for row in rows for check in row["scores"]):
+            columns[f"score.{check}"] = [row["scores"].get(check) for row in rows]
+        return exact_frame(columns)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -149,6 +152,7 @@ def _row(point: TrendPoint) -> dict[str, Any]:
         "low": low,
         "high": high,
         "gate": point.gate,
+        "scores": {check: score.mean for check, score in point.scores.items()},
         "failures": [count.case_id for count in point.failures],
     }
 
@@ -157,7 +161,11 @@ def post_new_alerts(alerts: Sequence[Alert], url: str, store: StrPath | None) ->
     """The store remembers what was delivered, so a failed post is made again next time."""
     if not web_address(url):
         raise InputError("The webhook's URL must start with https:// or http://.")
-    keyed = {digest([url, a.kind, a.variant, a.run]): a for a in alerts if a.ended is None}
+    keyed = {
+        digest([url, a.kind, a.variant, a.run, *filter(None, [a.score])]): a
+        for a in alerts
+        if a.ended is None
+    }
     if not keyed:
         return []
     with Store(store) as opened:

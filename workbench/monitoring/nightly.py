@@ -97,7 +97,7 @@ async def _judge_night(design: Design, session: Session, own: Findings) -> Findi
     dips = _dips(store, design, tonight, baseline)
     record, sources = _beside(store, tonight, baseline, dips, sources)
     findings = _concluded(store, design, record, sources, baseline)
-    if dips.counts() and design.options.retest and not tonight.stopped:
+    if dips.cases and design.options.retest and not tonight.stopped:
         retests = await _retests(session, design, record, dips)
         record = replace(
             record,
@@ -208,7 +208,7 @@ def _dips(store: Store, design: Design, tonight: RunRecord, baseline: Baseline) 
         for case_id, guard in baseline.guards.items()
         if guard.has_just_risen or not guard.fits(hashes[case_id], graders[case_id])
     }
-    return Dips(baseline.guards, Side(tonight.trials).verdicts, unproven)
+    return Dips(baseline.guards, Side(tonight.trials), unproven)
 
 
 def _beside(
@@ -216,17 +216,19 @@ def _beside(
 ) -> tuple[RunRecord, list[Source]]:
     """The night beside its baseline, before any retest."""
     pinned, today = read_run(store, baseline.pin.run_id), tonight.variants[0]
-    old = replace(pinned.variants[-1], name=f"{today.name} (pinned)")
+    old = replace(pinned.subject, name=f"{today.name} (pinned)")
     shown = defaultdict(list, {baseline.pin: list(baseline.gone)})
     for case_id, guard in baseline.guards.items():
         shown[guard.shown].append(case_id)
     sources = [Source(run.run_id, run.own_variant, old.name, ids) for run, ids in shown.items()]
     notes = [Note(f"The baseline is the run {pinned.run_id}."), *changes_noted(pinned, tonight)]
     # A case that failed tonight, but no more often than on the stored nights, shows only noise.
-    failed = [c for c, seen in dips.tonight.items() if False in seen and c in baseline.guards]
+    failed = [
+        c for c, seen in dips.tonight.verdicts.items() if False in seen and c in baseline.guards
+    ]
     claims: dict[str, Claim] = dict.fromkeys(failed, "cleared")
-    claims |= dict.fromkeys(dips.counts(), "suspect")
-    if dips.unproven.intersection(dips.counts()) or baseline.pin.variant != today.name:
+    claims |= dict.fromkeys(sorted(dips.cases), "suspect")
+    if dips.unproven.intersection(dips.cases) or baseline.pin.variant != today.name:
         notes.append(Note(f"To accept this night as it is, {_how_to_pin(own[0].run_id)}."))
     record = replace(
         tonight,
@@ -244,7 +246,9 @@ def _unguarded(
     store: Store, tonight: RunRecord, baseline: Baseline, dips: Dips
 ) -> Iterator[Objection]:
     """What pairing by id and content cannot see."""
-    new = [c for c, seen in dips.tonight.items() if c not in baseline.guards and not all(seen)]
+    new = [
+        c for c, seen in dips.tonight.verdicts.items() if c not in baseline.guards and not all(seen)
+    ]
     absent = (
         [c for c in _passed_in(store, baseline.pin) if c.id not in tonight.cases] if new else []
     )
@@ -252,7 +256,9 @@ def _unguarded(
         did = "did not pass under a new id, while cases that passed are gone"
         remedy = _how_to_pin(tonight.run_id or tonight.name)
         yield "undecided", f"{cases_that(new, did)}. If that is meant, {remedy}"
-    unseen = [c for c, seen in dips.tonight.items() if c in dips.unproven and set(seen) == {None}]
+    unseen = [
+        c for c, seen in dips.tonight.verdicts.items() if c in dips.unproven and set(seen) == {None}
+    ]
     if unseen:
         yield "undecided", cases_that(unseen, "could not be checked, because of errors")
 

@@ -6,17 +6,22 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from workbench.analysis.dips import guarded_checks
 from workbench.monitoring.records import CaseCount
 from workbench.records.case import Case, Suite
+from workbench.records.gate import parse_rules, under_rules
 from workbench.records.labels import HUMAN
 from workbench.records.run import GateState, Role
 from workbench.records.trial import Commit
 from workbench.store.codec import dump
 from workbench.store.database import Store, now
 from workbench.store.runs import read_cases
-from workbench.store.trials import SUPERSEDED
+from workbench.store.trials import SUPERSEDED, graded_as
 
-LAST_VARIANT = "json_extract(header, '$.variants[#-1].name')"
+SUBJECT = (
+    "coalesce(json_extract(header, '$.finalists[#-1]'),"
+    " json_extract(header, '$.variants[#-1].name'))"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +48,7 @@ class Accepted(NamedTuple):
     at: str
     suite: Suite
     own_variant: str
-    """The variant in the run whose trials count: its last."""
+    """The variant in the run whose trials count: its `subject`."""
     by_user: bool = False
     baseline_id: str | None = None
 
@@ -87,6 +92,43 @@ def count_cases(store: Store, run_ids: Sequence[str]) -> dict[tuple[str, str], l
     return dict(counts)
 
 
+def checks_of_failed_trials(store: Store, run: Accepted) -> dict[str, dict[str, tuple[int, int]]]:
+    """By case and check: in how many of the trials that failed it passed, and was not graded."""
+    ((rules,),) = store.query(
+        "SELECT json_extract(header, '$.rules') FROM runs WHERE id = ?", [run.run_id]
+    )
+    rules = parse_rules(json.loads(rules))
+    ids = store.query(
+        "SELECT trial_id, graders FROM outcomes o JOIN trials t ON t.id = trial_id"
+        " WHERE o.run_id = ? AND variant = ? AND purpose = 'measure' AND outcome = 'failed'",
+        [run.run_id, run.own_variant],
+    )
+    by_case = defaultdict(list)
+    for trial in graded_as(store, [(trial_id, "measure", graders) for trial_id, graders in ids]):
+        by_case[trial.case_id].append(under_rules(trial, rules))
+    return {
+        case_id: {
+            check: (verdicts.count(True), verdicts.count(None))
+            for check in guarded_checks(trials)
+            if (verdicts := [trial.passed_on(check) for trial in trials])
+        }
+        for case_id, trials in by_case.items()
+    }
+
+
+def score_means(
+    store: Store, run_id: str, checks: Collection[str]
+) -> list[tuple[str, str, str, float]]:
+    """Each variant, check and case, with its mean score from 0 to 1 over the graded trials."""
+    return store.query(
+        "SELECT variant, check_name, case_id, avg(score) FROM all_grades WHERE run_id = ?"
+        " AND purpose = 'measure' AND label != 'error'"
+        " AND check_name IN (SELECT value FROM json_each(?))"
+        " GROUP BY 1, 2, 3",
+        [run_id, dump(list(checks))],
+    )
+
+
 def add_pin(store: Store, run_id: str, variant: str, *, by_user: bool) -> None:
     with store.transaction() as writer:
         writer.execute("INSERT INTO pins VALUES (?, ?, ?, ?)", (run_id, variant, by_user, now()))
@@ -95,7 +137,7 @@ def add_pin(store: Store, run_id: str, variant: str, *, by_user: bool) -> None:
 def list_pins(store: Store) -> list[Accepted]:
     """Newest first."""
     rows = store.query(
-        f"SELECT run_id, variant, pinned_at, suite, part, {LAST_VARIANT}, by_user"
+        f"SELECT run_id, variant, pinned_at, suite, part, {SUBJECT}, by_user"
         " FROM pins JOIN runs ON id = run_id ORDER BY pins.rowid DESC"
     )
     return [
@@ -117,7 +159,7 @@ def add_night(
 def passing_nights(store: Store, suite: str) -> list[Accepted]:
     """Oldest first."""
     rows = store.query(
-        f"SELECT id, {LAST_VARIANT}, started_at, part, baseline_id FROM nights"
+        f"SELECT id, {SUBJECT}, started_at, part, baseline_id FROM nights"
         " JOIN runs ON id = run_id WHERE suite = ? AND gate = 'pass' ORDER BY runs.rowid",
         [suite],
     )

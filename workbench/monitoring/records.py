@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from workbench.records.case import UNNAMED_SUITE
-from workbench.records.findings import Interval
+from workbench.records.findings import Interval, Mean
 from workbench.records.run import GateState, JudgeInfo, Role, VariantInfo
 from workbench.records.trial import Commit
 
@@ -50,6 +50,9 @@ class TrendPoint:
     gate: GateState | None = None
     """For a nightly run, how it fared against its baseline."""
     regressed: Sequence[str] = ()
+    scores: Mapping[str, Mean] = field(default_factory=dict)
+    case_scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """By check and case: the mean score, from 0 to 1."""
 
     @property
     def day(self) -> str:
@@ -85,6 +88,8 @@ class Alert:
     """What differs from the run before."""
     evidence: str = ""
     """Why it is taken for an outage."""
+    score: str | None = None
+    """The score whose mean `before` and `after` are. Else they are pass rates."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,14 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from datetime import UTC, datetime
+from statistics import fmean
 from typing import Any
 
 from workbench.analysis.tally import Side, summarise
 from workbench.formats.cases.dataset import Dataset
 from workbench.formats.results.reader import read_source
-from workbench.monitoring.queries import StoredRun, count_cases, drew_since, list_runs
+from workbench.monitoring.queries import StoredRun, count_cases, drew_since, list_runs, score_means
 from workbench.monitoring.records import CaseCount, TrendPoint
 from workbench.records.errors import InputError
+from workbench.records.findings import Mean
 from workbench.records.hashing import jsonable
 from workbench.records.run import JudgeInfo, VariantInfo
 from workbench.records.trial import Trial, total_cost
@@ -97,6 +99,10 @@ def _points(
     store: Store, run: StoredRun, counts: Mapping[tuple[str, str], list[CaseCount]]
 ) -> Iterator[TrendPoint]:
     assert run.summary is not None
+    checks = {check for own in run.summary["variants"].values() for check in own.get("scores", ())}
+    means: defaultdict[str, dict[str, dict[str, float]]] = defaultdict(dict)
+    for variant, check, case_id, mean in score_means(store, run.id, checks) if checks else ():
+        means[variant].setdefault(check, {})[case_id] = mean
     for info in run.header["variants"]:
         summary = run.summary["variants"].get(info["name"])
         own = counts.get((run.id, info["name"]), [])
@@ -119,6 +125,7 @@ def _points(
             judges=[JudgeInfo(**judge) for judge in run.header["judges"]],
             gate=run.gate,
             regressed=run.regressed,
+            case_scores=means[info["name"]],
             **_figures(summary),
         )
 
@@ -179,6 +186,14 @@ def _night(night: str, at: str | None, trials: Sequence[Trial]) -> Iterator[Tren
             for case_id, group in side.measured.items()
         ]
         figures = _figures(jsonable(summarise(side, {})))
+        figures["case_scores"] = {
+            check: {
+                case_id: fmean(known)
+                for case_id, grades in side.grades[check].items()
+                if (known := [grade.score for grade in grades if grade.score is not None])
+            }
+            for check in figures["scores"]
+        }
         yield TrendPoint(night, VariantInfo(name), at, own[0].commit, counts=counts, **figures)
 
 
@@ -189,6 +204,12 @@ def _figures(summary: Mapping[str, Any]) -> dict[str, Any]:
         **{key: summary[key] for key in ("models", "trials", "passed", "errors", "pass_rate")},
         "interval": summary["interval"] and tuple(summary["interval"]),
         "k": k,
+        "scores": {
+            check: Mean(
+                own["mean"], tuple(own["interval"]), tuple(own["scale"]), own["is_advisory"]
+            )
+            for check, own in summary.get("scores", {}).items()
+        },
         "pass_hat_k": summary["pass_hat_k"].get(str(k)),
         "cost_usd": None if None in costs else sum(costs),
         "latency_s": summary["median_latency_s"],

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -15,12 +16,12 @@ from workbench.records.trial import Commit
 from workbench.views.charts import MOST_SERIES, trend_chart
 from workbench.views.templating import macros
 from workbench.views.text import escape_markdown
-from workbench.views.wording import count, listed, money, one_line, percent
+from workbench.views.wording import count, listed, money, on_a_scale, one_line, percent
 
 LATEST_RUNS = 10
 MOST_FAILURES = 10
 MOST_CHARTED = 400
-MOST_SUITES = 4
+MOST_SUITES = MOST_SCORES = 4
 MOST_ALERTS = 12
 MOST_WHISKERS = 40
 NO_RUNS = "There is no history yet. Every run on a whole suite adds a point to it."
@@ -37,7 +38,12 @@ def describe_point(point: TrendPoint) -> str:
     """Such as "2027-01-05 sha 4f1c9ab claude-sonnet-5-6 58/60 (96.7%)"."""
     agent = ", ".join(point.models) or point.variant.settings.get("model") or point.variant.name
     errors = f", {count(point.errors, 'error')}" if point.errors else ""
-    tally = f"{point.passed:,}/{point.trials:,} ({percent(point.pass_rate)}){errors}"
+    passed = f"{point.passed:,}/{point.trials:,} ({percent(point.pass_rate)})"
+    means = [f"{check} {on_a_scale(s.mean, s.scale)}" for check, s in point.scores.items()]
+    tally = (
+        ", ".join([*([passed] if point.pass_rate is not None else []), *means[:MOST_SCORES]])
+        + errors
+    )
     parts = [point.day, _sha(point.commit), agent, tally if point.trials else "could not run"]
     return one_line(" ".join(filter(None, parts)))
 
@@ -48,6 +54,8 @@ def describe_alert(alert: Alert) -> str:
     )
     since = f"{'from' if alert.ended else 'since'} {alert.day}{where and f' ({where})'}"
     rates = f"{percent(alert.before)} → {percent(alert.after)}"
+    if alert.score:
+        rates = f"{alert.score} {alert.before:.3g} → {alert.after:.3g}"
     sentences = [
         f"{'Outage of' if alert.kind == 'outage' else 'Drop in'} {alert.variant} {since}: {rates}.",
         alert.evidence and f"{alert.evidence.capitalize()}.",
@@ -154,10 +162,6 @@ def _suite(trend: Trend, suite: str) -> SuiteView:
     series = [own for own in _by_recency(trend) if own[0].suite == suite][-MOST_SERIES:]
     labels = _labels(points)
     began = [alert for alert in trend.alerts if alert.suite == suite and alert.run in labels]
-    marked = {
-        labels[run]: ", ".join(f"{alert.kind} ({alert.variant})" for alert in alerts)
-        for run, alerts in groupby(began[-MOST_ALERTS:], key=lambda alert: alert.run)
-    }
 
     def lines(
         value: Callable[[TrendPoint], float | None], whiskers: bool = False
@@ -175,7 +179,18 @@ def _suite(trend: Trend, suite: str) -> SuiteView:
         }
 
     rates = lines(lambda point: point.pass_rate, len(points) <= MOST_WHISKERS)
-    charts = [trend_chart(rates, marked=marked)]
+    charts = (
+        [trend_chart(rates, marked=_marks(began, labels, None))]
+        if any(p.pass_rate is not None for p in points) or not points[-1].scores
+        else []
+    )
+    for check, latest in list(points[-1].scores.items())[:MOST_SCORES]:
+        means, write = lines(partial(_mean_of, check)), partial(on_a_scale, scale=latest.scale)
+        charts.append(
+            trend_chart(
+                means, title=f"Mean {check}", marked=_marks(began, labels, check), write=write
+            )
+        )
     if (k := points[-1].k or 0) > 1:
         reliable = lines(lambda point: point.pass_hat_k if point.k == k else None)
         charts.append(trend_chart(reliable, title=f"pass^{k}: all {k} trials of a case pass"))
@@ -194,6 +209,18 @@ def _suite(trend: Trend, suite: str) -> SuiteView:
     names = listed([own[0].variant.name for own in series], 3)
     size = f"{count(len(points[-1].counts), 'case')} · {count(len(place), 'run')}"
     return SuiteView(f"{names}{_on(suite)} · {size}", charts, rows[:LATEST_RUNS])
+
+
+def _mean_of(check: str, point: TrendPoint) -> float | None:
+    return point.scores[check].mean if check in point.scores else None
+
+
+def _marks(began: Sequence[Alert], labels: dict[str, str], score: str | None) -> dict[str, str]:
+    own = [alert for alert in began if alert.score == score][-MOST_ALERTS:]
+    return {
+        labels[run]: ", ".join(f"{alert.kind} ({alert.variant})" for alert in alerts)
+        for run, alerts in groupby(own, key=lambda alert: alert.run)
+    }
 
 
 def _labels(points: Sequence[TrendPoint]) -> dict[str, str]:

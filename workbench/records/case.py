@@ -14,6 +14,7 @@ from pydantic import (
     PrivateAttr,
     ValidationError,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
@@ -74,6 +75,12 @@ class Selection(BaseModel, frozen=True, extra="forbid"):
     was: Literal["failing", "passing"]
     passed: int
     trials: int
+    check: str | None = None
+    """Where it was selected by one check: that one."""
+
+    @model_serializer(mode="wrap")
+    def _without_gaps(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        return {name: value for name, value in dump(self).items() if value is not None}
 
 
 class Case(BaseModel):
@@ -264,6 +271,12 @@ def homes_of(cases: Sequence[Case], suite: Suite) -> dict[str, str]:
     return {"": first} | {case_id: home for case_id, home in homes.items() if home != first}
 
 
+def bring_home(cases: Iterable[Case], homes: Mapping[str, str]) -> None:
+    """Cases that come out of the store do not know their file."""
+    for case in cases:
+        case._home = case._home or homes.get(case.id, homes.get("", ""))
+
+
 def suite_of(cases: Sequence[Case], selected_by: str = "") -> Suite:
     """The suite of the first case that was loaded with one."""
     loaded = [case._suite for case in cases if case._suite]
@@ -272,6 +285,12 @@ def suite_of(cases: Sequence[Case], selected_by: str = "") -> Suite:
     name, size = loaded[0]
     is_whole = loaded.count(loaded[0]) >= size
     return Suite(name, "" if is_whole else selected_by or "part")
+
+
+def focus_of(cases: Iterable[Case]) -> str | None:
+    """The one check that all these cases were selected by."""
+    checks = {case.selected_by.check if case.selected_by else None for case in cases}
+    return checks.pop() if len(checks) == 1 else None
 
 
 def spelt_ids(case_ids: Iterable[str]) -> list[str]:

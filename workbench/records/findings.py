@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from workbench.records.run import GateState, RunRecord, Verdict
-from workbench.records.trial import Trial
+from workbench.records.trial import Scale, Trial
 
 Interval = tuple[float, float]
 CaseState = Literal[
@@ -14,6 +14,7 @@ CaseState = Literal[
     "accepted",
     "failing",
     "errors",
+    "fell",
     "flaky",
     "rose",
     "fixed",
@@ -25,10 +26,21 @@ CaseState = Literal[
 ]
 """Worst first. `failing`: never passed. `rose`: did better, but is not confirmed as `fixed`.
 `errors`: too many errors to say. `changed`, `removed` and `added` cases cannot be paired.
-`accepted`: it is regressed or suspect, and the user has let that through."""
+`accepted`: it is regressed or suspect, and the user has let that through. `fell`: a score of
+it is markedly lower, which may be chance."""
 
 Decision = Literal["ship", "review", "open", "either", "keep"]
 """The most hopeful first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mean:
+    """A score's mean over cases, on its own scale. Errors count as the worst value."""
+
+    mean: float
+    interval: Interval
+    scale: Scale
+    is_advisory: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +65,14 @@ class Summary:
     """Those by which a sweep picked it. They are in no rate."""
     replayed: int
     pass_rate: float | None
+    """None where there are no trials, or scores alone."""
     interval: Interval | None
     pass_at_k: Mapping[int, float]
     pass_hat_k: Mapping[int, float]
     pass_at_k_interval: Mapping[int, Interval]
     pass_hat_k_interval: Mapping[int, Interval]
     check_rates: Mapping[str, float]
+    scores: Mapping[str, Mean]
     tag_rates: Mapping[str, float]
     cost_usd: float | None
     """The agent's cost over all trials, retests too. None if any is unknown."""
@@ -98,6 +112,23 @@ class Difference:
     interval: Interval
     verdict: Verdict
     beyond: Beyond | None = None
+    scale: Scale | None = None
+    """For a score, whose figures are all on this scale. None for a rate."""
+
+    @property
+    def gain(self) -> float:
+        """The difference as a share of the scale, with a gain above zero."""
+        return self.delta / (self.scale[1] - self.scale[0]) if self.scale else self.delta
+
+
+@dataclass(frozen=True, slots=True)
+class Grounds:
+    """The difference that the decision rests on: a loss if there is one, and else a gain."""
+
+    check: str | None
+    """None for the pass rate."""
+    difference: Difference
+    cases: Literal["measured", "not accepted", "screened"] = "measured"
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,8 +192,12 @@ class Contrast:
     verdict: Verdict
     """On these cases, as `interval` is."""
     beyond: Beyond
-    without_accepted: Difference | None
-    """The same, less the cases whose loss is accepted. It then decides."""
+    measure: str | None
+    """The score that those figures are of, where there are scores alone. Else the pass rate."""
+    scores: Mapping[str, Difference]
+    grounds: Grounds | None
+    gain: float | None
+    """The mean gain in the pass rate and the scores that count, as a share of their scales."""
     confidence: float
     """Above 0.95 where several candidates share the false-alarm rate."""
     margin: float
@@ -177,6 +212,8 @@ class Contrast:
     was_passing: int
     """Cases outside a failing-case dataset that were checked for regressions only."""
     regressed: Sequence[str]
+    regressed_on: Mapping[str, Sequence[str]]
+    """The same cases, by the checks that they broke on."""
     suspect: Sequence[str]
     accepted: Mapping[str, str]
     """The reason for each known loss that was let through."""
@@ -209,14 +246,15 @@ class Contrast:
     plan: Plan | None = None
     gate: GateState = "undecided"
     gate_reasons: Sequence[str] = ()
+    fails_a_rule: bool = False
     decision: Decision = "open"
 
     @property
     def deciding_verdict(self) -> Verdict:
-        """The verdict, with the accepted losses left out unless it is better even with them."""
-        if not self.accepted or self.verdict == "better" or self.delta is None:
-            return self.verdict
-        return self.without_accepted.verdict if self.without_accepted else "equivalent"
+        """Of the pass rate and the scores together."""
+        if self.grounds is None:
+            return "equivalent" if self.accepted and self.measured else "inconclusive"
+        return "inconclusive" if self.nothing_passed else self.grounds.difference.verdict
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,23 +6,25 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from workbench.records.errors import InputError
-from workbench.records.trial import Trial
+from workbench.records.trial import Scale, Trial
 
 OVERALL = "overall"
 """Stands for the trial as a whole where a check's name is wanted."""
 
-TARGET = re.compile(r"\s*(?:(?:mean|pass\^([1-9]\d*))\s*>=\s*)?(\d*\.?\d+)\s*(%?)\s*", re.I)
+OF_FIELDS = " fields"
+"""Ends the name of the score for the share of an answer's fields that are right."""
+TARGET = re.compile(r"\s*(?:(?:mean|pass\^([1-9]\d*))\s*>=\s*)?(-?\d*\.?\d+)\s*(%?)\s*", re.I)
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """A threshold on a check's mean score or, given `k`, on its pass^k."""
+    """A threshold on a check's mean, on its own scale, or, given `k`, on its pass^k."""
 
     at_least: float
     k: int | None = None
 
     def __post_init__(self) -> None:
-        if not 0 <= self.at_least <= 1 or (self.k is not None and self.k < 1):
+        if self.k is not None and (self.k < 1 or not 0 <= self.at_least <= 1):
             raise InputError(f"{self!r} needs a threshold from 0 to 1, and k of 1 or more.")
 
     def __str__(self) -> str:
@@ -37,11 +39,27 @@ def parse_rules(gate: Mapping[str, object]) -> dict[str, Rule]:
     return {check: _parse_rule(check, rule) for check, rule in gate.items()}
 
 
+def is_advisory(check: str, rules: Mapping[str, Rule]) -> bool:
+    """The checks of single fields follow the check of the whole, unless they have a rule."""
+    whole = check.removesuffix(OF_FIELDS).partition(".")[0]
+    return rules.get(check, rules.get(whole)) == "advisory"
+
+
+def targets_off_scale(rules: Mapping[str, Rule], scales: Mapping[str, Scale | None]) -> list[str]:
+    """What is wrong with each target that its check could never be near."""
+    problems = []
+    for check, rule in rules.items():
+        low, high = sorted(scales.get(check) or (0, 1))
+        if isinstance(rule, Target) and not rule.k and not low <= rule.at_least <= high:
+            problems.append(f"The target for {check!r} needs a threshold from {low:g} to {high:g}.")
+    return problems
+
+
 def under_rules(trial: Trial, rules: Mapping[str, Rule]) -> Trial:
     """The trial with its advisory grades marked, so that they do not decide its outcome."""
     if not rules:
         return trial
-    grades = (replace(g, advisory=rules.get(g.check) == "advisory") for g in trial.grades)
+    grades = (replace(g, advisory=is_advisory(g.check, rules)) for g in trial.grades)
     return trial.but(grades=tuple(grades))
 
 

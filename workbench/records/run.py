@@ -85,6 +85,8 @@ class Sequential:
     interval: tuple[float, float]
     confidence: float | None = None
     """The level of each look, which other figures from these trials must have too."""
+    scores: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """By check: the difference and the ends of its interval, as shares of the scale."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,6 +155,10 @@ class RunRecord:
     """The candidates that a sweep put forward, in turn, and measured on fresh trials."""
     none_was_passing: bool = False
     """Whether its failing cases are known to be the whole suite."""
+    focus: str | None = None
+    """The check that the rates and the verdict are about, in place of the whole trial."""
+    is_confirming: bool = False
+    """Whether `confirm()` was called on it, so that to resume or repeat it does the same."""
     accepted: Sequence[Acceptance] = ()
     homes: Mapping[str, str] = field(default_factory=dict)
     """The cases' file, less its suffix, under ""; and by case id, where a case is from another."""
@@ -162,6 +168,12 @@ class RunRecord:
         """The models that its data went to: the variants, and judges on a server of their own."""
         judges = [judge for judge in self.judges if "base_url" in judge.settings]
         return [*self.variants, *(VariantInfo(j.name, settings=j.settings) for j in judges)]
+
+    @property
+    def subject(self) -> VariantInfo:
+        """The variant that stands for the run: a sweep's last finalist, or else the last."""
+        finalists = (info for info in self.variants if info.name in self.finalists[-1:])
+        return next(finalists, self.variants[-1])
 
     def accepts(self, case_id: str, content: str) -> Acceptance | None:
         same = (

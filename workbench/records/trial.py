@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -16,6 +17,13 @@ CALLS_UNSEEN = "calls_unseen"
 """Set in the metadata of a trial whose agent did not say which tools it called."""
 WAS_PRUNED = "was_pruned"
 """Set in the metadata of a trial whose transcript has been deleted."""
+
+SCORED = "scored"
+"""The label of a number that is only compared by its mean, and never fails a trial."""
+Scale = tuple[float, float]
+"""The worst value, then the best."""
+SPOT_CHECK = 0
+"""The number of a baseline's retest that was drawn whatever came before, to compare scores."""
 
 Status = Literal["ok", "refused", "truncated", "error"]
 """How the agent ended. A refusal or truncation is the agent's own failure; an error is unknown."""
@@ -110,6 +118,10 @@ class Grade:
     advisory: bool = field(default=False, kw_only=True)
     cost_usd: float | None = field(default=0.0, kw_only=True)
     details: Mapping[str, Any] | None = field(default=None, kw_only=True)
+    scale: Scale | None = field(default=None, kw_only=True)
+    """Where the check gives numbers: the values for which the score is 0 and 1."""
+    parts: tuple[Grade, ...] | None = field(default=None, kw_only=True)
+    """Where one grader makes several checks: their grades, which a trial has in place of this."""
 
     def __post_init__(self) -> None:
         label, score = self.label, self.score
@@ -126,13 +138,38 @@ class Grade:
             label, score = label or ("pass" if score >= PASS_MARK else "fail"), float(score)
         object.__setattr__(self, "label", label)
         object.__setattr__(self, "score", score)
+        if self.scale is not None:  # JSON has only lists
+            object.__setattr__(self, "scale", tuple(self.scale))
+
+    @property
+    def value(self) -> float | None:
+        """The score on the check's own scale."""
+        if self.score is None or self.scale is None:
+            return self.score
+        return on_scale(self.score, self.scale)
 
     @property
     def passed(self) -> bool | None:
         """None where the grader broke."""
         if self.label == "error" or self.score is None:
             return None
-        return self.label == "pass" or (self.label != "fail" and self.score >= PASS_MARK)
+        return self.label in ("pass", SCORED) or (self.label != "fail" and self.score >= PASS_MARK)
+
+
+def on_scale(score: float, scale: Scale) -> float:
+    """Rounded far enough that 3 of 5 is 3 again."""
+    worst, best = scale
+    return round(worst + score * (best - worst), 12 - math.ceil(math.log10(abs(best - worst))))
+
+
+def scored(value: float, scale: Scale, label: str = SCORED, explanation: str = "") -> Grade:
+    """The grade for a value on a scale. With the label "", the upper half of the scale passes."""
+    worst, best = scale
+    return Grade(label, (value - worst) / (best - worst), explanation, scale=scale)
+
+
+def one_for_each_check(grades: Iterable[Grade]) -> tuple[Grade, ...]:
+    return tuple([part for grade in grades for part in grade.parts or (grade,)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,6 +248,19 @@ class Trial:
                     return False  # a failed check settles it, even where another check broke
                 verdict, is_graded = verdict and bool(passed), True
         return True if verdict and is_graded else None
+
+    def passed_on(self, check: str | None) -> bool | None:
+        """As `passed`, for one check. None where the check gave the answer no grade."""
+        if not check or self.status != "ok":
+            return self.passed
+        return next((grade.passed for grade in self.grades if grade.check == check), None)
+
+    def judged_by(self, checks: Collection[str]) -> Trial:
+        """The trial as if only these checks counted, if it has any of them."""
+        if not any(grade.check in checks for grade in self.grades):
+            return self
+        grades = (replace(grade, advisory=grade.check not in checks) for grade in self.grades)
+        return self.but(grades=tuple(grades))
 
     @property
     def deciding_grade(self) -> Grade | None:

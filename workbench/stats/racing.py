@@ -5,6 +5,7 @@ Arrays have a row for each candidate and a column for each case.
 """
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,25 +23,37 @@ NO_WORSE = 0.7
 LEAST_NOISE = 0.02
 GROWTH = 1.3
 
-Costs = Sequence[float | None]
+LEAST_SECONDS = 0.2
+
+
+class Spending(NamedTuple):
+    """On a trial. None is not known."""
+
+    usd: float | None
+    seconds: float | None
+
+
+Costs = Sequence[Spending]
 
 
 def pick(rates: Sequence[float], costs: Costs, margin: float) -> int:
-    """The best; or the cheapest that is markedly cheaper, and well within the margin of it."""
+    """The best; or the thriftiest that is markedly so, and well within the margin of it."""
     best = int(np.argmax(rates))
-    bargains = [
-        (cost, -rate, place)
-        for place, (rate, cost) in enumerate(zip(rates, costs, strict=True))
-        if rate >= rates[best] - margin * NO_WORSE and _is_cheaper(cost, costs[best])
-    ]
-    if not bargains:
-        return best
-    alike = [found for found in bargains if not _is_cheaper(min(bargains)[0], found[0])]
-    return min(alike, key=lambda found: found[1:])[2]
+    close = [place for place, rate in enumerate(rates) if rate >= rates[best] - margin * NO_WORSE]
+    bargains = [place for place in close if _is_thriftier(costs[place], costs[best])]
+    unbeaten = [a for a in bargains if not any(_is_thriftier(costs[b], costs[a]) for b in bargains)]
+    return max(unbeaten or bargains or [best], key=rates.__getitem__)
 
 
-def _is_cheaper(cost: float | None, other: float | None) -> bool:
-    return cost is not None and bool(other) and cost * MARKED_RATIO <= (other or 0)
+def _is_thriftier(one: Spending, other: Spending) -> bool:
+    """Markedly cheaper; or markedly faster, at about the same cost."""
+    if _is_less(one.usd, other.usd, 0) or _is_less(other.usd, one.usd, 0):
+        return _is_less(one.usd, other.usd, 0)
+    return _is_less(one.seconds, other.seconds, LEAST_SECONDS)
+
+
+def _is_less(one: float | None, other: float | None, by: float) -> bool:
+    return one is not None and other is not None and one * MARKED_RATIO <= other > one + by
 
 
 class Race:
@@ -58,18 +71,20 @@ class Race:
         """Made comparable, where the candidates ran different numbers of cases."""
         self.is_over = False
 
-    def record(self, passes: Ints, costs: Costs, barred: Collection[int]) -> None:
-        """Take in the passes among all the trials wanted. The `barred` cannot be chosen."""
+    def record(
+        self, totals: Floats, squares: Floats, costs: Costs, barred: Collection[int]
+    ) -> None:
+        """Take in the sum of the trials' merits, and of their squares. The `barred` cannot win."""
         ran = self.wanted > 0
-        sizes, by_case = ran.sum(axis=1), passes / np.maximum(self.wanted, 1)
+        sizes, by_case = ran.sum(axis=1), totals / np.maximum(self.wanted, 1)
         usual = by_case[sizes == sizes.max()].mean(axis=0)
         self.rates = ((by_case - usual) * ran).sum(axis=1) / sizes + usual.sum() / sizes.max()
         rates = np.where(np.isin(np.arange(len(ran)), list(barred)), -np.inf, self.rates)
-        noise = _noise(passes, self.wanted)
+        noise = _noise(totals, squares, self.wanted)
         errors = np.sqrt((noise * ran / np.maximum(self.wanted, 1)).sum(axis=1)) / sizes
         picked = pick(rates.tolist(), costs, self._margin)
         at_most = rates + CAUTION * errors + CAUTION_OF_THE_PICK * errors[picked]
-        is_cheaper = np.array([_is_cheaper(cost, costs[picked]) for cost in costs])
+        is_cheaper = np.array([_is_thriftier(cost, costs[picked]) for cost in costs])
         rivals = (at_most > rates[picked] + self._margin) | (
             is_cheaper & (at_most > rates.max() - self._margin / 2)
         )
@@ -95,13 +110,13 @@ def _ask_for_more(wanted: Ints, noise: Floats) -> None:
         wanted[np.argmax(noise / (wanted * (wanted + 1)))] += 1
 
 
-def _noise(passes: Ints, trials: Ints) -> Floats:
+def _noise(totals: Floats, squares: Floats, trials: Ints) -> Floats:
     """Each case's variance from trial to trial. Until it has repeats, candidates stand for them."""
-    rates = passes / np.maximum(trials, 1)
-    within, repeats = (passes * (1 - rates)).sum(axis=0), np.maximum(trials - 1, 0).sum(axis=0)
+    rates = totals / np.maximum(trials, 1)
+    within, repeats = (squares - totals * rates).sum(axis=0), np.maximum(trials - 1, 0).sum(axis=0)
     entrants = (trials > 0).sum(axis=0)
     pooled = rates.sum(axis=0) / np.maximum(entrants, 1)
-    across = entrants * pooled * (1 - pooled)
+    across = (squares / np.maximum(trials, 1)).sum(axis=0) - entrants * pooled**2
     usual = (across.sum() + 0.5) / max(1, (entrants - 1).clip(min=0).sum())
     guess = (across + usual) / np.maximum(entrants, 1)
     return np.asarray((within + 3 * guess) / (repeats + 3) + LEAST_NOISE)

@@ -30,6 +30,7 @@ SCREEN_ROUNDS = 4
 PAIRS_BY_ROUND = (2, 2, 2, 3, 5, 8, 14, 24)
 CLEAR_BELOW = 0.49
 """The Bayes factor at which a case is let go: with no failure, after three passes."""
+CLEAR_A_CHECK_BELOW = 0.49
 GRACE_PAIRS = 1.5
 """Past this many pairs a real break should have shown, so the bar for staying open rises."""
 CONFIRM_ABOVE = 50.0
@@ -110,10 +111,19 @@ class Retest:
 
     `seen` has a row of counts for each case: baseline passes and failures, then the candidate's.
     `history` has the baseline's passes and failures from before this run.
+
+    A row may instead be for one check of a case, and `whole` then gives the row of that case.
+    While the baseline passes the case, any check that breaks shows in the case's own row. So a
+    check's row sleeps unless the baseline fails there.
     """
 
-    def __init__(self, seen: Floats, history: Floats, alpha: float) -> None:
+    def __init__(
+        self, seen: Floats, history: Floats, alpha: float, whole: Ints | None = None
+    ) -> None:
         self._alpha = alpha
+        self._whole = np.arange(len(seen)) if whole is None else whole
+        self._is_part = self._whole != np.arange(len(seen))
+        self._asleep = self._is_part
         self._seen = seen.astype(float)
         remembered = history.sum(axis=1, keepdims=True)
         self._prior = np.zeros_like(self._seen)
@@ -129,7 +139,7 @@ class Retest:
         self._review()
 
     def wanted(self) -> Ints:
-        """For each case, how many more trials of the baseline and of the candidate."""
+        """For each row, how many more trials of the baseline and of the candidate."""
         wanted = np.zeros((len(self._seen), 2), dtype=np.int64)
         if self._round < SCREEN_ROUNDS:
             side = np.where(baseline_tells_more(self._seen + self._prior), 0, 1)
@@ -141,7 +151,7 @@ class Retest:
         return wanted
 
     def record(self, outcomes: dict[int, tuple[Outcomes, Outcomes]]) -> None:
-        """Take in a round: by case, the baseline's and the candidate's. None is an error."""
+        """Take in a round: by row, the baseline's and the candidate's. None is an error."""
         for case, (baseline, candidate) in outcomes.items():
             counts = tally(baseline, candidate)
             self._seen[case] += counts
@@ -154,16 +164,19 @@ class Retest:
         self._review()
 
     def findings(self) -> list[Finding | None]:
-        """By case; None for one that never dipped. An unexplained failure is a suspect."""
+        """By row; None for one that never dipped. An unexplained failure is a suspect."""
         found = np.full(len(self._seen), None)
         no_baseline = (self._seen[:, 3] > 0) & (self._seen[:, :2].sum(axis=1) == 0)
         found[self._dipped | (no_baseline & ~self._cleared)] = "suspect"
         found[self._dipped & self._cleared] = "cleared"
         found[self._regressed] = "regressed"
+        found[self._asleep] = None
         return list(found)
 
     def _review(self) -> None:
         known = self._seen + self._prior
+        if self._round <= SCREEN_ROUNDS:
+            self._asleep = self._is_part & (self._seen[self._whole, 1] == 0)
         self._odds = np.logaddexp(
             log_odds(known) + np.log(1 - STALE), log_odds(self._seen) + np.log(STALE)
         )
@@ -173,6 +186,7 @@ class Retest:
             self._regressed |= self._open() & convicted(evidence, self._weights, self._alpha)
         pairs = self._pairs[:, :2].sum(axis=1)
         bar = np.clip(CLEAR_BELOW * (pairs / GRACE_PAIRS) ** 2, CLEAR_BELOW, CONFIRM_ABOVE)
+        bar[self._is_part & (pairs == 0)] = CLEAR_A_CHECK_BELOW
         retested = (self._round > 0) & (self._failed_rounds == 0)
         checked = (self._seen[:, 2:].sum(axis=1) > 0) & ~self._unlucky(known)
         self._cleared |= self._open() & retested & checked & (self._odds < np.log(bar))
@@ -185,10 +199,12 @@ class Retest:
     def _unlucky(self, known: Floats) -> Mask:
         """Where few cases fail, one failure of the baseline is too little to excuse a case."""
         once = self._open() & (known[:, 0] == 0) & (known[:, 1] == 1) & (known[:, 2] == 0)
-        return np.asarray(once & (once.sum() <= max(FEW_CASES, FEW_SHARE * len(known))))
+        once &= ~self._is_part
+        return np.asarray(once & (once.sum() <= max(FEW_CASES, FEW_SHARE * (~self._is_part).sum())))
 
     def _open(self) -> Mask:
-        return ~self._regressed & ~self._cleared & (self._failed_rounds < PATIENCE)
+        is_closed = self._regressed | self._cleared | self._asleep
+        return np.asarray(~is_closed & (self._failed_rounds < PATIENCE))
 
     def _screening(self) -> Mask:
         return np.asarray(self._open() & (self._odds < np.log(CONFIRM_ABOVE)))

@@ -30,6 +30,7 @@ class Observed(NamedTuple):
     """Down to -1 where the rare outcome is a failure, up to 1 where it is a pass; or NaN."""
     flips: Floats
     """How far one trial can move the value."""
+    is_score: bool = False
 
 
 def observe(
@@ -48,8 +49,36 @@ def observe(
     )
 
 
+def observe_scores(totals: Floats, squares: Floats, trials: Ints) -> Observed:
+    """Each case's mean of scores from 0 to 1, from their sum and the sum of their squares."""
+    means, unknown = totals / trials, np.full(len(trials), np.nan)
+    spread = np.maximum(squares / trials - means**2, 0).round(14) / np.maximum(trials - 1, 1)
+    return Observed(means, np.where(trials > 1, spread, unknown), unknown, 1 / trials, True)
+
+
 def suite_interval(before: Observed, after: Observed, confidence: float) -> tuple[float, float]:
     """An interval for the mean of `after - before` that these cases would give in the long run."""
+    low, high = _interval(before, after, confidence, 1.0)
+    if not before.is_score:
+        return low, high
+    # Were nothing changed, the moves that were missed would be like those that were seen. So a
+    # difference is tested against those, but a loss is ruled out only against the whole scale.
+    moves = [2 * np.sqrt(np.nan_to_num(side.variances) / side.flips) for side in (before, after)]
+    changes = np.abs(after.values - before.values).round(12)
+    usual = max(_typical(np.concatenate(moves)), _typical(changes)) or 1.0
+    near_low, near_high = _interval(before, after, confidence, min(1.0, usual))
+    return near_low if near_low > 0 else low, near_high if near_high < 0 else high
+
+
+def _typical(sizes: Floats) -> float:
+    """Their mean, with each weighed by itself."""
+    return float(sizes @ sizes / sizes.sum()) if sizes.any() else 0.0
+
+
+def _interval(
+    before: Observed, after: Observed, confidence: float, move: float
+) -> tuple[float, float]:
+    """`move` is how far a trial that was not seen may lie from those that were."""
     changes = after.values - before.values
     cases, mean = len(changes), float(changes.mean())
     # With no repeats, all that sets a case apart from the rest is taken for noise.
@@ -60,8 +89,7 @@ def suite_interval(before: Observed, after: Observed, confidence: float) -> tupl
         (np.where(is_single, 0, after.variances), after.leans),
         (apart**2 * cases / max(1, cases - 1), apart),
     ]
-    sizes = np.maximum(before.flips, after.flips)
-    flip = float(sizes @ sizes / sizes.sum())
+    flip = move * _typical(np.maximum(before.flips, after.flips))
     seen = sum(float(variances.sum()) for variances, _ in parts) / flip**2
     z = float(ndtri((1 + confidence) / 2))
     unseen = UNSEEN_FLIPS * z**2

@@ -87,6 +87,8 @@ class GradeDecoder(dict[str, Grade]):
     """Grades by their JSON. Most grades in a run are alike, so each is built once."""
 
     def __missing__(self, body: str) -> Grade:
-        fields: Mapping[str, Any] = json.loads(body)
+        fields: dict[str, Any] = json.loads(body)
+        if fields.get("parts"):
+            fields["parts"] = tuple(Grade(**part) for part in fields["parts"])
         grade = self[body] = Grade(**fields)
         return grade

@@ -27,7 +27,13 @@ PLAIN_FIELDS = (
     *("study", "baseline", "margin", "claims", "stopped", "missing"),
     *("spent_usd", "budget_usd", "promotable"),
 )
-LATER_FIELDS: dict[str, Any] = {"finalists": (), "none_was_passing": False, "homes": {}}
+LATER_FIELDS: dict[str, Any] = {
+    "finalists": (),
+    "none_was_passing": False,
+    "homes": {},
+    "focus": None,
+    "is_confirming": False,
+}
 """Those that older runs lack, with what they then stand at."""
 
 
@@ -40,6 +46,7 @@ class EarlierRun:
     variants: Mapping[str, VariantInfo]
     selections: list[str]
     former_variants: list[VariantInfo]
+    is_confirming: bool
 
     @property
     def all_variants(self) -> list[VariantInfo]:
@@ -61,7 +68,8 @@ def earlier_runs(store: Store, name: str, role: Role) -> list[EarlierRun]:
     rows = store.query(
         "SELECT id, started_at, finished, id IN (SELECT run_id FROM pins),"
         " json_extract(header, '$.variants'), json_extract(header, '$.selections'),"
-        " coalesce(json_extract(header, '$.former_variants'), '[]')"
+        " coalesce(json_extract(header, '$.former_variants'), '[]'),"
+        " json_extract(header, '$.is_confirming')"
         " FROM runs WHERE name = ? AND role = ? ORDER BY rowid",
         [name, role],
     )
@@ -70,12 +78,13 @@ def earlier_runs(store: Store, name: str, role: Role) -> list[EarlierRun]:
             run_id,
             started_at,
             bool(finished),
-            bool(is_pinned),
+            bool(pinned),
             {info["name"]: VariantInfo(**info) for info in json.loads(variants)},
             json.loads(selections),
             [VariantInfo(**info) for info in json.loads(former)],
+            bool(confirms),
         )
-        for run_id, started_at, finished, is_pinned, variants, selections, former in rows
+        for run_id, started_at, finished, pinned, variants, selections, former, confirms in rows
     ]
 
 
@@ -316,7 +325,12 @@ def _fields(header: Mapping[str, Any]) -> dict[str, Any]:
         "notes": [Note(*note) for note in header["notes"]],
         "objections": list(map(tuple, header["objections"])),
         "sequential": {
-            candidate: Sequential(found["delta"], tuple(found["interval"]), found.get("confidence"))
+            candidate: Sequential(
+                found["delta"],
+                tuple(found["interval"]),
+                found.get("confidence"),
+                found.get("scores", {}),
+            )
             for candidate, found in header["sequential"].items()
         },
         "judges": [

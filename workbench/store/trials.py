@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from workbench.records.hashing import digest
 from workbench.records.limits import without_collection
 from workbench.records.run import Role
-from workbench.records.trial import Commit, Grade, Trial
+from workbench.records.trial import Commit, Grade, Trial, one_for_each_check
 from workbench.store.codec import (
     REFERENCE,
     GradeDecoder,
@@ -166,11 +166,16 @@ def read_run_trials(store: Store, run_id: str) -> list[Trial]:
     outcomes = store.query(
         "SELECT trial_id, purpose, graders FROM outcomes WHERE run_id = ?", [run_id]
     )
+    return graded_as(store, outcomes)
+
+
+def graded_as(store: Store, outcomes: Sequence[tuple[int, Any, str]]) -> list[Trial]:
+    """Trials by their id, purpose and graders, as the table of outcomes has those."""
     stored = read_trials(store, [trial_id for trial_id, _, _ in outcomes])
     trials = []
     for trial_id, purpose, graders in outcomes:
         fields, grades = stored[trial_id]
-        used = tuple(grades[grader] for grader in json.loads(graders))
+        used = one_for_each_check(grades[grader] for grader in json.loads(graders))
         trials.append(Trial(**fields, grades=used, purpose=purpose))
     return trials
 

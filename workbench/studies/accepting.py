@@ -28,7 +28,8 @@ def accept(findings: Findings, case_id: str, reason: str) -> RunRecord:
             "change the check's rule in the gate."
         )
     known = Acceptance(case_id, Redactor()(reason.strip()), side.content_of(case_id))
-    add_accepted(_home(record, case_id), known, variant)
+    if homes(record):
+        add_accepted(_home(record, case_id), known, variant)
     record = replace(record, accepted=list(dict.fromkeys([known, *record.accepted])))
     if record.run_id and record.store not in (None, IN_MEMORY) and Path(str(record.store)).exists():
         with Store(record.store) as store:
@@ -36,8 +37,10 @@ def accept(findings: Findings, case_id: str, reason: str) -> RunRecord:
     return record
 
 
-def file_of(record: RunRecord, case_id: str) -> Path:
-    return accepted_file(_home(record, case_id))
+def where_kept(record: RunRecord, case_id: str) -> str:
+    if not homes(record):
+        return "These results are in no file, so it holds for them alone."
+    return f"Commit {accepted_file(_home(record, case_id))} with the suite."
 
 
 def _home(record: RunRecord, case_id: str) -> str:

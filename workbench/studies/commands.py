@@ -57,8 +57,8 @@ def run(
 ) -> None:
     """Run an experiment file and print the decision card."""
     from workbench.studies.estimate import estimate_design
-    from workbench.studies.loading import continued
-    from workbench.studies.results import conduct, confirming
+    from workbench.studies.loading import to_confirm
+    from workbench.studies.results import conduct
 
     given = {"name": name, "trials": trials, "store": store, "batch": batch or None}
     limits = {
@@ -70,7 +70,7 @@ def run(
     with users_code():
         chosen = wb.load_experiment(experiment).select(tags=tag, split=split, ids=case)
         design = chosen.design(options, "regressions" if regressions else None)
-        design = confirming(continued(design)) if confirm else design
+        design = to_confirm(design) if confirm else design
         result = None if dry_run else conduct(design)
     if result is None:
         return print_found(estimate_design(design), as_json)
@@ -131,7 +131,7 @@ def accept(
     as_json: AsJson = False,
 ) -> None:
     """Let a known regression through the gate, and show the run again. Calls no model."""
-    from workbench.studies.accepting import file_of
+    from workbench.studies.accepting import where_kept
 
     result = wb.load_run(name, store=store)
     if not isinstance(result, wb.Comparison):
@@ -140,7 +140,7 @@ def accept(
         )
     for case_id in case:
         result.accept(case_id, reason=reason)
-        notify(f"Accepted {case_id}. Commit {file_of(result.record, case_id)} with the suite.")
+        notify(f"Accepted {case_id}. {where_kept(result.record, case_id)}")
     present(result, as_json, None)
     raise typer.Exit(EXIT_CODES[result.gate])
 

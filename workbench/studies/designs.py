@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Unpack
 
 from workbench.formats.cases.dataset import Dataset
-from workbench.records.case import Case, Suite
+from workbench.records.case import Case, Suite, focus_of
 from workbench.records.errors import InputError, refuse
 from workbench.records.options import OptionArguments, Options
 from workbench.records.run import Study
@@ -95,4 +95,5 @@ def design_study(
         suite=suite,
         whole=dataset.whole,
         none_was_passing=dataset.none_was_passing,
+        focus=None if study == "run" else focus_of([*dataset, *was_passing]),
     )

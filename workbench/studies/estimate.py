@@ -145,6 +145,10 @@ def _caveat(design: Design) -> str:
             "That is the most: trials='auto' stops at a decision, which mostly takes under a third "
             "of it. Retests come on top."
         )
+    if design.study == "compare" and design.is_confirming:
+        return (
+            "The trials that settle it come on top. The card of an open result gives their price."
+        )
     if design.study == "compare" and is_a_sweep(design):
         return "Fresh trials of the pick and the baseline come on top, as do any retests."
     retests = design.study == "regressions" or (design.study == "compare" and design.options.retest)

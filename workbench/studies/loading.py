@@ -55,8 +55,9 @@ def record_of(run: Result | str, store: StrPath | None) -> RunRecord:
         return with_current_standing(read_run(opened, resolve_run(opened, run)))
 
 
-def continued(design: Design) -> Design:
-    """The design, pointed at the newest run under its name, if there is one."""
+def to_confirm(design: Design) -> Design:
+    """It goes on from the newest run under its name, if there is one."""
+    design = replace(design, is_confirming=True)
     if design.options.name is None or not store_path(design.options.store).exists():
         return design
     with Store(design.options.store) as store:

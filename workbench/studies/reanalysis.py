@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, TypedDict
 
 from workbench.analysis.changes import changes_between_runs
-from workbench.analysis.tally import Side
+from workbench.analysis.tally import Side, Tally
 from workbench.formats.accepted import read_accepted
 from workbench.formats.cases.dataset import Dataset
 from workbench.graders.suite import refuse_unknown_rules
-from workbench.records.case import UNNAMED_SUITE, Case, Selection, homes_of
+from workbench.records.case import UNNAMED_SUITE, Case, Selection, bring_home, homes_of
 from workbench.records.errors import InputError, refuse, suggest
-from workbench.records.gate import under_rules
+from workbench.records.gate import targets_off_scale, under_rules
 from workbench.records.hashing import digest
 from workbench.records.options import Options
 from workbench.records.run import Note, RunRecord
@@ -42,6 +43,7 @@ def narrowed(
     trials = [trial for trial in record.trials if trial.variant in names]
     if "gate" in given:
         refuse_unknown_rules(rules, sorted({g.check for trial in trials for g in trial.grades}))
+        refuse(targets_off_scale(rules, Side(trials).scales))
         trials = [under_rules(trial, rules) for trial in trials]
     same_baseline = baseline == record.baseline
     return replace(
@@ -55,15 +57,18 @@ def narrowed(
         claims=record.claims if same_baseline else {},
         sequential=record.sequential if same_baseline else {},
         finalists=[name for name in record.finalists if name in names and same_baseline],
-        accepted=read_accepted(homes(record).values()),
+        accepted=read_accepted(own.values()) if (own := homes(record)) else record.accepted,
     )
 
 
 def homes(record: RunRecord) -> Mapping[str, str]:
-    """Runs from before losses could be accepted know only their suite's name."""
-    is_from_a_file = record.suite.name != UNNAMED_SUITE
-    return record.homes or (
-        {"": record.suite.name} if is_from_a_file else homes_of((), record.suite)
+    """Older runs know only their suite's name. Results from a DataFrame have no home at all."""
+    if record.homes or record.run_id is None:
+        return record.homes
+    return (
+        homes_of((), record.suite)
+        if record.suite.name == UNNAMED_SUITE
+        else {"": record.suite.name}
     )
 
 
@@ -78,7 +83,7 @@ def joined(baseline: RunRecord, candidate: RunRecord) -> RunRecord:
                 f"The cases were selected for failing in {name!r}, so a mere rerun would beat it. "
                 "Use wb.compare(failing, baseline, candidate), which draws fresh baseline trials."
             )
-    infos = [record.variants[-1] for record in (baseline, candidate)]
+    infos = [record.subject for record in (baseline, candidate)]
     names = [info.name for info in infos]
     if names[0] == names[1]:
         names = [record.run_id or record.name for record in (baseline, candidate)]
@@ -105,6 +110,7 @@ def joined(baseline: RunRecord, candidate: RunRecord) -> RunRecord:
         rules=candidate.rules,
         judges=candidate.judges,
         homes=homes(candidate),
+        focus=candidate.focus,
         stopped=baseline.stopped or candidate.stopped,
         missing=baseline.missing + candidate.missing,
         notes=[apart, *changes_noted(baseline, candidate)],
@@ -119,7 +125,7 @@ def changes_noted(before: RunRecord, after: RunRecord) -> list[Note]:
 def failing_cases(
     record: RunRecord, variant: str, cases: Mapping[str, Case], check: str | None
 ) -> Dataset:
-    """The cases with a trial that did not pass, with those that always passed kept beside them."""
+    """The cases with a trial that did not pass, with all the others kept beside them."""
     trials = [trial for trial in record.trials if trial.variant == variant]
     side = Side(trials)
     if check is not None and check not in side.grades:
@@ -131,21 +137,42 @@ def failing_cases(
             "Pass the cases too: run.failing(cases=wb.load_cases(...))."
         )
     origin = {
-        "id": digest([record.name, variant, [(t.case_id, t.id, t.ran_at) for t in trials]]),
+        "id": digest(
+            [
+                record.name,
+                variant,
+                [(t.case_id, t.id, t.ran_at) for t in trials],
+                *filter(None, [check]),
+            ]
+        ),
         "run": record.run_id or record.name,
         "variant": variant,
+        "check": check,
     }
+    weak = _weak_cases(side, check)
     failing, passing = [], []
     for case_id, own in by_case.items():
         verdicts = [trial.passed for trial in own]
         counts = {"passed": verdicts.count(True), "trials": len(own) - verdicts.count(None)}
-        if _fails(own, check):
+        if case_id in weak or _fails(own, check):
             failing.append(_selected(cases[case_id], was="failing", **origin, **counts))
-        elif all(verdicts):
+        else:
             passing.append(_selected(cases[case_id], was="passing", **origin, **counts))
+    bring_home([*failing, *passing], homes(record))
     dataset = Dataset(failing, passing)
     dataset.none_was_passing = not passing and not record.selections
     return dataset
+
+
+def _weak_cases(side: Side, check: str | None) -> set[str]:
+    """With no pass mark, a case fails if it is short of the best, and not above the mean."""
+    scores = side.counted if check is None and side.has_only_scores else {check}
+    weak: set[str] = set()
+    for name in side.scales.keys() & side.grades.keys() & scores - side.can_fail:
+        tally = Tally.of_scores(side.grades_of(name, side.grades[name]), side.scales[name])
+        shares = tally.rates().round(9)
+        weak.update(compress(tally.case_ids, (shares <= shares.mean().round(9)) & (shares < 1)))
+    return weak
 
 
 def _fails(trials: Sequence[Trial], check: str | None) -> bool:

@@ -18,10 +18,20 @@ from workbench.formats.results.exports import trials_frame, write_trials
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import GateError, InputError, suggest
-from workbench.records.findings import Beyond, Contrast, Decision, Findings, Interval, Plan, Summary
+from workbench.records.findings import (
+    Beyond,
+    Contrast,
+    Decision,
+    Difference,
+    Findings,
+    Interval,
+    Plan,
+    Summary,
+)
+from workbench.records.options import Options
 from workbench.records.run import GateState, RunRecord, Verdict
 from workbench.records.trial import Trial
-from workbench.studies import accepting, procedures
+from workbench.studies import accepting
 from workbench.studies.reanalysis import AnalysisOptions, failing_cases, narrowed
 from workbench.studies.running import REGRESSION, Design, Running
 from workbench.views.headline import headline
@@ -106,7 +116,8 @@ class Result(Shown):
         """The cases with a trial that did not pass, or that did not pass one check.
 
         Comparing on them draws fresh baseline trials and checks the passing cases too. `cases`
-        supplies the inputs where recorded results lack them.
+        supplies the inputs where recorded results lack them. With a `check`, the verdict is about
+        that check. For a score with no pass mark, the cases that fail are those up to its mean.
         """
         known = {case.id: case for case in (*(self.design.cases if self.design else ()), *cases)}
         return failing_cases(
@@ -252,6 +263,16 @@ class Comparison(Result):
         return self.contrast().regressed
 
     @property
+    def regressed_on(self) -> Mapping[str, Sequence[str]]:
+        """Those ids by the check that broke."""
+        return self.contrast().regressed_on
+
+    @property
+    def scores(self) -> Mapping[str, Difference]:
+        """For each check that gives numbers: its means, and their difference on its own scale."""
+        return self.contrast().scores
+
+    @property
     def suspect(self) -> Sequence[str]:
         """The ids of the cases that dipped, where the evidence does not settle it."""
         return self.contrast().suspect
@@ -265,9 +286,18 @@ class Comparison(Result):
         """What this suite can detect, and what would settle an inconclusive result."""
         return self.contrast(candidate).plan
 
-    def confirm(self) -> Self:
-        """Go on until there is a decision, retest what rose or dipped, and update this result."""
-        return self._extend(confirming(self._live_design()))
+    def confirm(self, *, budget_usd: float | None = None) -> Self:
+        """Go on until there is a decision, retest what rose or dipped, and update this result.
+
+        Args:
+            budget_usd: The cap on what this call spends. By default, that of the comparison.
+        """
+        design = replace(self._live_design(), is_confirming=True)
+        if budget_usd is not None:
+            design = replace(
+                design, options=Options(**dict(design.options) | {"budget_usd": budget_usd})
+            )
+        return self._extend(design)
 
     def accept(self, case_id: str, *, reason: str) -> Self:
         """Let a known regression through the gate, here and in later runs of the suite.
@@ -279,10 +309,6 @@ class Comparison(Result):
         record = accepting.accept(self.findings, str(case_id), reason)
         self.findings = with_stored_labels(analyze(record), self.to_dict())
         return self
-
-
-def confirming(design: Design) -> Design:
-    return replace(design, procedure=procedures.confirm) if design.study == "compare" else design
 
 
 def result_of(findings: Findings, design: Design | None = None) -> Run | Comparison:

@@ -69,6 +69,8 @@ class Design:
     whole: Sequence[Case] = ()
     """The cases that these were selected from."""
     none_was_passing: bool = False
+    focus: str | None = None
+    is_confirming: bool = False
 
     def set_up(self) -> Setup:
         """Check the inputs."""
@@ -99,6 +101,8 @@ class LiveRun:
             objections=design.objections,
             none_was_passing=design.none_was_passing,
             homes=homes,
+            focus=design.focus,
+            is_confirming=design.is_confirming,
             accepted=[known for known in read_accepted(homes.values()) if known.case in ids],
         )
         self._sampler: Sampler | None = None
@@ -176,7 +180,9 @@ class LiveRun:
         ]
 
     async def _offer_promotions(self, sampler: Sampler) -> None:
-        ready = await reliable_capabilities(sampler, self.design.cases, self.design.variants[-1])
+        name = replace(self._record, finalists=self._conclusions.finalists).subject.name
+        variant = next(variant for variant in self.design.variants if variant.name == name)
+        ready = await reliable_capabilities(sampler, self.design.cases, variant)
         if ready:
             self._conclusions.promotable = ready
             self._conclusions.notes.append(Note(promotion_offer(ready)))

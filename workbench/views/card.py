@@ -11,7 +11,7 @@ from workbench.views.facts import Fact, by_candidate, capped, facts, in_detail
 from workbench.views.figures import Figure, figures
 from workbench.views.headline import Headline, headline, is_unfinished
 from workbench.views.next_step import next_step
-from workbench.views.ranking import HEADER, Entrant, ranking
+from workbench.views.ranking import Entrant, ranking
 from workbench.views.wording import count, listed, money, one_line, sentence
 
 SETTINGS = SETTING_NAMES | {
@@ -46,10 +46,14 @@ class Card:
     """The run's name, date and commit, and the models that answered."""
 
     @property
+    def header(self) -> tuple[str, ...]:
+        return self.ranking[0].titles if self.ranking else ()
+
+    @property
     def columns(self) -> dict[int, str]:
         """The ranking's titles by place, less those of empty columns."""
         rows = [row.cells for row in self.ranking]
-        return {n: title for n, title in enumerate(HEADER) if any(cells[n] for cells in rows)}
+        return {n: title for n, title in enumerate(self.header) if any(cells[n] for cells in rows)}
 
     @property
     def lead_title(self) -> str:
@@ -108,6 +112,8 @@ def _key(findings: Findings) -> str:
         if findings.comparisons[1:] and not findings.record.finalists
         else ""
     )
+    if first.measure:
+        return f"Means{where} and their differences, with {level} intervals{shared}."
     return f"Pass rates{where}; differences in points, with {level} intervals{shared}."
 
 

@@ -10,6 +10,7 @@ from workbench.records.trial import total_cost
 from workbench.views.wording import count, listed, money, one_line, percent, seconds
 
 MOST_LINES = 6
+MOST_CHECKS = 8
 MOST_IN_DETAIL = 2
 """With more candidates than this, all but the lead have their line in the table and no more."""
 
@@ -30,7 +31,7 @@ def facts(findings: Findings) -> list[Fact]:
         "accepted": list(_accepted(contrasts)),
         "cases": [] if contrasts else _case_states(findings),
         "not paired": by_candidate(contrasts, _unpaired),
-        "checks": [] if contrasts else _check_rates(findings),
+        "checks": by_candidate(contrasts, _moved_checks) if contrasts else _check_rates(findings),
         "behaviour": by_candidate(contrasts, _shifts),
         "tools": list(_tool_failures(findings)),
         "labels": list(_labels(findings)),
@@ -99,7 +100,7 @@ def _gains(contrast: Contrast) -> str:
     mended = [case_id for case_id in contrast.mended if case_id not in fixed]
     parts = _named({"fixed": contrast.fixed, "mended": mended})
     if rose := len(contrast.rose) - len(mended):
-        parts.append(f"{rose:,} rose a little")
+        parts.append(f"{rose:,} rose{' a little' * bool(parts)}")
     return "; ".join(parts) + ("; not confirmed one by one" if contrast.rose else "")
 
 
@@ -109,6 +110,24 @@ def _accepted(contrasts: Sequence[Contrast]) -> Iterator[str]:
         yield f"{one_line(case_id, 80)}: {one_line(reason, 200)}"
     if lapsed := dict.fromkeys(case for found in contrasts for case in found.lapsed):
         yield f"lapsed, as the case has changed: {listed(spelt_ids(lapsed))}"
+
+
+def _moved_checks(contrast: Contrast) -> str:
+    """Those that are shown to have moved, or on which a case broke; the worst first."""
+    if len({*contrast.by_check, *contrast.regressed_on}) < 2 and contrast.scope == "suite":
+        return ""
+    said = {
+        check: f"{check} {percent(found.baseline)} → {percent(found.candidate)}, {found.verdict}"
+        for check, found in sorted(contrast.by_check.items(), key=lambda item: item[1].delta)
+        if found.verdict in ("better", "worse") and len(contrast.by_check) > 1
+    }
+    lines = []
+    for check, case_ids in contrast.regressed_on.items():
+        start = f"{said.pop(check)}, and" if check in said else check
+        lines.append(f"{start} broke on {count(len(case_ids), 'case')}")
+    lines += said.values()
+    more = [f"{len(lines) - MOST_CHECKS:,} more"] if lines[MOST_CHECKS:] else []
+    return "; ".join([*lines[:MOST_CHECKS], *more])
 
 
 def _unpaired(contrast: Contrast) -> str:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from workbench.analysis.differences import is_a_gain
 from workbench.records.findings import Contrast, Findings, Summary
-from workbench.views.wording import Tone, count, one_line, percent, times
+from workbench.records.trial import Scale
+from workbench.views.wording import Tone, count, on_a_scale, one_line, percent, times
 
 STOPS = {
     "budget": "the budget ran out",
@@ -31,7 +32,10 @@ def headline(findings: Findings) -> Headline:
         return _no_baseline(findings)
     lead, others = findings.leading, len(findings.comparisons) - 1
     if findings.decision == "open" and lead.decision != "open":
-        return _unfinished(findings) or _undecided(findings, findings.variants.values())
+        doubt = findings.gate_reasons[-1].partition(". ")[0]
+        return _unfinished(findings) or Headline(
+            "open", "Can't tell", one_line(doubt, 120) + _cause(findings)
+        )
     if others and findings.decision == "keep":
         return Headline("bad", f"Keep {lead.baseline}", "no candidate is shown to be a gain")
     return _with_limit(_of_a_candidate(findings, lead), findings, lead)
@@ -44,7 +48,8 @@ def _of_a_candidate(findings: Findings, contrast: Contrast) -> Headline:
         return Headline("bad", f"Keep {kept}", _harm(contrast))
     if contrast.decision == "review":
         broke = count(len(contrast.regressed), "case")
-        gain = _size(contrast) if contrast.verdict == "better" else _gain(findings, contrast)
+        is_better = contrast.deciding_verdict == "better"
+        gain = _size(contrast) if is_better else _gain(findings, contrast)
         return Headline("open", f"Review {name}", f"{gain}, but {broke} broke")
     if contrast.gate != "pass":
         sides = [findings.variants[side] for side in (contrast.baseline, name)]
@@ -61,8 +66,10 @@ def _of_a_candidate(findings: Findings, contrast: Contrast) -> Headline:
         said = _gain(findings, contrast) + _losses_accepted(contrast)
         return Headline("good", "Promising" if is_tuned else f"{verb} {name}", said)
     if contrast.decision == "either":
-        return Headline("plain", "Either will do", _likeness(contrast) + _losses_accepted(contrast))
-    if contrast.verdict == "better":
+        spends = [shift.candidate > shift.baseline for shift in contrast.spending]
+        advice = f"Stay with {contrast.baseline}" if spends and all(spends) else "Either will do"
+        return Headline("plain", advice, _likeness(contrast) + _losses_accepted(contrast))
+    if contrast.deciding_verdict == "better":
         return Headline("open", "Promising", f"{_size(contrast)}; no passing case was checked")
     if contrast.deciding_verdict != "inconclusive":
         return Headline("open", "Can't tell", "no passing case was checked")
@@ -72,7 +79,7 @@ def _of_a_candidate(findings: Findings, contrast: Contrast) -> Headline:
 
 def _gain(findings: Findings, contrast: Contrast) -> str:
     if contrast.deciding_verdict != "better":
-        return f"no worse{_spending(contrast)}"
+        return f"no worse{_where(contrast)}{_spending(contrast)}"
     suite = contrast.comparable + len(contrast.not_run)
     sample = f", from {contrast.comparable:,} of {suite:,} cases" if contrast.not_run else ""
     return (_all_mended(findings, contrast) or _size(contrast) + sample) + _spending(contrast)
@@ -80,7 +87,11 @@ def _gain(findings: Findings, contrast: Contrast) -> str:
 
 def _all_mended(findings: Findings, contrast: Contrast) -> str:
     """Where it never failed, and every case on which the baseline did is mended."""
-    rows = findings.rows[contrast.candidate] if contrast.candidate_rate == 1 else ()
+    rows = (
+        findings.rows[contrast.candidate]
+        if contrast.candidate_rate == 1 and contrast.mended
+        else ()
+    )
     mended = set(contrast.mended)
     others = [row for row in rows if row.case_id not in mended]
     if not rows or any(row.state != "stable" for row in others):
@@ -102,19 +113,23 @@ def _spending(contrast: Contrast) -> str:
 
 
 def _likeness(contrast: Contrast) -> str:
-    if contrast.deciding_verdict == "equivalent":
-        margin = f"{contrast.margin * 100:.3g} points"
-        said = f"{contrast.candidate} is within {margin} of {contrast.baseline}"
+    name, found = contrast.candidate, contrast.grounds and contrast.grounds.difference
+    scale = found.scale if found else None
+    if found and found.verdict == "no_worse":
+        most = _amount(max(found.interval, key=abs), scale)
+        said = f"{name} is no worse, and may be up to {most} better"
     else:
-        most = round(max((contrast.without_accepted or contrast).interval or [0]) * 100)
-        said = f"{contrast.candidate} is no worse, and may be up to {most} points better"
+        margin = _amount(contrast.margin * (scale[1] - scale[0] if scale else 1), scale)
+        said = f"{name} is within {margin} of {contrast.baseline}"
     return said + _where(contrast) + _spending(contrast)
 
 
 def _so_far(contrast: Contrast) -> str:
-    lead = round((contrast.delta or 0) * 100)
-    gap = f"{count(abs(lead), 'point')} {'ahead' if lead > 0 else 'behind'}" if lead else "level"
-    return f"{gap} so far{_where(contrast)}{_spending(contrast)}, and no regression found"
+    gap = "level"
+    if contrast.grounds and abs((found := contrast.grounds.difference).gain) >= 0.005:
+        gap = f"{_amount(found.delta, found.scale)} {'ahead' if found.gain > 0 else 'behind'}"
+    broke = _losses_accepted(contrast) or ", and no regression found"
+    return f"{gap} so far{_where(contrast)}{_spending(contrast)}{broke}"
 
 
 def _losses_accepted(contrast: Contrast) -> str:
@@ -123,15 +138,27 @@ def _losses_accepted(contrast: Contrast) -> str:
 
 
 def _where(contrast: Contrast) -> str:
-    return " on the failing cases" if contrast.scope == "failing cases" else ""
+    """What the deciding figure is of, unless it is the pass rate of the suite."""
+    check, cases = (
+        (contrast.grounds.check, contrast.grounds.cases) if contrast.grounds else (None, "")
+    )
+    on = {"not accepted": " on the other cases"}
+    if contrast.scope == "failing cases":
+        on |= {"measured": " on the failing cases", "screened": " on the cases that passed"}
+    return (f" in {one_line(check, 60)}" if check else "") + on.get(cases, "")
 
 
 def _size(contrast: Contrast) -> str:
-    is_overall = contrast.verdict == contrast.deciding_verdict
-    gap = abs((contrast if is_overall else contrast.without_accepted or contrast).delta or 0) * 100
-    size = count(round(gap), "point") if gap >= 1 else f"{gap:.1g} points"
-    where = _where(contrast) if is_overall else " on the other cases"
-    return f"{size} {contrast.deciding_verdict}{where}"
+    assert contrast.grounds is not None
+    found = contrast.grounds.difference
+    return f"{_amount(found.delta, found.scale)} {found.verdict}{_where(contrast)}"
+
+
+def _amount(gap: float, scale: Scale | None) -> str:
+    if scale:
+        return on_a_scale(abs(gap), scale)
+    size = abs(gap) * 100
+    return count(round(size), "point") if size >= 1 else f"{size:.1g} points"
 
 
 def _harm(contrast: Contrast) -> str:
@@ -142,7 +169,7 @@ def _harm(contrast: Contrast) -> str:
         )
     if contrast.regressed and not is_a_gain(contrast.deciding_verdict, contrast.saves):
         return f"{name} broke {broke}, and no gain is shown"
-    though = f", though it is {_size(contrast)}" if contrast.verdict == "better" else ""
+    though = f", though it is {_size(contrast)}" if contrast.deciding_verdict == "better" else ""
     return f"{name} fails a rule of the gate{though}"
 
 
@@ -184,8 +211,10 @@ def _with_limit(line: Headline, findings: Findings, contrast: Contrast) -> Headl
     names = (contrast.baseline, contrast.candidate)
     sides = [findings.variants[name] for name in names[:: -1 if contrast.verdict == "worse" else 1]]
     behind, ahead = (side.truncated / (side.trials or 1) for side in sides)
-    if contrast.verdict not in ("better", "worse") or 2 * (behind - ahead) <= abs(
-        contrast.delta or 0
+    if (
+        contrast.measure
+        or contrast.verdict not in ("better", "worse")
+        or 2 * (behind - ahead) <= abs(contrast.delta or 0)
     ):
         return line
     name = names[contrast.verdict == "worse"]
@@ -220,6 +249,8 @@ def _no_baseline(findings: Findings) -> Headline:
         blocked := _unfinished(findings) or _outage(findings, summaries)
     ):
         return blocked
+    if not rates and (scored := _only_scores(findings)):
+        return scored
     if not rates:
         return Headline("open", "Can't tell", "there are no trials")
     if len(summaries) > 1:
@@ -231,3 +262,23 @@ def _no_baseline(findings: Findings) -> Headline:
     if findings.gate == "fail":
         return Headline("bad", "Does not pass", passed)
     return Headline("open", "Can't tell", passed + _cause(findings))
+
+
+def _only_scores(findings: Findings) -> Headline | None:
+    summaries = findings.variants.values()
+    check = next((check for summary in summaries for check in summary.scores), "")
+    found = sorted((s.scores[check] for s in summaries if check in s.scores), key=lambda m: m.mean)
+    if not found:
+        return None
+    low, high = (on_a_scale(score.mean, score.scale) for score in (found[0], found[-1]))
+    if len(summaries) > 1:
+        return Headline(
+            "plain", count(len(summaries), "variant"), f"mean {check} from {low} to {high}"
+        )
+    verdicts: dict[str, tuple[Tone, str]] = {
+        "pass": ("plain", "Scored"),
+        "fail": ("bad", "Does not pass"),
+    }
+    return Headline(
+        *verdicts.get(findings.gate, ("open", "Can't tell")), f"the mean {check} is {low}"
+    )

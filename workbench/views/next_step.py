@@ -1,5 +1,6 @@
 """The one step that a card ends with, and its price."""
 
+import math
 import shlex
 from collections.abc import Iterator
 
@@ -9,7 +10,7 @@ from workbench.records.findings import Contrast, Findings
 from workbench.records.trial import CALLS_NOT_SEEN
 from workbench.stats.retesting import PAIRS_BY_ROUND
 from workbench.views.headline import is_unfinished
-from workbench.views.wording import count, money, one_line
+from workbench.views.wording import count, money
 
 PAIRS_A_SUSPECT = sum(PAIRS_BY_ROUND[:3])
 """About what it takes to clear or convict one."""
@@ -43,6 +44,9 @@ class _Steps:
             yield self._settle(findings.leading)
         if findings.decision in ("keep", "either"):
             yield self._more_trials(findings.leading, "show if there is a gain")
+        if findings.decision == "ship" and self._is_live and (left := findings.leading.not_run):
+            size = _size(2 * len(left), self._price_of_a_trial(findings.leading))
+            yield f"{self._confirm(0)} checks the {count(len(left), 'case')} not yet run{size}."
         if findings.decision == "keep":
             yield self._accept(findings.leading)
 
@@ -73,10 +77,8 @@ class _Steps:
             return "Open a case, and look for a fault that both variants share."
         if found.suspect:
             return self._settle_suspects(found)
-        if record.role == "night" or found.gate != "pass":
+        if found.gate != "pass":
             return ""
-        if found.scope == "regressions only":
-            return 'To learn if it is better or no worse, call wb.compare(..., trials="auto").'
         if is_unguarded(found, record) and found.deciding_verdict != "inconclusive":
             return "wb.check_regressions(cases, ...) on the whole suite checks what passed."
         if found.candidate in record.sequential:
@@ -84,14 +86,17 @@ class _Steps:
         return self._more_trials(found, "settle it")
 
     def _settle_suspects(self, found: Contrast) -> str:
-        if self._record.claims.get(found.candidate, {}).get(found.suspect[0]) == "suspect":
+        was_retested = (
+            self._record.claims.get(found.candidate, {}).get(found.suspect[0]) == "suspect"
+        )
+        if was_retested and (self._record.is_confirming or self._record.study != "compare"):
             return self._accept(found)
         pairs = PAIRS_A_SUSPECT * len(found.suspect)
         size = _size(2 * pairs, self._price_of_a_trial(found))
         if not self._is_live:
             return f"Run the cases that dipped again, with both variants{size}."
         more = self._more_trials(found, "settle it")
-        return more or f"{self._call('result.confirm()', '--confirm')} retests the dips{size}."
+        return more or f"{self._confirm(0)} retests the dips{size}."
 
     def _more_trials(self, found: Contrast, goal: str) -> str:
         if not found.plan or not found.plan.more_trials:
@@ -99,18 +104,28 @@ class _Steps:
         more, cases = found.plan.more_trials, self._findings.variants[found.candidate].cases
         size = _size(2 * more * cases, self._price_of_a_trial(found))
         if self._is_live:
-            return f"{self._call('result.confirm()', '--confirm')} would {goal}{size}."
+            call = self._confirm(2 * more * cases * (self._price_of_a_trial(found) or 0))
+            return f"{call} would {goal}{size}."
         return f"Recording {count(more, 'more trial')} of each case would {goal}{size}."
 
     def _accept(self, found: Contrast) -> str:
         broken = [*found.regressed, *found.suspect]
-        if not broken or found.deciding_verdict == "worse":
+        if not broken or found.deciding_verdict == "worse" or found.fails_a_rule:
             return ""
-        case, one = one_line(broken[0], 200), "a loss" if broken[1:] else "the loss"
+        case, one = broken[0], "a loss" if broken[1:] else "the loss"
         call = f"result.accept({case!r}, reason=...)"
         if self._in_a_shell:
             call = f"workbench accept {shlex.join([str(self._record.run_id), case])} --reason ..."
         return f"Mend what broke, or let {one} through with {call}"
+
+    def _confirm(self, price: float) -> str:
+        """With a budget that leaves room for a forecast's error, if the run's own would not do."""
+        if price <= (self._record.budget_usd or math.inf):
+            return self._call("result.confirm()", "--confirm")
+        budget = round_up(math.ceil(2 * price))
+        return self._call(
+            f"result.confirm(budget_usd={budget})", f"--confirm --budget-usd {budget}"
+        )
 
     def _call(self, python: str, flag: str) -> str:
         if self._in_a_shell:

@@ -16,7 +16,7 @@ from workbench.records.findings import CaseRow, Findings
 from workbench.views.card import Card, build_card
 from workbench.views.facts import in_detail
 from workbench.views.figures import Figure
-from workbench.views.ranking import HEADER, Entrant
+from workbench.views.ranking import Entrant
 from workbench.views.trials import LEGEND, OUTCOMES, TONES, needs_a_look, plain_marks, short_reason
 from workbench.views.wording import count, one_line
 
@@ -90,10 +90,14 @@ def _print_figures(figures: Sequence[Figure], console: Console) -> None:
 
 def _print_ranking(ranking: Sequence[Entrant], console: Console) -> None:
     """A row is never wrapped. Where it would be too wide, the intervals are left out."""
-    rows = [HEADER, *([one_line(cell, 60) for cell in row.cells] for row in ranking)]
+    header = ranking[0].titles
+    rows = [
+        [one_line(title, 24) for title in header],
+        *([one_line(cell, 60) for cell in row.cells] for row in ranking),
+    ]
     widths = [max(map(cell_len, column)) * any(column[1:]) for column in zip(*rows, strict=True)]
     if sum(width + 2 for width in widths if width) > max(console.width, WIDEST):
-        widths[HEADER.index("interval")] = 0
+        widths[header.index("interval")] = 0
     styles = [("dim", "dim"), *(("bold" * row.is_choice, STYLES[row.tone]) for row in ranking)]
     for (name, *cells, reading), (style, tone) in zip(rows, styles, strict=True):
         shown = [cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=False) if width]
@@ -197,7 +201,7 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def _ranking_table(ranking: Sequence[Entrant]) -> str:
     rows = [[escape_markdown(cell) for cell in row.cells] for row in ranking]
-    return _table([escape_markdown(title.capitalize()) for title in HEADER], rows)
+    return _table([escape_markdown(title) for title in ranking[0].titles], rows)
 
 
 def _figure_table(card: Card) -> str:

@@ -29,6 +29,7 @@ TONES: dict[str, Tone] = {
     "suspect": "open",
     "errors": "open",
     "accepted": "open",
+    "fell": "open",
     "fixed": "good",
     "rose": "plain",
     "pass": "good",

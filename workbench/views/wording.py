@@ -9,6 +9,7 @@ from typing import Literal
 from workbench.records.findings import Interval, Summary
 from workbench.records.hashing import jsonable
 from workbench.records.run import Verdict
+from workbench.records.trial import Scale
 
 Tone = Literal["good", "bad", "open", "plain"]
 
@@ -54,6 +55,16 @@ def point_range(interval: Interval) -> str:
 
 def percent_range(interval: Interval) -> str:
     return f"[{percent(interval[0])}, {percent(interval[1])}]"
+
+
+def on_a_scale(value: float, scale: Scale, sign: str = "") -> str:
+    """A score, or with the sign "+" a difference in one. A narrow scale gets more digits."""
+    digits = max(2, 2 - math.floor(math.log10(abs(scale[1] - scale[0]))))
+    return f"{value:{sign if value else ''},.{digits}f}"
+
+
+def scale_range(interval: Interval, scale: Scale, sign: str = "") -> str:
+    return f"[{', '.join(on_a_scale(end, scale, sign) for end in interval)}]"
 
 
 def money(usd: float | None) -> str:
@@ -109,7 +120,8 @@ def tally(summary: Summary) -> str:
     wrong = summary.failed - summary.refused - summary.truncated
     ended = {"failed": wrong, "refused": summary.refused, "truncated": summary.truncated}
     errors = {"error": summary.agent_errors, "grader error": summary.grader_errors}
-    parts = [f"{summary.passed:,} passed"]
+    is_rated = summary.pass_rate is not None or not summary.scores
+    parts = [f"{summary.passed:,} {'passed' if is_rated else 'scored'}"]
     parts += [f"{number:,} {word}" for word, number in ended.items() if number]
     parts += [count(number, noun) for noun, number in errors.items() if number]
     return f"{', '.join(parts)} of {summary.trials:,}"

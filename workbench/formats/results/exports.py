@@ -105,7 +105,7 @@ def _columns(trials: Sequence[Trial], cases: Mapping[str, Case]) -> dict[str, li
             name = f"score.{grade.check}"
             if name not in columns:
                 columns[name] = [None] * len(trials)
-            columns[name][row] = grade.score
+            columns[name][row] = grade.value
     # Recorded results share their grades, which are then written out once.
     distinct = {id(trial.grades): trial.grades for trial in trials}
     texts = {key: to_json(_grade_fields(grades)) for key, grades in distinct.items()}

@@ -72,7 +72,11 @@ def joined_by_trial(recorded: Recorded) -> Recorded:
     leads = [min(rows, key=lambda row: columns["status"][row] == "ok") for rows in trials.values()]
     joined = {name: [values[row] for row in leads] for name, values in columns.items()}
     joined["grades"] = [
-        tuple(replace(grade, check=checks[row]) for row in rows for grade in columns["grades"][row])
+        tuple(
+            replace(grade, check=f"{checks[row]} {grade.check}" if place else checks[row])
+            for row in rows
+            for place, grade in enumerate(columns["grades"][row])
+        )
         for rows in trials.values()
     ]
     return Recorded(joined, lambda index: recorded.where(leads[index]), recorded.notes)

@@ -1,11 +1,11 @@
 """A table with one row a trial, read a column at a time so that large files stay quick."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import repeat
 from typing import Any
 
-from workbench.formats.cells import is_missing, parse_number, parse_outcome, plain_name
+from workbench.formats.cells import parse_number, parse_outcome, plain_name
 from workbench.formats.columns import match_columns, one_column_each, stated_columns
 from workbench.formats.grids import unguard
 from workbench.formats.json_text import json_or_text
@@ -19,6 +19,7 @@ from workbench.formats.results.recorded import (
     joined_by_trial,
     utc_time,
 )
+from workbench.formats.results.scores import SCORE, UNIT, read_score, scales_of, with_score
 from workbench.formats.tables import Table
 from workbench.records.errors import InputError, refuse
 from workbench.records.trial import PASS_MARK, Commit, Grade, Usage
@@ -31,7 +32,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "trial": cells.label,
     "passed": cells.verdict,
     "outcome": cells.ending,
-    "score": cells.score,
+    "score": read_score,
     "error": cells.error,
     "output": cells.text,
     "reason": cells.text,
@@ -47,7 +48,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("model", "graded_by", "case_hash", "git_sha", "check"), cells.optional_text),
     **dict.fromkeys(("input", "expected"), lambda value: None if value == "" else value),
 }
-VERDICT_FIELDS = ("passed", "outcome", "error", "reason", "score", "graded_by")
+VERDICT_FIELDS = ("passed", "outcome", "error", "reason", "graded_by")
 VERDICT_NAMES = "pass is_pass success is_success correct is_correct resolved pass_fail ok"
 # The usual names for each field after its own, likeliest first.
 USUAL_NAMES = {
@@ -93,16 +94,22 @@ REQUIRED = {"case_id": "for the case's id", "passed": "for whether the trial pas
 
 def read_trial_table(table: Table, chosen: Mapping[str, str], problems: list[str]) -> Recorded:
     found = _find_columns(table, chosen)
+    scores, is_outcome = _take_scores(table, found, problems)
     columns = {field: _read_column(table, field, name, problems) for field, name in found.items()}
     refuse(problems)
+    scales = scales_of(scores, columns.get("check") or [None] * len(scores)) if scores else []
     notes = []
-    if any(type(verdict) is float for verdict in set(columns["passed"])):
-        notes.append(f"A {found['passed']} of {PASS_MARK} or more is counted as a pass.")
+    if is_outcome:
+        # On any other scale than 0 to 1, nothing says where a pass begins.
+        pairs = zip(scores, scales, strict=True)
+        columns["passed"] = [True if type(v) is float and s != UNIT else v for v, s in pairs]
+    if {verdict for verdict in set(columns["passed"]) if type(verdict) is float} - {0, 1}:
+        notes.append(f"A {found.get('passed', SCORE)} of {PASS_MARK} or more is counted as a pass.")
+    if set(scales) - {UNIT}:
+        notes.append("A higher score is taken to be better.")
     if "variant" not in columns and (settings := _varying_settings(table, found["case_id"])):
         columns["variant"] = list(map("/".join, zip(*settings.values(), strict=True)))
         notes.append(f"Variants are told apart by {' and '.join(settings)}.")
-    if "score" in columns and None in _filled(columns["score"], table.column(found["score"])):
-        del columns["score"]  # on another scale, where 1 may be the worst
     if "git_sha" in columns:
         dirty = columns.get("git_dirty") or repeat(False)
         columns["commit"] = [
@@ -111,6 +118,9 @@ def read_trial_table(table: Table, chosen: Mapping[str, str], problems: list[str
     if "input" not in columns and {"info", "traj"} <= set(table.columns):
         columns["input"] = list(map(_tau_bench_instruction, table.column("info")))
     _settle_outcomes(columns)
+    if scores:
+        rows = zip(columns["grades"], scores, scales, strict=True)
+        columns["grades"] = [with_score(*row, is_outcome=is_outcome) for row in rows]
     _gather_behaviour(columns)
     _gather_spending(columns)
     if "trial" in columns:
@@ -126,8 +136,38 @@ def _varying_settings(table: Table, case_column: str) -> dict[str, list[str]]:
     return {c: [value or "unknown" for value in values] for c, values in varying.items()}
 
 
-def _filled(values: Iterable[Any], typed: Iterable[Any]) -> list[Any]:
-    return [value for value, cell in zip(values, typed, strict=True) if not is_missing(cell)]
+def _take_scores(
+    table: Table, found: dict[str, str], problems: list[str]
+) -> tuple[list[Any], bool]:
+    """Take the column of scores out of those `found`. Is it all that says how each trial went?"""
+    is_outcome = "score" not in found or "passed" not in found
+    header = found.pop("score", None) or found["passed"]
+    if "grades" in found and "passed" in found:
+        return [], False
+    trouble: list[str] = []
+    is_named = header != found.get("passed") or plain_name(header) in (SCORE, "reward")
+    scores = _read_column(table, "score", header, trouble) if is_named else []
+    numbers = {value for value in scores if type(value) is float}
+    # Under another name than `score`, zeros and ones only say what passed.
+    is_a_verdict = "passed" in found and numbers <= {0, 1} and plain_name(header) != SCORE
+    if (
+        trouble
+        and is_outcome
+        and ("passed" not in found or _is_mostly_numbers(table, header, trouble))
+    ):
+        problems += trouble
+    elif trouble or is_a_verdict or not numbers:
+        return ([], False) if "passed" in found else (scores, True)
+    if is_outcome:
+        found.pop("passed", None)
+    return scores, is_outcome
+
+
+def _is_mostly_numbers(table: Table, header: str, trouble: Sequence[str]) -> bool:
+    """Else it holds words such as pass and fail."""
+    return 10 * len(trouble) < len(table.rows) and bool(
+        list(_problems(table, header, table.column(header), cells.verdict))
+    )
 
 
 def _read_column(table: Table, field: str, column: str, problems: list[str]) -> list[Any]:
@@ -171,7 +211,8 @@ def _settle_outcomes(columns: dict[str, list[Any]]) -> None:
 
 
 def _outcome(*row: Any) -> tuple[str, str | None, tuple[Grade, ...]]:
-    passed, ending, error, reason, score, graded_by, *rest = row
+    passed, ending, error, reason, graded_by, *rest = row
+    score = None
     grades: tuple[Grade, ...] = rest[0] if rest else ()
     ending = passed if isinstance(passed, str) else ending
     if ending == "grader_error":
@@ -230,7 +271,8 @@ def _find_columns(table: Table, columns: Mapping[str, str]) -> dict[str, str]:
     is_named = "passed" in map(plain_name, table.columns)
     if not is_named and len({str(table.column(column)) for column in verdicts}) > 1:
         found["passed"] = verdicts
-    return one_column_each(found, table, REQUIRED, stated)
+    required = {f: why for f, why in REQUIRED.items() if f != "passed" or "score" not in found}
+    return one_column_each(found, table, required, stated)
 
 
 def _row_ids(table: Table) -> list[str]:
