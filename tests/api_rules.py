@@ -22,7 +22,7 @@ MODELS = {
 }
 NO_FORCED_TOOL = {"opus-5-6", "opus-5-5", "sonnet-5-6", "sonnet-5-5", "fable-5-2", "fable-5-1"}
 FIELDS = {"model", "messages", "max_tokens", "system", "tools", "tool_choice", "thinking"}
-FIELDS |= {"output_config", "stop_sequences", "cache_control", "metadata", "service_tier"}
+FIELDS |= {"output_config", "stop_sequences", "cache_control", "metadata", "service_tier", "stream"}
 BLOCK_FIELDS = {
     "text": {"text", "citations"},
     "image": {"source"},
@@ -36,8 +36,7 @@ BLOCK_FIELDS = {
 TOOL_FIELDS = {"name", "description", "input_schema", "strict", "cache_control"}
 UNSUPPORTED_KEYWORDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 UNSUPPORTED_KEYWORDS |= {"multipleOf", "minLength", "maxLength", "maxItems"}
-CHAT_FIELDS = {"model", "messages", "max_tokens", "max_completion_tokens", "tools", "stop"}
-CHAT_FIELDS |= {"temperature", "response_format", "reasoning_effort", "tool_choice"}
+NEED_RETENTION = ("claude-opus-5-6", "claude-fable", "claude-mythos")
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
@@ -63,6 +62,18 @@ def blocks(content):
 
 def signature(thought):
     return f"signed-{thought.encode().hex()}"
+
+
+def require_a_stream(request, most_tokens):
+    """It stands for a network that drops a connection on which nothing is said for long."""
+    require(most_tokens <= 16_000 or request.get("stream"), "the idle connection was dropped")
+
+
+def check_account(request, headers, *, needs_workspace, keeps_no_data):
+    has_workspace = headers.get("anthropic-workspace-id") or not needs_workspace
+    require(has_workspace, "anthropic-workspace-id is required for an identity-linked API key")
+    is_barred = keeps_no_data and request["model"].startswith(NEED_RETENTION)
+    require(not is_barred, "This model requires data retention to be enabled.")
 
 
 def check_message_request(request, models):
@@ -164,21 +175,3 @@ def check_batch(requests):
     require(0 < len(ids) <= 100_000, "requests: must hold 1 to 100,000 items")
     require(all(map(NAME.fullmatch, ids)), "requests: a custom_id does not match the pattern")
     require(len(set(ids)) == len(ids), "requests: custom_ids must be unique")
-
-
-def check_chat_request(request):
-    for name in request.keys() - CHAT_FIELDS:
-        raise Rejected(f"Unsupported parameter: '{name}'")
-    asked = set()
-    for turn in request["messages"]:
-        require(turn["role"] in ("system", "user", "assistant", "tool"), "unexpected role")
-        if turn["role"] == "tool":
-            require(turn["tool_call_id"] in asked, "a tool message must answer a tool call")
-            asked.remove(turn["tool_call_id"])
-            continue
-        require(not asked, "each tool call must be followed by a tool message")
-        calls = turn.get("tool_calls", [])
-        require(all(isinstance(c["function"]["arguments"], str) for c in calls), "bad arguments")
-        asked = {call["id"] for call in calls}
-    for tool in request.get("tools", []):
-        require(tool["type"] == "function" and "name" in tool["function"], "tools: bad function")

@@ -14,6 +14,7 @@ REPOSITORY = Path(__file__).parent.parent
 CLOSED_PORT = "http://127.0.0.1:9"
 DUMMY_KEY = "sk-ant-dummy-key-for-tests"
 
+CLOUDS = ("AWS_", "GOOGLE_", "CLOUD_ML_")
 QUIET = {
     "ANTHROPIC_OPEN_TELEMETRY": "false",
     "DO_NOT_TRACK": "1",
@@ -40,10 +41,18 @@ def isolated(request, tmp_path, monkeypatch):
     if request.node.get_closest_marker("live"):
         return
     for name in os.environ.keys() - QUIET.keys():
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "PHOENIX_", "LANGFUSE_", "OTEL_")):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "PHOENIX_", "LANGFUSE_", "OTEL_", *CLOUDS)):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PHOENIX_COLLECTOR_ENDPOINT", CLOSED_PORT)
     monkeypatch.setenv("ANTHROPIC_CONFIG_DIR", str(tmp_path / "no-profiles"))
+    # No cloud's library may look for credentials in the user's files or at a metadata address.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in (
+        "AWS_CONFIG_FILE",
+        "AWS_SHARED_CREDENTIALS_FILE",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+    ):
+        monkeypatch.setenv(name, str(tmp_path / "no-credentials"))
     for provider in ("ANTHROPIC", "OPENAI"):
         monkeypatch.setenv(f"{provider}_BASE_URL", CLOSED_PORT)
         monkeypatch.setenv(f"{provider}_API_KEY", DUMMY_KEY)

@@ -1,4 +1,4 @@
-"""A strict, scripted stand-in for Anthropic's and OpenAI's APIs, on loopback.
+"""A strict, scripted stand-in for Anthropic's, the clouds' and OpenAI's APIs, on loopback.
 
     def test_something(api):
         api.reply = lambda request: "yes" if "sky" in last_user_text(request) else error(500)
@@ -17,10 +17,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
+from urllib.parse import unquote
 
 import pytest
 
-from tests import api_rules
+from tests import api_clouds, api_openai, api_rules, api_streams
 from tests.api_rules import Rejected, blocks, require
 
 DROP = "drop the connection", None
@@ -35,7 +36,6 @@ ERROR_TYPES = {
     429: "rate_limit_error",
     529: "overloaded_error",
 }
-FINISH_REASONS = {"tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
 _numbers = itertools.count(1)
 
 
@@ -109,6 +109,13 @@ class ScriptedApi:
         self.rejections = []
         """Why each request that broke a rule was rejected."""
         self.headers = []
+        self.paths = []
+        self.needs_workspace = self.keeps_no_data = False
+        """What kind of account it is."""
+        self.has_responses = True
+        """False for a server that has only chat completions."""
+        self.on_stream = lambda events: events
+        """May cut a stream short, or add an error to it."""
         self.models = {f"claude-{name}": rules for name, rules in api_rules.MODELS.items()}
         self.batches = {}
         self.hold_batches = False
@@ -125,13 +132,23 @@ class ScriptedApi:
 
     def route(self, method, path, headers, body):
         self.headers.append(headers)
+        self.paths.append(path)
+        path = unquote(path.partition("?")[0])
         if path.endswith("/chat/completions"):
             return self._chat(body)
+        if path.endswith("/responses"):
+            require(self.has_responses, "Not found", 404)
+            return self._respond(body)
+        if request := api_clouds.as_message_request(path, headers, body):
+            return self._message(request, in_frames=path.endswith("response-stream"))
         key = headers.get("authorization", "").removeprefix("Bearer").strip()
         require(key or headers.get("x-api-key"), "an API key is required", 401)
         require(headers.get("anthropic-version"), "anthropic-version: header is required")
         match method, path.strip("/").split("/"):
             case "POST", ["v1", "messages"]:
+                account = {name: vars(self)[name] for name in ("needs_workspace", "keeps_no_data")}
+                api_rules.check_account(body, headers, **account)
+                api_rules.require_a_stream(body, body.get("max_tokens", 0))
                 return self._message(body)
             case _, ["v1", "messages", "batches", *rest]:
                 with self._lock:
@@ -152,7 +169,7 @@ class ScriptedApi:
             return reply
         return reply if isinstance(reply, dict) and reply["type"] == "message" else message(reply)
 
-    def _message(self, request):
+    def _message(self, request, in_frames=False):
         api_rules.check_message_request(request, self.models)
         usage, written = self._input_usage(request)
         reply = self._run_script(request)
@@ -162,7 +179,14 @@ class ScriptedApi:
         usage["output_tokens"] = min(request["max_tokens"], _tokens(reply["content"]))
         frame = {"id": f"msg_{next(_numbers)}", "role": "assistant", "model": request["model"]}
         body = {**frame, "usage": usage, **reply}
+        if request.get("stream"):
+            return self._streamed(api_streams.message_events(body), in_frames)
         return Response(200, body, body.pop("headers", {}))
+
+    def _streamed(self, events, in_frames=False):
+        encode = api_streams.as_aws_frames if in_frames else api_streams.as_server_events
+        kind = "application/vnd.amazon.eventstream" if in_frames else "text/event-stream"
+        return Response(200, encode(self.on_stream(list(events))), {"content-type": kind})
 
     def _input_usage(self, request):
         """Token counts as prompt caching would give them, and the prefixes that it would keep."""
@@ -240,29 +264,30 @@ class ScriptedApi:
         }
 
     def _chat(self, request):
-        api_rules.check_chat_request(request)
+        api_openai.check_chat_request(request)
         reply = self._run_script(request)
         if not isinstance(reply, dict):
             return reply
-        words = "".join(block.get("text", "") for block in reply["content"])
-        turn = {"role": "assistant", "content": words or None}
-        for block in reply["content"]:
-            if block["type"] == "tool_use":
-                function = {"name": block["name"], "arguments": json.dumps(block["input"])}
-                call = {"id": block["id"], "type": "function", "function": function}
-                turn.setdefault("tool_calls", []).append(call)
-        counts = {"input_tokens": _tokens(request["messages"]), "output_tokens": _tokens(words)}
-        counts = reply.get("usage", counts)
-        cached = counts.get("cache_read_input_tokens", 0)
-        usage = {
-            "prompt_tokens": counts["input_tokens"] + cached,
-            "completion_tokens": counts["output_tokens"],
-            "prompt_tokens_details": {"cached_tokens": cached},
-        }
-        finish = FINISH_REASONS.get(reply["stop_reason"], "stop")
-        choices = [{"index": 0, "message": turn, "finish_reason": finish}]
-        body = {"model": request["model"], "choices": choices, "usage": usage}
+        body = api_openai.as_completion(request, reply, _counts(request["messages"], reply))
+        if request.get("stream"):
+            return self._streamed(api_streams.completion_chunks(body, "stream_options" in request))
         return Response(200, body, reply.get("headers", {}))
+
+    def _respond(self, request):
+        api_openai.check_response_request(request)
+        reply = self._run_script(request | {"messages": list(api_openai.turns_of(request))})
+        if not isinstance(reply, dict):
+            return reply
+        counts = _counts(request["input"], reply)
+        body = api_openai.as_response(request, reply, counts, next(_numbers))
+        if request.get("stream"):
+            return self._streamed(api_streams.response_events(body))
+        return Response(200, body, reply.get("headers", {}))
+
+
+def _counts(turns, reply):
+    words = "".join(block.get("text", "") for block in reply["content"])
+    return reply.get("usage", {"input_tokens": _tokens(turns), "output_tokens": _tokens(words)})
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -276,7 +301,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             require(not raw or headers.get("content-type") == "application/json", "not JSON")
             body = json.loads(raw) if raw else None
-            return api.route(self.command, self.path.partition("?")[0], headers, body)
+            return api.route(self.command, self.path, headers, body)
         except Rejected as rejection:
             api.rejections.append(str(rejection))
             return error(rejection.status, str(rejection))
@@ -290,7 +315,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         is_text = isinstance(response.body, str)
-        data = (response.body if is_text else json.dumps(response.body)).encode()
+        data = response.body
+        if not isinstance(data, bytes):
+            data = (data if is_text else json.dumps(data)).encode()
         self.send_response(response.status)
         kind = "text/plain" if is_text else "application/json"
         for name, value in {"content-type": kind, **response.headers}.items():

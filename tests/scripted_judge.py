@@ -7,7 +7,7 @@ import workbench as wb
 from tests.helpers import SONNET
 from tests.scripted_api import last_user_text
 
-CHEAP, STRICT = "claude-haiku-5-5", "claude-opus-5-6"
+CHEAP, STRICT = "claude-haiku-5-5", "claude-opus-5-5"
 JUDGE = wb.Judge("The answer is good.", model=SONNET)
 QUIET = {"progress": False}
 

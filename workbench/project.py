@@ -1,9 +1,14 @@
-"""Where the user's project is, and which commit it stands on."""
+"""Where the user's project is, what it states, and which commit it stands on."""
 
 import os
 import subprocess
+import tomllib
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+from workbench.records.endpoint import read_endpoints
+from workbench.records.errors import InputError, refuse
 from workbench.records.trial import Commit
 
 ROOT_MARKERS = (".git", "pyproject.toml")
@@ -35,6 +40,31 @@ def name_in_project(path: StrPath) -> str:
     """A file's path from the project's root, less its suffix: the same in every checkout."""
     file, root = locate(path).resolve().with_suffix(""), project_root()
     return (file.relative_to(root) if file.is_relative_to(root) else file).as_posix()
+
+
+def project_endpoints() -> dict[str, dict[str, Any]]:
+    """By provider, what `[tool.workbench.endpoints]` in the project's pyproject.toml states."""
+    try:
+        return read_endpoints(endpoints_as_written())
+    except (InputError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{project_root() / 'pyproject.toml'}: {error}") from None
+
+
+def endpoints_as_written() -> object:
+    path = project_root() / "pyproject.toml"
+    return _endpoints_in(path.read_text("utf-8-sig", "replace")) if path.is_file() else {}
+
+
+@lru_cache(maxsize=8)
+def _endpoints_in(pyproject: str) -> object:
+    """A slip must not send the calls to the provider unnoticed, so any other key is refused."""
+    if "workbench" not in pyproject:
+        return {}
+    own = tomllib.loads(pyproject).get("tool", {}).get("workbench", {})
+    refuse(
+        f"tool.workbench.{key} is not known. Write endpoints." for key in own.keys() - {"endpoints"}
+    )
+    return own.get("endpoints", {})
 
 
 def current_commit() -> Commit | None:

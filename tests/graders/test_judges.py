@@ -129,7 +129,7 @@ def test_a_judge_outage_is_an_error_that_keeps_what_was_spent(api):
         ("claude-fable-5-1", None, "claude-fable-5-2", "can pass an answer alone, is weaker"),
         (SONNET, HAIKU, HAIKU, f"is weaker than the agent {SONNET}"),
         (HAIKU, "claude-haiku-4-5", "claude-haiku-4-5", "same model"),
-        (SONNET, "openai:gpt-5", "openai:gpt-5", None),
+        (SONNET, "openai:gpt-5.1", "openai:gpt-5.1", None),
     ],
 )
 def test_the_card_says_how_the_judge_stands_to_the_agent(api, agent, judge, strictest, caution):

@@ -10,7 +10,7 @@ from tests.helpers import HAIKU
 from tests.scripted_api import last_user_text
 from tests.scripted_judge import JUDGE, QUIET, fair, open_cases, ruling, section
 
-OTHER = "openai:gpt-5"
+OTHER = "openai:gpt-5.1"
 PROBES = ("length", "position", "self-preference", "stability", "empty answers")
 
 

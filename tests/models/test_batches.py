@@ -114,4 +114,4 @@ def test_an_unknown_model_in_the_results_stops_the_run(api):
 
 def test_other_providers_have_no_batches(api):
     with pytest.raises(InputError, match="batch=True"):
-        run(questions(1), HAIKU.replace(model="openai:gpt-5"), batch=True)
+        run(questions(1), HAIKU.replace(model="openai:gpt-5.1"), batch=True)

@@ -92,7 +92,7 @@ def test_a_slow_call_times_out_alone(api):
     assert "timed out" in result.trials[1].error
 
 
-@pytest.mark.parametrize("model", ["claude-haiku-4-5", "openai:gpt-5"])
+@pytest.mark.parametrize("model", ["claude-haiku-4-5", "openai:gpt-5.1"])
 def test_an_echoed_key_is_in_no_error_or_file(api, monkeypatch, tmp_path, model):
     key = "plain-looking-secret-4711"
     monkeypatch.setenv("ANTHROPIC_API_KEY", key)

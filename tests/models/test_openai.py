@@ -5,7 +5,7 @@ from tests.scripted_api import Response, error, message, tool_results, tool_use
 from workbench.records.errors import InputError
 from workbench.records.trial import Usage
 
-GPT = HAIKU.replace(model="openai:gpt-5")
+GPT = HAIKU.replace(model="openai:gpt-5.1")
 
 
 def completion(turn, finish_reason="stop"):
@@ -19,7 +19,7 @@ def test_chosen_settings_are_translated_and_no_others_are_sent(api):
     run(questions(1), GPT.replace(system="Be brief.", output_schema=schema, **settings))
     plain, chosen = api.requests
     question = {"role": "user", "content": "<0>"}
-    assert plain == {"model": "gpt-5", "max_tokens": 100, "messages": [question]}
+    assert plain == {"model": "gpt-5.1", "max_tokens": 100, "messages": [question]}
     assert chosen == plain | {
         "messages": [{"role": "system", "content": "Be brief."}, question],
         "temperature": 0,

@@ -54,8 +54,8 @@ def test_costs_agree_with_the_price_library_on_both_sides_of_a_tier(model, fresh
     [
         ("openai:claude-opus-5-6", "claude-opus-5-6"),
         ("openai:anthropic/claude-opus-5-6", "claude-opus-5-6"),
-        ("gpt-5", "openai:gpt-5"),
-        ("azure:gpt-5", "openai:gpt-5"),
+        ("gpt-5.1", "openai:gpt-5.1"),
+        ("azure:gpt-5.1", "openai:gpt-5.1"),
         ("openai/gpt-4o-2024-05-13", "openai:gpt-4o-2024-05-13"),
     ],
 )

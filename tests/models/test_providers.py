@@ -15,10 +15,10 @@ from workbench.records.errors import FatalError, InputError
 @pytest.mark.parametrize(
     ("model", "remedy"),
     [
-        ("OpenAI:gpt-5", "Did you mean 'openai:'"),
-        ("opnai:gpt-5", "Did you mean 'openai:'"),
+        ("OpenAI:gpt-5.1", "Did you mean 'openai:'"),
+        ("opnai:gpt-5.1", "Did you mean 'openai:'"),
         ("LOCAL:smollm2-360m", "Did you mean 'local:'"),
-        ("bedrock:anthropic.claude-opus-5-6-v1:0", "Choose from: anthropic:, openai:, local:"),
+        ("ollama:llama3", "Choose from: anthropic:, openai:, local:, bedrock:"),
     ],
 )
 def test_an_unknown_prefix_is_refused_before_a_key_is_asked_for(api, monkeypatch, model, remedy):
@@ -32,7 +32,7 @@ def test_an_unknown_prefix_is_not_sent_even_if_nobody_checked_it(api):
     async def call():
         async with Gateway(Budget(), prices=Prices()) as gateway:
             await gateway.call(
-                {"model": "OpenAI:gpt-5", "max_tokens": 9, "messages": []}, Meter("")
+                {"model": "OpenAI:gpt-5.1", "max_tokens": 9, "messages": []}, Meter("")
             )
 
     with pytest.raises(FatalError, match="no provider"):
@@ -60,7 +60,7 @@ def test_an_id_may_hold_a_colon(api, model, batch):
     ("model", "variable", "default"),
     [
         ("claude-haiku-4-5", "ANTHROPIC_BASE_URL", "https://api.anthropic.com/"),
-        ("openai:gpt-5", "OPENAI_BASE_URL", "https://api.openai.com/v1"),
+        ("openai:gpt-5.1", "OPENAI_BASE_URL", "https://api.openai.com/v1"),
     ],
 )
 def test_an_endpoint_is_where_the_calls_would_go(monkeypatch, model, variable, default):
@@ -77,7 +77,7 @@ def test_looking_a_provider_up_needs_no_key_and_imports_no_sdk(monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
     with start_script(
         "from workbench.models.gateway import endpoint_of, request_problems\n"
-        "for model in ('claude-opus-5-6', 'openai:gpt-5', 'local:smollm2-360m'):\n"
+        "for model in ('claude-opus-5-6', 'openai:gpt-5.1', 'local:smollm2-360m'):\n"
         "    request = {'model': model, 'messages': [], 'thinking': {'type': 'disabled'}}\n"
         "    assert endpoint_of(model) and list(request_problems(request))\n"
         "print(sys.modules.keys() & {'anthropic', 'openai', 'httpx2', 'aiohttp', 'genai_prices'})"
@@ -91,6 +91,6 @@ def test_a_new_provider_is_one_class_and_one_line(api, monkeypatch):
 
     monkeypatch.setitem(PROVIDERS, House.prefix, House)
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9")
-    [trial] = run(questions(1), HAIKU.replace(model="house:gpt-5")).trials
+    [trial] = run(questions(1), HAIKU.replace(model="house:gpt-5.1")).trials
     assert trial.passed and trial.cost_usd > 0
-    assert api.requests[0]["model"] == "gpt-5"
+    assert api.requests[0]["model"] == "gpt-5.1"

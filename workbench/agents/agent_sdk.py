@@ -1,6 +1,7 @@
 """The Claude Agent SDK as the agent under test, cut off from the user's own settings."""
 
 import asyncio
+import os
 import tempfile
 import time
 from dataclasses import replace
@@ -11,6 +12,9 @@ from workbench.agents.base import DEFAULT_MAX_TURNS, Attempt, Services
 from workbench.agents.own import OwnAgent
 from workbench.agents.prompting import Script, script_for, templates_of
 from workbench.agents.tools import Toolbox
+from workbench.models.providers import prefix_problem, provider_of, resolve
+from workbench.models.providers.anthropic import Anthropic, workspace_header
+from workbench.models.providers.base import NO_KEY
 from workbench.records.case import Case
 from workbench.records.errors import CallError, FatalError, InputError, import_extra
 from workbench.records.hashing import as_text
@@ -19,7 +23,10 @@ from workbench.records.variant import Variant
 
 SERVER = "workbench"
 OWN_TOOL_PREFIX = f"mcp__{SERVER}__"
+CUT_OFF = "cut off at the Agent SDK's limit on a reply. Raise CLAUDE_CODE_MAX_OUTPUT_TOKENS"
 DOOMED_STATUSES = (401, 402, 403, 404)
+OTHER_KEYS = ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+OTHER_ROUTES = [f"CLAUDE_CODE_USE_{cloud}" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE")]
 ISOLATION = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -32,6 +39,12 @@ class SdkAgent(OwnAgent):
     """The SDK makes its own model calls, so pacing and the budget treat it as a user's agent."""
 
     def __init__(self, variant: Variant) -> None:
+        model = variant.model or ""
+        if prefix_problem(model) or provider_of(model) is not Anthropic:
+            raise InputError(
+                f"variant {variant.name!r}: the Agent SDK is given Anthropic's ids, and {model} is "
+                "none. Drop agent_sdk=True, or the prefix."
+            )
         self._sdk = import_extra("claude_agent_sdk", "agent-sdk")
         self._toolbox, self._templates = Toolbox(variant), templates_of(variant)
         super().__init__(variant, agent_sdk=self._sdk.__version__, **self._toolbox.described)
@@ -77,6 +90,8 @@ class SdkAgent(OwnAgent):
                     for turn in (script.opening[0]["content"], *script.later):
                         if attempt.status == "ok":
                             await self._converse(sdk, turn, attempt)
+        except InputError as error:  # a key or a header is missing, for every trial
+            raise FatalError(str(error)) from None
         except TimeoutError:
             raise CallError(f"timed out after {meter.timeout_s:g} s") from None
         finally:
@@ -104,9 +119,9 @@ class SdkAgent(OwnAgent):
             described = schema["name"], schema.get("description", ""), schema["input_schema"]
             return self._sdk.tool(*described)(handle)
 
-        tools = [as_sdk_tool(schema) for schema in self._toolbox.schemas]
+        tools = [as_sdk_tool(schema) for schema in self._toolbox.offered]
         return self._sdk.ClaudeAgentOptions(
-            model=variant.model,
+            model=Anthropic.name_of(variant.model or ""),
             system_prompt=script.system or None,
             effort=variant.effort,
             max_turns=variant.max_turns or DEFAULT_MAX_TURNS,
@@ -125,9 +140,24 @@ class SdkAgent(OwnAgent):
             skills=[],
             verbatim_prompts=True,  # a case's "@path" or "/command" is text
             cwd=work,
-            env={**ISOLATION, "CLAUDE_CONFIG_DIR": str(folder / "config")},
+            env={**ISOLATION, **self._where_to_call(), "CLAUDE_CONFIG_DIR": str(folder / "config")},
             stderr=lambda _line: None,
         )
+
+    def _where_to_call(self) -> dict[str, str]:
+        """The SDK inherits the environment, so whatever another server must not get is blanked."""
+        endpoint = resolve({"model": self.variant.model, **self.routing})
+        is_own = Anthropic.is_own_address(endpoint.base_url)
+        usual = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines() if is_own else []
+        headers = workspace_header() if is_own and not endpoint.api_key_env else {}
+        lines = [f"{name}: {value}" for name, value in (headers | endpoint.sent_headers()).items()]
+        variables = {"ANTHROPIC_CUSTOM_HEADERS": "\n".join([*usual, *lines])}
+        if endpoint.base_url:
+            variables |= dict.fromkeys(OTHER_ROUTES, "") | {"ANTHROPIC_BASE_URL": endpoint.base_url}
+        if endpoint.api_key_env or not is_own:
+            key = endpoint.named_key() or NO_KEY
+            variables |= dict.fromkeys(OTHER_KEYS, "") | {"ANTHROPIC_API_KEY": key}
+        return variables
 
     async def _converse(self, client: Any, turn: str, attempt: Attempt) -> None:
         attempt.transcript.append({"role": "user", "content": turn})
@@ -149,7 +179,7 @@ class SdkAgent(OwnAgent):
     def _note_block(self, block: Any, attempt: Attempt, places: dict[str, int]) -> dict[str, Any]:
         """Record a tool call or its result. Returns the block in Anthropic's shape, if any."""
         if isinstance(block, self._sdk.ToolUseBlock):
-            name = block.name.removeprefix(OWN_TOOL_PREFIX)
+            name = self._toolbox.own_name(block.name.removeprefix(OWN_TOOL_PREFIX))
             places[block.id] = len(attempt.tool_calls)
             attempt.tool_calls.append(ToolCall(name, block.input))
             return {"type": "tool_use", "id": block.id, "name": name, "input": block.input}
@@ -186,6 +216,8 @@ def _note_result(result: Any, attempt: Attempt, variant: Variant) -> None:
         attempt.end("truncated", why)
     elif result.stop_reason == "refusal":
         attempt.end("refused", "the model refused")
+    elif result.stop_reason == "max_tokens":
+        attempt.end("error", CUT_OFF)
     elif result.is_error:  # even where its subtype says "success"
         kind = FatalError if result.api_error_status in DOOMED_STATUSES else CallError
         raise kind(f"the Agent SDK failed: {why}")

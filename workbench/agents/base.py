@@ -4,15 +4,16 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from workbench.models.budget import Budget
 from workbench.models.calls import Meter, Reply, Request
 from workbench.models.gateway import Gateway
-from workbench.models.providers import endpoint_of
+from workbench.models.providers import Endpoints, destination, through
 from workbench.records.case import Case
+from workbench.records.endpoint import Endpoint
 from workbench.records.errors import CallError
 from workbench.records.hashing import digest, jsonable
 from workbench.records.run import VariantInfo
@@ -73,6 +74,7 @@ StoredReplies = Mapping[tuple[int, str], tuple[Reply, float]]
 
 class Agent(ABC):
     endpoint: str | None = None
+    """A digest of where its model's calls go."""
 
     def __init__(self, variant: Variant, **described: Any) -> None:
         """`described` holds plain data in place of the settings that are functions."""
@@ -88,8 +90,17 @@ class Agent(ABC):
         identity = {**settings, "max_cost_usd": None, "endpoint": address}
         identity.pop("api_key_env", None)
         self.info = VariantInfo(variant.name, digest(identity), settings)
-        self.endpoint = variant.model and endpoint_of(variant.model, variant.base_url)
-        """A digest of where its model's calls go."""
+        self.call_through({})
+
+    def call_through(self, endpoints: Endpoints) -> None:
+        """Take up a run's `endpoints`. Its judges and advisers find them among the settings."""
+        self.routing: Request = {}
+        """The part of a request that says where it goes."""
+        if model := self.variant.model:
+            self.routing = through(endpoints, model, self.variant.endpoint).chosen()
+            self.endpoint = destination({"model": model, **self.routing})
+        if shown := {prefix: Endpoint.of(own).shown() for prefix, own in endpoints.items()}:
+            self.info = replace(self.info, settings={**self.info.settings, "endpoints": shown})
 
     def check(self, case: Case) -> None:  # noqa: B027
         """Raise `InputError` if this agent cannot be given this case."""

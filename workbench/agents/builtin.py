@@ -25,7 +25,7 @@ class BuiltInAgent(Agent):
         self._toolbox, self._templates = Toolbox(variant), templates_of(variant)
         super().__init__(variant, **self._toolbox.described)
         self._dearest_usd = 0.0
-        self._settings = _request_settings(variant, self._toolbox.schemas)
+        self._settings = _request_settings(variant, self._toolbox.offered)
         self.max_turns = variant.max_turns or DEFAULT_MAX_TURNS
         self._examples = [
             {"role": role, "content": turn}
@@ -40,7 +40,7 @@ class BuiltInAgent(Agent):
         return self._request(script_for(case, self.variant.system, self._templates))
 
     def _request(self, script: Script) -> Request:
-        request = {**self._settings, "messages": [*self._examples, *script.opening]}
+        request = {**self._settings, **self.routing, "messages": [*self._examples, *script.opening]}
         return request | {"system": script.system} if script.system else request
 
     def tool_function(self, name: str) -> object:
@@ -140,7 +140,7 @@ class BuiltInAgent(Agent):
             attempt.end("truncated", "cut off by the model's context window")
         elif reply.stop_reason not in COMPLETE:
             attempt.output = ""
-            raise CallError(f"the model stopped with {reply.stop_reason!r} and no usable answer")
+            raise CallError(reply.problem)
 
     async def _use_tool(
         self, use: dict[str, Any], attempt: Attempt, services: Services
@@ -168,8 +168,6 @@ def _request_settings(variant: Variant, tools: list[dict[str, Any]]) -> Request:
         "output_config": {key: value for key, value in output.items() if value} or None,
         "stop_sequences": list(variant.stop_sequences) or None,
         "temperature": variant.temperature,
-        "base_url": variant.base_url,
-        "api_key_env": variant.api_key_env,
     }
     return {name: value for name, value in settings.items() if value is not None}
 

@@ -12,7 +12,7 @@ from workbench.agents.answers import ANSWER_SHAPE
 from workbench.agents.base import Attempt, Services
 from workbench.agents.own import OwnAgent
 from workbench.models.calls import Meter
-from workbench.models.pacing import HttpFault, retry
+from workbench.models.pacing import BUSY_STATUSES, HttpFault
 from workbench.records.case import Case
 from workbench.records.errors import CallError, FatalError, InputError
 from workbench.records.hashing import as_text, jsonable
@@ -44,11 +44,15 @@ class HttpAgent(OwnAgent):
                 "later_turns. Call it from a task= function, or drop them."
             )
 
+    def may_be_down(self, fault: HttpFault) -> bool:
+        """Only an agent that says it is busy is waited for. A 502 may be its own crash."""
+        return fault.status in BUSY_STATUSES or (fault.status == 503 and self._has_answered)
+
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
         post = partial(self._post, {"input": jsonable(case.input)}, attempt.meter)
         try:
             # Once one trial has waited out an outage in vain, the others need not.
-            body = await (post() if self._is_down else retry(post))
+            body = await (post() if self._is_down else self.patiently(post, services))
         except HttpFault:
             self._is_down = True
             raise

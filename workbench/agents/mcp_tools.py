@@ -5,14 +5,15 @@ import os
 import time
 from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from workbench.project import StrPath
+from workbench.records.endpoint import Endpoint, check_headers
 from workbench.records.errors import CallError, InputError, import_extra
 from workbench.records.hashing import as_text
-from workbench.records.secrets import Redactor, endpoint_secrets, keys_in, public_url
+from workbench.records.secrets import Redactor, keys_in, public_url
 from workbench.user_code import Returned
 
 STARTUP_S = 60
@@ -21,18 +22,25 @@ STARTUP_S = 60
 class MCP:
     """All the tools of an MCP server: `MCP("python", "server.py")` or `MCP("https://…/mcp")`.
 
-    A command gets only the basic environment variables and those in `env`.
+    A command gets only the basic environment variables and those in `env`. A URL gets `headers`.
     """
 
     def __init__(
-        self, *command: StrPath, env: Mapping[str, str] | None = None, cwd: StrPath | None = None
+        self,
+        *command: StrPath,
+        env: Mapping[str, str] | None = None,
+        cwd: StrPath | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> None:
         if not command:
             raise InputError("MCP needs the server's command or URL, as in MCP('python', 'a.py').")
         self.command = [str(part) for part in command]
         self.env, self.cwd = dict(env or {}), cwd
         self.url = self.command[0] if self.command[0].startswith(("http://", "https://")) else None
-        self.secrets = [*keys_in(self.env), *endpoint_secrets(self.url or "", {})]
+        if headers and not self.url:
+            raise InputError("MCP sends headers only to a URL. Give a command its keys in env=.")
+        self._endpoint = Endpoint(self.url, None, check_headers(headers or {}))
+        self.secrets = [*keys_in(self.env), *self._endpoint.secrets()]
 
     def __repr__(self) -> str:
         return f"MCP({public_url(self.url) if self.url else Path(self.command[0]).name})"
@@ -47,7 +55,7 @@ class MCP:
         except Exception as error:
             raise InputError(
                 f"{self!r} did not list its tools ({self.explain(error)}). Check that the "
-                "server starts and answers by itself."
+                "server starts and answers by itself, and gets its key by env= or headers=."
             ) from None
 
     async def _list(self) -> list[dict[str, Any]]:
@@ -65,21 +73,39 @@ class MCP:
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[Any]:
+        import httpx2
         import mcp
+        from mcp.client.streamable_http import streamable_http_client
 
-        program, *args = self.command
-        cwd = None if self.cwd is None else Path(self.cwd)
-        server = mcp.StdioServerParameters(command=program, args=args, env=self.env, cwd=cwd)
-        # A server's log may hold its keys, and a notebook's stderr is not a real file.
-        with open(os.devnull, "w") as log:  # noqa: ASYNC230, PTH123
-            target = self.url or mcp.stdio_client(server, errlog=log)
-            async with mcp.Client(target, cache=None) as client:
-                yield client
+        async with AsyncExitStack() as stack:
+            if self.url:
+                timeout = httpx2.Timeout(STARTUP_S, read=None)  # a trial has its own
+                http = httpx2.AsyncClient(headers=self._endpoint.sent_headers(), timeout=timeout)
+                await stack.enter_async_context(http)
+                target = streamable_http_client(self.url, http_client=http)
+            else:
+                program, *args = self.command
+                cwd = None if self.cwd is None else Path(self.cwd)
+                server = mcp.StdioServerParameters(
+                    command=program, args=args, env=self.env, cwd=cwd
+                )
+                # A server's log may hold its keys, and a notebook's stderr is not a real file.
+                log = stack.enter_context(open(os.devnull, "w"))  # noqa: ASYNC230, PTH123, SIM115
+                target = mcp.stdio_client(server, errlog=log)
+            yield await stack.enter_async_context(mcp.Client(target, cache=None))
 
     def explain(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         return Redactor(self.secrets)(f"{type(error).__name__}: {error}")
+
+
+def _text_of(block: Any) -> str:
+    """A block of a result. What is not text is named, with its address if it has one."""
+    holder = getattr(block, "resource", block)
+    if (text := getattr(holder, "text", None)) is not None:
+        return str(text)
+    return f"[{block.type}: {holder.uri}]" if hasattr(holder, "uri") else f"[{block.type}]"
 
 
 class Connection:
@@ -102,9 +128,11 @@ class Connection:
             return Returned.late(timeout_s)
         except Exception as error:
             raise CallError(f"{self.server!r} failed: {self.server.explain(error)}") from None
-        texts = [getattr(block, "text", None) or f"[{block.type}]" for block in result.content]
-        text = "\n".join(texts) or as_text(result.structured_content)
-        return Returned(text, text if result.is_error else None, time.perf_counter() - started)
+        text = "\n".join(map(_text_of, result.content))
+        if not result.content and result.structured_content is not None:
+            text = as_text(result.structured_content)
+        failure = (text or "The tool failed.") if result.is_error else None
+        return Returned(text, failure, time.perf_counter() - started)
 
     def _start(self) -> asyncio.Future[Any]:
         self._client = asyncio.get_running_loop().create_future()

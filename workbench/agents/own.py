@@ -1,13 +1,18 @@
 """The user's own agent: what a function and a URL share, and the function itself."""
 
 import asyncio
+import re
 import sys
 from abc import abstractmethod
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from workbench.agents.answers import read_answer
 from workbench.agents.base import Agent, Attempt, Services, describe_function
+from workbench.models.downtime import Downtime, Tries
+from workbench.models.pacing import HttpFault
+from workbench.models.providers.complaints import SPEND_WORDS
 from workbench.records.case import Case
 from workbench.records.errors import CallError, InputError
 from workbench.records.hashing import digest
@@ -15,6 +20,9 @@ from workbench.records.trial import Usage
 from workbench.records.variant import Variant
 from workbench.user_code import bound_values, own_copy, require_parameters, wants_text
 
+T = TypeVar("T")
+# How Anthropic's and OpenAI's SDKs, and Pydantic AI, tell of a service that is too busy.
+BUSY = re.compile(r"(?:Error code|status_code): (429|503|529)\b")
 LEAST_USD = 1e-9
 """Set aside for a trial of unknown cost, so that none starts once the budget is spent."""
 MOST_AT_ONCE = 1_000
@@ -32,6 +40,20 @@ class OwnAgent(Agent):
         super().__init__(variant, **described)
         self._is_unmetered = False
         self._ramp = asyncio.Semaphore(1 if variant.max_cost_usd is None else sys.maxsize)
+        self._downtime = Downtime(f"the agent {variant.name!r}", self.may_be_down)
+
+    def may_be_down(self, fault: HttpFault) -> bool:
+        return True
+
+    async def patiently(self, ask: Callable[[], Awaitable[T]], services: Services) -> T:
+        """Try again after an `HttpFault`, and wait out an overload as for a model."""
+
+        async def attempt(tries: Tries) -> T:
+            self._downtime.depart(tries)
+            return await ask()
+
+        services.gateway.own_agents.add(self._downtime)
+        return await self._downtime.see_through(attempt)
 
     @abstractmethod
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
@@ -91,11 +113,18 @@ class FunctionAgent(OwnAgent):
             raise InputError(f"{case.label} has later_turns, so the task must take the whole case.")
 
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
+        once = partial(self._ask_once, case, attempt, services)
+        # A second try would find the state as the first one left it.
+        return await (once() if self.variant.setup else self.patiently(once, services))
+
+    async def _ask_once(self, case: Case, attempt: Attempt, services: Services) -> Any:
         given = str(case) if self._wants_text else own_copy(case)
         call = partial(self._task, given, *([attempt.state] if self.variant.setup else []))
         returned = await services.run_task(call, attempt.meter.timeout_s)
         attempt.meter.working_s = returned.seconds
         if returned.error:
+            if (busy := BUSY.search(returned.error)) and not SPEND_WORDS.search(returned.error):
+                raise HttpFault(returned.problem, int(busy[1]))
             hint = ". A task is given a case: use case.input" if "'Case'" in returned.error else ""
             raise CallError(returned.problem + hint)
         return returned.value

@@ -16,13 +16,14 @@ from pydantic.json_schema import GenerateJsonSchema
 from workbench.agents.base import Attempt, Services
 from workbench.agents.mcp_tools import MCP, Connection
 from workbench.records.errors import CallError, InputError, ToolError, explain, refuse
-from workbench.records.hashing import as_text, jsonable
+from workbench.records.hashing import as_text, digest, jsonable
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.trial import Timing, ToolCall
 from workbench.records.variant import Variant
 from workbench.user_code import Returned, name_of, says_outage, source_digest
 
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
+LONGEST_ALIAS = 64
 STATE_MARK = "the trial's state"
 T = TypeVar("T")
 State = Annotated[T, STATE_MARK]
@@ -140,6 +141,21 @@ def outage_of(call: ToolCall) -> str:
     return f"the tool {call.name!r} could not reach its service ({call.result!s:.200})"
 
 
+def with_sendable_names(schemas: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """MCP allows a name such as `orders.find`, which the models' APIs reject."""
+    taken = {schema["name"] for schema in schemas}
+    sendable = []
+    for schema in schemas:
+        name = schema["name"]
+        if not TOOL_NAME.fullmatch(name):
+            name = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
+            if name in taken or len(name) > LONGEST_ALIAS:
+                name = f"{name[: LONGEST_ALIAS - 7]}_{digest(schema['name'])[:6]}"
+            taken.add(name)
+        sendable.append(schema | {"name": name})
+    return sendable
+
+
 class Toolbox:
     def __init__(self, variant: Variant) -> None:
         functions = [prepare(Tool.of(tool)) for tool in variant.tools if not isinstance(tool, MCP)]
@@ -164,12 +180,20 @@ class Toolbox:
         code = {"tool_code": hashes} if hashes else {}
         self.described = {"tools": self.schemas, **code} if variant.tools else {}
         """Plain data to stand for the tools among the variant's settings."""
+        self.offered = with_sendable_names(self.schemas)
+        """The schemas as the model gets them."""
+        pairs = zip(self.offered, self.schemas, strict=True)
+        self._own_names = {sent["name"]: own["name"] for sent, own in pairs}
+
+    def own_name(self, name: str) -> str:
+        """What cases and checks call the tool that the model knows by this name."""
+        return str(self._own_names.get(name, name))
 
     async def use(
         self, name: str, arguments: Any, attempt: Attempt, services: Services
     ) -> ToolCall:
         """Run one call and record it. As in production, the model sees a failure and goes on."""
-        meter = attempt.meter
+        meter, name = attempt.meter, self.own_name(name)
         left = meter.timeout_s and max(meter.timeout_s - meter.working_s, 1e-3)
         was_rejected = False
         if name in self._servers:

@@ -129,8 +129,11 @@ class Session:
         moment, done, total = time.monotonic(), self.done, self.total
         pace = (moment - self._working_since) / self._worked if self._worked else None
         elapsed, remaining = moment - self._started, pace and pace * (total - done)
+        phase = self.phase
+        if hasattr(self, "gateway") and (waiting := self.gateway.waiting):
+            phase, remaining = waiting, None
         return Progress(
-            self.name, self.phase, done, total, len(self.errors), self.spent_usd, elapsed, remaining
+            self.name, phase, done, total, len(self.errors), self.spent_usd, elapsed, remaining
         )
 
     def check(self, requests: Iterable[Request]) -> None:

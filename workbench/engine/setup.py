@@ -8,9 +8,13 @@ from dataclasses import dataclass
 from workbench.agents import make_agent
 from workbench.agents.base import Agent
 from workbench.graders.base import Grader
+from workbench.graders.judge import Judge
 from workbench.graders.suite import Step, idle_rules, plan_grading
 from workbench.models.calls import Request
+from workbench.models.providers import checked
+from workbench.project import project_endpoints
 from workbench.records.case import Case, refuse_duplicates
+from workbench.records.endpoint import Endpoint
 from workbench.records.errors import InputError, refuse
 from workbench.records.gate import Rule, Target
 from workbench.records.hashing import as_text
@@ -73,6 +77,9 @@ def set_up(
     refuse_duplicates(cases)
     refuse(_variant_problems(variants, options))
     agents = {variant.name: make_agent(variant) for variant in variants}
+    stated = [*checked(options.endpoints).values(), *checked(project_endpoints()).values()]
+    for agent in agents.values():
+        agent.call_through(options.endpoints)
     rules = options.rules
     refuse(_target_problems(rules, options))
     infos = [agent.info for agent in agents.values()]
@@ -80,8 +87,11 @@ def set_up(
     if whole is not None and idle_rules(rules, steps):
         refuse(idle_rules(rules, plan_grading(whole, options.graders, rules, infos) | steps))
     refuse([*_prompt_problems(cases, agents), *_misspelt_tools(cases, agents)])
+    graders = {id(step.grader): step.grader for own in steps.values() for step in own}.values()
+    stated += [grader.settings.chosen() for grader in graders if isinstance(grader, Judge)]
+    owners: list[Variant | Endpoint] = [*variants, *map(Endpoint.of, stated)]
     redact = Redactor(
-        [secret for variant in variants for secret in variant.secrets()],
+        [secret for owner in owners for secret in owner.secrets()],
         lambda: as_text([case.to_dict() for case in cases]),
     )
     return Setup(cases, agents, steps, rules, options, redact)

@@ -10,11 +10,13 @@ from workbench.models.calls import (
     THINKING_TOKENS,
     Json,
     Meter,
+    Reply,
     Request,
     blocks_of,
     without_reasoning,
 )
 from workbench.models.gateway import Gateway
+from workbench.models.live_calls import SchemaRefused
 from workbench.models.providers import provider_of
 from workbench.records.errors import CallError
 from workbench.records.hashing import as_text, digest
@@ -27,6 +29,7 @@ LOOKS_LIKE_A_TAG = re.compile(r"<(?:\s*/|[^\W\d])")
 OBJECT_START = re.compile(r'\{\s*"')
 MOST_OBJECTS = 200
 PLAIN_TOKENS = 1024
+FITS_SCHEMA = "Reply with one JSON object that fits this schema:"
 ONCE_MORE = "Reply with the JSON object alone, and keep it short."
 
 
@@ -76,16 +79,33 @@ async def ask(
         if isinstance(material, str)
         else [*material, *blocks_of(ONCE_MORE)]
     )
-    again = request | {"messages": [{"role": "user", "content": urged}]}
+    again = _with_schema_in_words(request) | {"messages": [{"role": "user", "content": urged}]}
     for attempt in (request, again):
-        reply = await gateway.call(attempt, meter)
+        reply = await _call(gateway, attempt, meter)
         if reply.stop_reason != "end_turn":
-            problem = f"it ended with {reply.stop_reason}"
+            problem = reply.problem if reply.stop_reason == "error" else ""
+            problem = problem or f"it ended with {reply.stop_reason}"
         elif (answer := read(without_reasoning(reply.text))) is not None:
             return answer
         else:
             problem = f"it said {reply.text!r:.200}"
     raise CallError(f"{request['model']} gave no usable reply in two tries: {problem}")
+
+
+async def _call(gateway: Gateway, request: Request, meter: Meter) -> Reply:
+    """A model that takes no schema is told it in words."""
+    try:
+        return await gateway.call(request, meter)
+    except SchemaRefused:
+        plain = _with_schema_in_words(request)
+    config = {name: value for name, value in plain.pop("output_config").items() if name != "format"}
+    return await gateway.call(plain | ({"output_config": config} if config else {}), meter)
+
+
+def _with_schema_in_words(request: Request) -> Request:
+    """Some servers reject a schema, and others drop it without a word."""
+    words = f"\n\n{FITS_SCHEMA} {json.dumps(request['output_config']['format']['schema'])}"
+    return request | {"system": request["system"].removesuffix(words) + words}
 
 
 def objects_in(text: str) -> Iterator[tuple[Json, int, int]]:

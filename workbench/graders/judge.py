@@ -24,15 +24,15 @@ from workbench.graders.judge_prompt import (
     verdict_schema,
     work_sections,
 )
-from workbench.models.calls import ANSWER_TOKENS, ROUTING, Json, Meter, Request
-from workbench.models.providers import default_model, endpoint_of, routing
+from workbench.models.calls import ANSWER_TOKENS, Json, Meter, Request
+from workbench.models.providers import default_model, destination, routing
 from workbench.project import StrPath
 from workbench.records.case import Case
+from workbench.records.endpoint import ROUTING, Endpoint
 from workbench.records.errors import CallError, InputError
 from workbench.records.hashing import digest
 from workbench.records.labels import answer_key, is_held_out
 from workbench.records.run import JudgeInfo, VariantInfo
-from workbench.records.secrets import Redactor, endpoint_secrets
 from workbench.records.trial import PASS_MARK, Grade, Trial
 from workbench.store.labels import checked_by_people
 
@@ -51,12 +51,14 @@ class Judge(Grader):
 
     Other settings: `name`; `labels`, such as `{"full": 1, "partial": 0.5, "none": 0}`; `examples`;
     `sees` and `needs`, what it is shown beside the question and answer; `max_tokens`; `effort`;
-    `base_url` and `api_key_env`, as for a variant. By default it uses the agents' own endpoint.
+    `base_url`, `headers` and `api_key_env`, as for a variant. By default it uses the agents' own.
     """
 
     def __init__(self, criterion: str, model: str | None = None, **settings: Any) -> None:
         self.settings = JudgeSettings.of({"criterion": criterion, "model": model, **settings})
         self.name = self.settings.name
+        self._own_endpoint = Endpoint.of(dict(self.settings))
+        self._shown = self.settings.chosen() | self._own_endpoint.shown()
         self._cases: Sequence[Case] = ()
         self._variants: Sequence[VariantInfo] = ()
 
@@ -68,10 +70,15 @@ class Judge(Grader):
 
     def save(self, path: StrPath) -> Path:
         """Write it as YAML, for `wb.judges.load` or an experiment file."""
+        if Endpoint.of(self._shown).headers != self._own_endpoint.headers:
+            raise InputError(
+                f"judge {self.name!r}: a header may hold a key, which no file should. Put its "
+                "value into an environment variable, and write '${NAME}' in its place."
+            )
         return write_text(path, to_yaml(self.settings.chosen()))
 
     def __repr__(self) -> str:
-        return f"Judge({', '.join(f'{k}={v!r:.200}' for k, v in self.settings.chosen().items())})"
+        return f"Judge({', '.join(f'{k}={v!r:.200}' for k, v in self._shown.items())})"
 
     @property
     def models(self) -> Sequence[str]:
@@ -96,10 +103,10 @@ class Judge(Grader):
         is_rubric = "rubric" in self.settings.needs
         return digest([self.fingerprint, case.rubric]) if is_rubric else self.fingerprint
 
-    @property
+    @cached_property
     def endpoint(self) -> str:
         """A digest of where its calls go."""
-        return digest([endpoint_of(m, self._routing(m).get("base_url")) for m in self.models])
+        return digest([destination({"model": m, **self._routing(m)}) for m in self.models])
 
     def holds(self, grade: Grade) -> bool:
         return (grade.details or {}).get("endpoint") in (None, self.endpoint)
@@ -184,11 +191,8 @@ class Judge(Grader):
             if not self.was_tuned_on(row.case_id, row.answer)
         )
         cautions = tuple(trust.cautions(self.models, variants))
-        settings = Redactor(endpoint_secrets(self.settings.base_url or "", {}))(
-            self.settings.chosen()
-        )
         return JudgeInfo(
-            self.name, self.fingerprint, tuple(self.models), trusted, words, cautions, settings
+            self.name, self.fingerprint, tuple(self.models), trusted, words, cautions, self._shown
         )
 
     @cached_property
@@ -199,9 +203,8 @@ class Judge(Grader):
     def _system(self) -> str:
         return system_prompt(self.settings)
 
-    def _routing(self, model: str) -> dict[str, str]:
-        own = {name: value for name in ROUTING if (value := getattr(self.settings, name))}
-        return own if "base_url" in own else routing(model, self._variants) | own
+    def _routing(self, model: str) -> Request:
+        return routing(model, self._variants, self._own_endpoint)
 
     def _request(self, model: str, material: str, case: Case | None = None) -> Request:
         schema = verdict_schema(self.settings.labels)

@@ -22,10 +22,10 @@ from workbench.graders.asking import TEXT, object_of, objects_in, tagged
 from workbench.graders.values import unfenced
 from workbench.models.calls import Json, blocks_of
 from workbench.records.case import Case, Text, Texts
+from workbench.records.endpoint import check_base_url, check_headers, check_variable_name
 from workbench.records.errors import CallError, InputError, explain, suggest
 from workbench.records.run import VariantInfo
 from workbench.records.trial import CALLS_NOT_SEEN, PASS_MARK, Trial
-from workbench.records.variant import check_variable_name
 
 PASS_OR_FAIL = {"pass": 1.0, "fail": 0.0}
 Words = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -78,7 +78,8 @@ class JudgeSettings(BaseModel):
     sees: Texts = USUALLY_SEEN
     needs: Texts = ()
     needs_calls: bool | None = None
-    base_url: Words | None = None
+    base_url: Annotated[Words | None, AfterValidator(check_base_url)] = None
+    headers: Annotated[dict[str, str], BeforeValidator(check_headers)] = {}
     api_key_env: Annotated[str | None, AfterValidator(check_variable_name)] = None
     max_tokens: PositiveInt | None = None
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None

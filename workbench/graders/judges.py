@@ -11,9 +11,10 @@ from typing import Any
 from workbench.formats.cells import plain_name
 from workbench.formats.tables import read_document
 from workbench.graders.judge import Judge
+from workbench.models.providers import provider_of
 from workbench.project import StrPath
 from workbench.records.errors import InputError, suggest
-from workbench.records.run import RunRecord
+from workbench.records.run import RunRecord, VariantInfo
 from workbench.store.database import IN_MEMORY, Store
 
 __all__ = [
@@ -163,7 +164,13 @@ def judges_of(record: RunRecord) -> dict[str, Judge]:
 
 
 def settled(judge: Judge, record: RunRecord) -> Judge:
-    return judge.for_suite(list(record.cases.values()), record.recipients)
+    return judge.for_suite(list(record.cases.values()), recipients(record))
+
+
+def recipients(record: RunRecord) -> list[VariantInfo]:
+    """Where a run's data went: its variants, and its judges on a server or cloud of their own."""
+    on_clouds = [judge for judge in record.judges if provider_of(judge.models[-1]).is_cloud]
+    return [*record.recipients, *(VariantInfo(j.name, settings=j.settings) for j in on_clouds)]
 
 
 def chosen_judge(record: RunRecord, given: Judge | str | None) -> Judge:

@@ -13,7 +13,8 @@ LEAST_AGREEMENT, LEAST_RECALL = 0.9, 0.8
 UNCHECKED = "not yet checked against human labels"
 
 CHEAP_MODEL = "claude-haiku-5-5"
-STRICT_MODEL, STRONGEST_MODEL = "claude-opus-5-6", "claude-fable-5-2"
+# Opus 5.6 refuses organisations that keep no data. So does Fable, which judges only its own kind.
+STRICT_MODEL, STRONGEST_MODEL = "claude-opus-5-5", "claude-fable-5-2"
 TIERS = {"haiku": 1, "sonnet": 2, "opus": 3, "fable": 4, "mythos": 4}
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Unpack
 
 from workbench.engine.session import Session
 from workbench.graders.judge import Judge
-from workbench.graders.judges import chosen_judge, judges_of
+from workbench.graders.judges import chosen_judge, judges_of, recipients
 from workbench.graders.trust import strict_model_for
 from workbench.judging.consulting import (
     ConsultOptions,
@@ -145,6 +145,6 @@ def audit(
 
 def _strict(judge: Judge, record: RunRecord, model: str | None) -> Judge:
     """A ladder's own last rung; for a judge of one model, the default strict model."""
-    usual = default_model(strict_model_for(record.variants), record.variants)
+    usual = default_model(strict_model_for(record.variants), recipients(record))
     own = judge.models[-1] if len(judge.models) > 1 or judge.settings.base_url else usual
     return judge.replace(model=model or own, cheap=None)

@@ -10,7 +10,7 @@ from workbench.graders.asking import ask
 from workbench.graders.base import Setting
 from workbench.graders.judge import Judge
 from workbench.models.calls import Meter, Request
-from workbench.models.providers import endpoint_of
+from workbench.models.providers import destination
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import CallError, refuse, suggest
@@ -85,7 +85,7 @@ async def _grade(session: Session, key: str, asked: Question) -> Grade:
 async def answer(session: Session, request: Request, read: Callable[[str], T | None]) -> T | None:
     """What `read` makes of the reply, kept as JSON data. None where the call failed."""
     key = f"answers/{digest(request)}"
-    endpoint = endpoint_of(request["model"], request.get("base_url"))
+    endpoint = destination(request)
     found: T | None = read_answer(session.store, key, endpoint)
     if found is None:
         session.check([request])

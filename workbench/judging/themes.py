@@ -11,6 +11,7 @@ from typing import Any, Self, Unpack
 from workbench.engine.session import Session
 from workbench.formats.cases.dataset import Dataset
 from workbench.graders.asking import TEXT, last_field, object_of, request_for, tagged
+from workbench.graders.judges import recipients
 from workbench.judging.consulting import (
     ConsultOptions,
     answer,
@@ -161,7 +162,7 @@ def themes(
     **options: Unpack[ConsultOptions],
 ) -> Themes:
     """Group a result's failures, ranked by frequency times severity. Paid answers are kept."""
-    model = model or default_model(DEFAULT_MODEL, result.record.recipients)
+    model = model or default_model(DEFAULT_MODEL, recipients(result.record))
     work = partial(find_themes, result.record, model, variant)
     return consult(
         "(themes)", work, checked_options({"store": result.record.store, **options}), [model]
@@ -173,7 +174,7 @@ async def find_themes(
 ) -> Themes:
     failures = _failures(record, variant)
     schema = object_of(description=TEXT)
-    endpoint = routing(model, record.recipients)
+    endpoint = routing(model, recipients(record))
     requests = [request_for(model, DESCRIBE, material, schema) | endpoint for material in failures]
     said = await session.each([partial(answer, session, r, _read_text) for r in requests])
     described: defaultdict[str, list[Trial]] = defaultdict(list)

@@ -6,6 +6,7 @@ from functools import partial
 
 from workbench.engine.session import Session
 from workbench.graders.asking import TEXT, ask, last_field, object_of, request_for, tagged
+from workbench.graders.judges import recipients
 from workbench.judging.themes import (
     DEFAULT_MODEL,
     LONGEST_EXCERPT,
@@ -14,9 +15,10 @@ from workbench.judging.themes import (
 )
 from workbench.models.calls import Meter
 from workbench.models.prices import Prices
-from workbench.models.providers import provider_of, routing
+from workbench.models.providers import Endpoints, default_model, provider_of, routing
 from workbench.records.errors import InputError
 from workbench.records.options import Options
+from workbench.records.run import VariantInfo
 from workbench.records.trial import Trial, Usage, total_cost
 from workbench.studies.estimate import ANSWER_TOKENS, Estimate
 from workbench.studies.prompt_files import PICKED, Texts
@@ -45,9 +47,15 @@ class Suggestion:
     cost_usd: float | None
 
 
-def adviser_for(model: str | None) -> str:
+def adviser_for(model: str | None, endpoints: Endpoints | None = None) -> str:
     """Failures go to no provider that the agent does not already use."""
-    return model if model and provider_of(model) != provider_of(DEFAULT_MODEL) else DEFAULT_MODEL
+    if model is None:
+        return default_model(
+            DEFAULT_MODEL, [VariantInfo("", settings={"endpoints": endpoints or {}})]
+        )
+    if provider_of(model) is provider_of(DEFAULT_MODEL):
+        return DEFAULT_MODEL
+    return provider_of(model).in_place_of(DEFAULT_MODEL, model)
 
 
 def failures_to_read(result: Result) -> list[Trial]:
@@ -90,7 +98,7 @@ async def suggest_edit(result: Result, texts: Texts, model: str, session: Sessio
     edit = object_of(text={"type": "string", "enum": list(editable)}, old=TEXT, new=TEXT)
     schema = object_of(reason=TEXT, edits={"type": "array", "items": edit})
     request = request_for(model, PROPOSE, material, schema) | routing(
-        model, result.record.recipients
+        model, recipients(result.record)
     )
     meter = Meter("", session.options.timeout)
     session.check([request])

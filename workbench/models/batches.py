@@ -17,7 +17,7 @@ from typing import Any
 from workbench.models.calls import Journal, Json, Request, encode
 from workbench.models.pacing import HttpFault, retry
 from workbench.models.providers.anthropic import Anthropic
-from workbench.models.providers.base import NotSent
+from workbench.models.providers.complaints import Complaint, NotSent, Ominous
 from workbench.records.errors import CallError, FatalError
 
 PATH = "/v1/messages/batches"
@@ -30,13 +30,6 @@ MOST_FAILED_POLLS = 20
 CLOSING_TIMEOUT_S = 3.0
 UNCLEAR_STATUSES = (None, 408, 500, 502, 503, 504)
 NOT_BILLED: Json = {"type": "canceled"}
-ERROR_STATUSES = {
-    "invalid_request_error": 400,
-    "authentication_error": 401,
-    "billing_error": 402,
-    "permission_error": 403,
-    "not_found_error": 404,
-}
 
 
 class BatchApi:
@@ -274,5 +267,6 @@ class Batcher:
             return {"message": result["message"], "batch": True}
         if result["type"] != "errored":
             raise CallError(f"the batch request was not run: {result['type']}")
-        status = ERROR_STATUSES.get(result["error"].get("error", {}).get("type"), 500)
-        raise self._provider.rejected(model, status, encode(result["error"]).decode(), {})
+        body = encode(result["error"]).decode()
+        failure = self._provider.rejected(model, Complaint.of(body).status, body, {})
+        raise FatalError(failure.doom) if isinstance(failure, Ominous) else failure

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from workbench.records.hashing import digest
+from workbench.records.secrets import endpoint_identity
 from workbench.records.trial import Usage, total_cost
 
 Json = dict[str, Any]
@@ -14,7 +15,7 @@ Json = dict[str, Any]
 Request = dict[str, Any]
 """Parameters of Anthropic's Messages API, for every provider. `ROUTING` picks the endpoint."""
 
-ROUTING = ("base_url", "api_key_env")
+UNFIT = "schema_enforcement_failed"
 ANSWER_TOKENS, THINKING_TOKENS = 4096, 16_000
 """The default `max_tokens`, and that of a model that thinks."""
 REASONING = re.compile(
@@ -46,6 +47,14 @@ class Reply:
     stop_details: Json | None = None
     request: str = ""
     """A digest of the request that it answers."""
+
+    @property
+    def problem(self) -> str:
+        """Why a reply that did not end as it should is of no use."""
+        if self.stop_reason == UNFIT:
+            return "the model's output did not fit the schema, twice. Simplify the schema"
+        stated = (self.stop_details or {}).get("problem")
+        return str(stated or f"the model stopped with {self.stop_reason!r} and no usable answer")
 
     @property
     def text(self) -> str:
@@ -119,7 +128,10 @@ def without_reasoning(text: str) -> str:
 
 def digest_of(request: Request) -> str:
     """What a stored reply is found by. Which key paid for it does not matter."""
-    return digest({name: value for name, value in request.items() if name != "api_key_env"})
+    asked = {name: value for name, value in request.items() if name != "api_key_env"}
+    if "headers" in asked:
+        asked["headers"] = endpoint_identity("", asked["headers"])
+    return digest(asked)
 
 
 def blocks_of(content: str | list[Json]) -> list[Json]:
@@ -157,16 +169,16 @@ def count_input(request: Request) -> InputTokens:
     preambles = bool(request.get("tools")) + ("format" in request.get("output_config", ()))
     likely, at_most = preambles * LIKELY_PREAMBLE, preambles * LARGEST_PREAMBLE + LARGEST_FRAME
     if b'"source":' in body:
-        for block in _media(request["messages"]):
+        for block in media_in(request["messages"]):
             size -= len(block["source"].get("data", ""))
             likely += LIKELY_MEDIA
             at_most += LARGEST_MEDIA[block["type"]]
     return InputTokens(likely + round(size / BYTES_PER_TOKEN), at_most + size)
 
 
-def _media(parts: list[Json]) -> Iterator[Json]:
+def media_in(parts: list[Json]) -> Iterator[Json]:
     for part in parts:
         if part.get("type") in LARGEST_MEDIA and part["source"]["type"] not in ("text", "content"):
             yield part
         elif isinstance(part.get("content"), list):
-            yield from _media(part["content"])
+            yield from media_in(part["content"])

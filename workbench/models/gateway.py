@@ -9,7 +9,7 @@ from workbench.models.batches import NOT_BILLED, Batcher
 from workbench.models.budget import Budget
 from workbench.models.caching import PromptCache
 from workbench.models.calls import (
-    ROUTING,
+    UNFIT,
     Journal,
     Json,
     Meter,
@@ -19,12 +19,20 @@ from workbench.models.calls import (
     digest_of,
     read_usage,
 )
+from workbench.models.downtime import Downtime
 from workbench.models.live_calls import Call, LiveCaller, RunLimits
 from workbench.models.pacing import Pacer
 from workbench.models.prices import Prices
-from workbench.models.providers import endpoint_of, prefix_problem, provider_of, request_problems
+from workbench.models.providers import (
+    destination,
+    prefix_problem,
+    provider_of,
+    request_problems,
+    resolve,
+)
 from workbench.models.providers.anthropic import Anthropic
 from workbench.models.providers.base import Provider
+from workbench.records.endpoint import ROUTING
 from workbench.records.errors import CallError, FatalError, InputError, refuse
 from workbench.records.trial import Usage
 
@@ -42,6 +50,7 @@ class Gateway:
         journal: Journal | None = None,
         batch: bool = False,
         concurrency: int | None = None,
+        patience_s: float | None = None,
     ) -> None:
         self.budget = budget
         self.prices = prices
@@ -49,9 +58,12 @@ class Gateway:
         self._batch = batch
         self._concurrency = concurrency
         slots = asyncio.Semaphore(concurrency) if concurrency else nullcontext()
-        self._limits = RunLimits(budget, prices, slots)
+        self._limits = RunLimits(budget, prices, slots, patience_s)
         self._providers: dict[tuple[object, ...], Provider] = {}
         self._live_callers: dict[tuple[object, ...], LiveCaller] = {}
+        self._destinations: dict[tuple[object, ...], str] = {}
+        self.own_agents: set[Downtime] = set()
+        """Those of the user's own agents, so that `waiting` can speak for them too."""
         self._batchers: dict[Provider, Batcher] = {}
         self._cache = PromptCache()
 
@@ -63,6 +75,12 @@ class Gateway:
             await batcher.close()
         for provider in self._providers.values():
             await provider.close()
+
+    @property
+    def waiting(self) -> str:
+        """Which service holds the run up, and why. Empty if none. Any thread may ask."""
+        services: list[LiveCaller | Downtime] = [*self._live_callers.values(), *self.own_agents]
+        return next(filter(None, (service.waiting for service in services)), "")
 
     def check(self, request: Request) -> None:
         """Raise `InputError` for whatever is known to doom the request. Nothing is sent."""
@@ -85,9 +103,13 @@ class Gateway:
             return self._replay(request["model"], *stored, meter)
         key = f"{meter.key}/{meter.calls}/{asked}"
         entry = self._journal.get(key) if self._journal else None
-        if entry and entry.get("endpoint") in (None, _destination(request)):
+        if entry and entry.get("endpoint") in (None, self._destination(request)):
             meter.working_s += entry.get("working_s", 0.0)
         else:
+            entry = await self._buy(request, meter, key)
+        if entry["message"]["stop_reason"] == UNFIT:  # billed, of no use, and rarely so twice
+            self._account(request["model"], entry, meter, asked)
+            meter.calls -= 1
             entry = await self._buy(request, meter, key)
         return self._account(request["model"], entry, meter, asked)
 
@@ -134,7 +156,7 @@ class Gateway:
         entry = {"message": message, "working_s": meter.working_s - before}
         self._cache.note(call, went_on=message["stop_reason"] in UNFINISHED)
         if self._journal and message["stop_reason"] in UNFINISHED:
-            self._journal.put(key, entry | {"endpoint": _destination(request)})
+            self._journal.put(key, entry | {"endpoint": self._destination(request)})
         return entry
 
     async def _submit(self, batcher: Batcher, call: Call, key: str) -> Json:
@@ -164,12 +186,12 @@ class Gateway:
         return reply
 
     def _live_caller(self, request: Request) -> LiveCaller:
-        place = (request["model"], *map(request.get, ROUTING))
+        place = _place(request)
         if place not in self._live_callers:
             provider = self._connect(request)
             chosen = None if provider.is_local else self._concurrency
             pacer = Pacer(chosen or provider.most_in_flight, chosen=bool(chosen))
-            self._live_callers[place] = LiveCaller(provider, pacer, self._limits)
+            self._live_callers[place] = LiveCaller(request["model"], provider, pacer, self._limits)
         return self._live_callers[place]
 
     def _batcher(self, provider: Provider) -> Batcher:
@@ -179,15 +201,21 @@ class Gateway:
 
     def _connect(self, request: Request) -> Provider:
         """One connection for all of a server's models."""
-        model, (base_url, api_key_env) = request["model"], map(request.get, ROUTING)
+        model = request["model"]
         if problem := prefix_problem(model):  # even a call that nobody checked must go nowhere
             raise InputError(problem)
         provider = provider_of(model)
-        place = (model if provider.is_local else provider.prefix, base_url, api_key_env)
+        place = (model if provider.is_local else provider, *_place(request)[1:])
         if place not in self._providers:
-            self._providers[place] = provider(model, base_url, api_key_env)
+            self._providers[place] = provider(model, resolve(request))
         return self._providers[place]
 
+    def _destination(self, request: Request) -> str:
+        if (place := _place(request)) not in self._destinations:
+            self._destinations[place] = destination(request)
+        return self._destinations[place]
 
-def _destination(request: Request) -> str:
-    return endpoint_of(request["model"], request.get("base_url"))
+
+def _place(request: Request) -> tuple[object, ...]:
+    base_url, api_key_env, headers = map(request.get, ROUTING)
+    return request["model"], base_url, api_key_env, headers and tuple(headers.items())

@@ -1,10 +1,11 @@
 """When the next request to one model may leave, and when one that failed is tried again.
 
-`retry` is the one retry layer, for model calls and for users' HTTP agents. It tries again on an
-`HttpFault` that may pass. That is a `CallError`, so its message must hold no key.
+`Backoff` is the one rule for retries. It allows another try after an `HttpFault` that may pass.
+That is a `CallError`, so its message must hold no key.
 """
 
 import asyncio
+import math
 import random
 import time
 from collections import deque
@@ -62,6 +63,7 @@ class HttpFault(CallError):
         super().__init__(message)
         self.status = status
         self.headers = {name.lower(): value for name, value in (headers or {}).items()}
+        self.may_be_billed = status is None
 
     @property
     def may_pass(self) -> bool:
@@ -82,21 +84,32 @@ class HttpFault(CallError):
         return 0.0
 
 
+class Backoff:
+    """The waits between one call's attempts, with jitter."""
+
+    __slots__ = ("_busy", "_faults", "_waited_s")
+
+    def __init__(self) -> None:
+        self._busy, self._faults, self._waited_s = iter(BUSY_DELAYS_S), iter(FAULT_DELAYS_S), 0.0
+
+    def after(self, fault: HttpFault) -> float | None:
+        """None where it is not worth another attempt."""
+        longest = next(self._busy if fault.status in BUSY_STATUSES else self._faults, None)
+        if longest is None or not fault.may_pass:
+            return None
+        delay = fault.retry_after_s + longest * _jitter.uniform(0.5, 1)
+        self._waited_s += delay
+        return delay if self._waited_s <= MOST_WAIT_S else None
+
+
 async def retry(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Await `attempt()` until it returns, backing off with jitter after each `HttpFault`."""
-    waited = 0.0
-    failures = {FAULT_DELAYS_S: 0, BUSY_DELAYS_S: 0}
+    """Await `attempt()` until it returns, backing off after each `HttpFault`."""
+    backoff = Backoff()
     while True:
         try:
             return await attempt()
         except HttpFault as fault:
-            delays = BUSY_DELAYS_S if fault.status in BUSY_STATUSES else FAULT_DELAYS_S
-            if not fault.may_pass or failures[delays] == len(delays):
-                raise
-            delay = fault.retry_after_s + delays[failures[delays]] * _jitter.uniform(0.5, 1)
-            failures[delays] += 1
-            waited += delay
-            if waited > MOST_WAIT_S:
+            if (delay := backoff.after(fault)) is None:
                 raise
         await asyncio.sleep(delay)
 
@@ -212,6 +225,15 @@ class Pacer:
         self._pauses = 0
         self._paused_s = 0.0
         self._paused_after = 0
+        self._ramp = math.inf
+
+    @property
+    def pause_left_s(self) -> float:
+        return self._next_at - time.monotonic() if self._pauses else 0.0
+
+    def start_over(self) -> None:
+        """A service that has been down gets a few calls at first, and more with each reply."""
+        self._ramp, self._pauses, self._paused_s, self._next_at = GROWTH_PER_REPLY, 0, 0.0, 0.0
 
     @property
     def is_shut_out(self) -> bool:
@@ -251,6 +273,7 @@ class Pacer:
         else:
             self._window = max(FIRST_WINDOW, self._in_flight + GROWTH_PER_REPLY)
         self._window = min(self._window, self._ceiling)
+        self._ramp += GROWTH_PER_REPLY
         self._served += 1
         self._pauses, self._paused_s = 0, 0.0
         weight = max(LEARNING_RATE, 1 / self._served)
@@ -292,7 +315,7 @@ class Pacer:
             self._timer.cancel()
             self._timer = None
         last = self._buckets.sent + MOST_AT_ONCE
-        while self._queue and self._in_flight + 1 <= self._window:
+        while self._queue and self._in_flight + 1 <= min(self._window, self._ramp):
             input_tokens, turn = self._queue[0]
             if not turn.cancelled():
                 now, costs = time.monotonic(), self._costs(input_tokens)

@@ -111,7 +111,9 @@ class Prices:
                 return [(-1, self._overrides[key])]
         if provider.is_local:
             return [(-1, (0.0,) * len(LISTED_RATES))]
-        return _listed_tiers(name, provider.price_list) or _listed_tiers(plain)
+        # An ARN ends in the model's id, and a gateway may pass Bedrock's ids on.
+        listed = _listed_tiers(name.rpartition("/")[2], provider.price_list)
+        return listed or _listed_tiers(plain) or _listed_tiers(plain, "aws")
 
 
 def _rates(model: str, given: Price | Mapping[str, float]) -> Rates:

@@ -80,12 +80,16 @@ def doctor(
     suite: Annotated[
         Path | None, Argument(help="An experiment or case file. By default, the last suite run.")
     ] = None,
+    live: Annotated[
+        bool, Option("--live", help="Try its models, tool loops and judges, for a few cents.")
+    ] = False,
+    budget_usd: Annotated[float, Option(min=0, help="The most that --live may spend.")] = 0.25,
     store: StoreFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check whether a suite is still any good. Calls no model, and exits 1 on a problem."""
+    """Check whether a suite is still any good, or its models answer. Exits 1 on a problem."""
     with users_code():
-        checkup = wb.doctor(suite, store=store)
+        checkup = wb.doctor(suite, store=store, live=live, budget_usd=budget_usd)
     print_found(checkup, as_json)
     raise typer.Exit(EXIT_CODES["fail" if checkup.problems else "pass"])
 

@@ -1,4 +1,4 @@
-"""Is the suite still any good? A look at its cases and their history, with no model call."""
+"""Is the suite still any good? A look at its cases and their history, or a try of its models."""
 
 import os
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from itertools import takewhile
+from typing import Literal, overload
 
 from workbench.agents import make_agent
 from workbench.agents.prompting import placeholders
@@ -17,6 +18,7 @@ from workbench.graders.base import Grader
 from workbench.graders.judges import with_current_standing
 from workbench.graders.suite import plan_grading
 from workbench.models.providers import is_retired, retires_on
+from workbench.monitoring.live_checkup import CAP_USD, LiveCheckup, Problem, try_models
 from workbench.monitoring.queries import (
     CaseTally,
     case_tallies,
@@ -45,16 +47,9 @@ FEWEST_TRIALS = 3
 MONTH_DAYS = 30
 RETIREMENT_NOTICE_DAYS = 120
 NOT_EXPECTATIONS = {"id", "input", "tags", "split", "metadata", "selected_by"}
+Examined = StrPath | Experiment | Iterable[Case] | None
 Judges = list[tuple[JudgeInfo, set[str]]]
 """Each with the keys that its labels are stored under."""
-
-
-@dataclass(frozen=True, slots=True)
-class Problem:
-    kind: str
-    message: str
-    """What is wrong, and the remedy."""
-    cases: Sequence[str] = ()
 
 
 def too_few(cases: Sequence[Case]) -> Iterator[Problem]:
@@ -200,13 +195,31 @@ class Checkup(ShownAsSheet):
         return Sheet(Headline("open" if lines else "good", headline), lines=lines, footer=footer)
 
 
+@overload
 def doctor(
-    suite: StrPath | Experiment | Iterable[Case] | None = None, *, store: StrPath | None = None
-) -> Checkup:
-    """Examine an experiment, cases, or a file of either. By default, the suite that ran last."""
+    suite: Examined = None, *, store: StrPath | None = None, live: Literal[False] = False
+) -> Checkup: ...
+@overload
+def doctor(
+    suite: Examined = None, *, store: StrPath | None = None, live: bool, budget_usd: float = CAP_USD
+) -> Checkup | LiveCheckup: ...
+def doctor(
+    suite: Examined = None,
+    *,
+    store: StrPath | None = None,
+    live: bool = False,
+    budget_usd: float = CAP_USD,
+) -> Checkup | LiveCheckup:
+    """Examine an experiment, cases, or a file of either. By default, the suite that ran last.
+
+    With `live`, try its models instead, for a few cents and at most `budget_usd`: a reply from
+    each, a tool loop where it has tools, and a verdict from each model of each judge.
+    """
     given = _load(suite) if isinstance(suite, (str, os.PathLike)) else suite
     if isinstance(given, Experiment):
         store = store or given.options.get("store")
+    if live:
+        return try_models(given, store, budget_usd)
     exists = store_path(store).exists()
     with Store(store if exists else IN_MEMORY) as opened:
         points = [p for p in stored_points(opened)[0] if p.role != "traffic"]

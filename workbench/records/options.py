@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from workbench.records.case import Text
+from workbench.records.endpoint import read_endpoints
 from workbench.records.errors import InputError, explain
 from workbench.records.gate import Rule, parse_rules
 from workbench.records.limits import MAX_TRIALS
@@ -37,6 +38,7 @@ class OptionArguments(TypedDict, total=False):
     timeout: float | None
     batch: bool
     prices: Mapping[str, Any] | None
+    endpoints: Mapping[str, Mapping[str, Any]] | None
     executor: Any
     gate: Mapping[str, Any] | None
     margin: float
@@ -52,6 +54,10 @@ def _as_tuple(graders: Any) -> Any:
     return tuple(graders) if isinstance(graders, (list, tuple)) else (graders,) if graders else ()
 
 
+def _as_endpoints(endpoints: Any) -> Any:
+    return {} if endpoints is None else read_endpoints(endpoints)
+
+
 class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -65,6 +71,7 @@ class Options(BaseModel):
     timeout: PositiveFloat | None = 600
     batch: bool = False
     prices: dict[str, Any] | None = None
+    endpoints: Annotated[dict[str, Any], BeforeValidator(_as_endpoints)] = Field({}, repr=False)
     executor: Any = None
     gate: dict[str, Any] | None = None
     margin: float = Field(DEFAULT_MARGIN, gt=0, lt=1)

@@ -52,6 +52,7 @@ PASSWORD_IN_DSN = re.compile(r"\b(?:password|pwd|accountkey)\s*=\s*'?([^\s;&']+)
 BEARER = re.compile(r"\b(?:Bearer|Basic)(?: |%20)([\w.~+/=-]{8,})")
 A_TOKEN = re.compile(r"[A-Za-z0-9]{16}|[0-9a-f]{8}-[0-9a-f]{4}-")
 """In an address, this tells a key from a slug of words."""
+API_VERSION = re.compile(r"api-version=(?:[\d-]{10}(?:-preview)?|preview|v1)")
 PLAIN_HEADERS = frozenset({"accept", "accept-language", "content-type", "user-agent"})
 SPELLINGS: tuple[Callable[[str], str], ...] = (
     *(str, html.escape, quote, quote_plus),
@@ -163,7 +164,8 @@ def _is_named_secret(name: str, value: str) -> bool:
 def endpoint_secrets(url: str, headers: Mapping[str, str]) -> list[str]:
     """The parts of a URL and its headers that are named like credentials, or may be some."""
     parts = urlsplit(url)
-    named = [pair.partition("=")[::2] for pair in parts.query.split("&")]
+    pairs = [pair for pair in parts.query.split("&") if not API_VERSION.fullmatch(pair)]
+    named = [pair.partition("=")[::2] for pair in pairs]
     named += [pair for pair in headers.items() if pair[0].lower() not in PLAIN_HEADERS]
     values = [
         value
@@ -191,7 +193,7 @@ def public_url(url: str) -> str:
     """A URL that is safe to show: no user, password, query or token in its path."""
     parts = urlsplit(url)
     path = "/".join(MASK if _looks_random(part) else part for part in parts.path.split("/"))
-    query = f"?{MASK}" if parts.query else ""
+    query = parts.query and f"?{parts.query if API_VERSION.fullmatch(parts.query) else MASK}"
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}{query}"
 
 

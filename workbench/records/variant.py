@@ -1,10 +1,8 @@
 """A variant: the agent under test."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import (
     BaseModel,
@@ -18,6 +16,14 @@ from pydantic import (
 )
 
 from workbench.records.case import Text, Texts
+from workbench.records.endpoint import (
+    ROUTING,
+    Endpoint,
+    check_base_url,
+    check_headers,
+    check_url,
+    check_variable_name,
+)
 from workbench.records.errors import InputError, explain
 from workbench.records.grid import combinations
 from workbench.records.secrets import endpoint_secrets, public_url
@@ -26,8 +32,8 @@ KINDS = ("model", "task", "url")
 PROMPTED = {"model", "system", "prompt", "steps", "tools", "max_turns", "effort"}
 SAMPLED = {"examples", "max_tokens", "thinking", "temperature", "stop_sequences", "output_schema"}
 SETTINGS_OF = {
-    "model": {*PROMPTED, *SAMPLED, "base_url", "api_key_env"},
-    "agent_sdk": {*PROMPTED, "agent_sdk", "builtin_tools", "max_cost_usd"},
+    "model": {*PROMPTED, *SAMPLED, *ROUTING},
+    "agent_sdk": {*PROMPTED, *ROUTING, "agent_sdk", "builtin_tools", "max_cost_usd"},
     "task": {"task", "max_cost_usd"},
     "url": {"url", "headers", "max_cost_usd"},
 }
@@ -94,17 +100,10 @@ class Variant(BaseModel):
             raise ValueError("each example needs a user turn and an assistant turn, as a pair.")
         return pairs
 
-    @field_validator("url", "base_url")
-    @classmethod
-    def _is_a_web_address(cls, url: str | None) -> str | None:
-        if url and (urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname):
-            raise ValueError("the URL must start with http:// or https:// and name a host.")
-        return url
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _names_a_variable(cls, name: str | None) -> str | None:
-        return check_variable_name(name)
+    _check_url = field_validator("url")(check_url)
+    _check_base_url = field_validator("base_url")(check_base_url)
+    _check_api_key_env = field_validator("api_key_env")(check_variable_name)
+    _check_headers = field_validator("headers", mode="before")(check_headers)
 
     @model_validator(mode="after")
     def _is_one_kind_of_agent(self) -> Self:
@@ -118,7 +117,13 @@ class Variant(BaseModel):
             raise ValueError("give prompt= or steps=, not both: the first step is the prompt.")
         if self.teardown and not self.setup:
             raise ValueError("teardown= is given what setup= returns. Add a setup=.")
+        self.endpoint.shown()  # so that a stored run of this agent can be judged where it ran
         return self
+
+    @property
+    def endpoint(self) -> Endpoint:
+        """Where its model's calls go, as far as it says so itself."""
+        return Endpoint(self.base_url, self.api_key_env, self.headers) if self.model else Endpoint()
 
     @property
     def kind(self) -> str:
@@ -140,16 +145,15 @@ class Variant(BaseModel):
     def secrets(self) -> list[str]:
         """What in the agent's URL and headers may be a key."""
         of_servers = [key for tool in self.tools for key in getattr(tool, "secrets", ())]
-        named = [os.environ.get(self.api_key_env or "", ""), *of_servers]
-        return [*endpoint_secrets(self.url or self.base_url or "", self.headers), *named]
+        of_agent = endpoint_secrets(self.url, self.headers) if self.url else self.endpoint.secrets()
+        return [*of_agent, *of_servers]
 
     def shown(self) -> dict[str, Any]:
         """The chosen settings, with nothing that may be a key."""
-        settings = self.chosen()
-        for name in settings.keys() & {"url", "base_url"}:
-            settings[name] = public_url(settings[name])
-        if self.headers:
-            settings["headers"] = sorted(self.headers)
+        settings = self.chosen() | self.endpoint.shown()
+        if self.url:
+            settings["url"] = public_url(self.url)
+            settings |= {"headers": sorted(self.headers)} if self.headers else {}
         return settings
 
     def replace(self, **changes: Any) -> Self:
@@ -167,13 +171,6 @@ class Variant(BaseModel):
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
         return list(self.shown().items())
-
-
-def check_variable_name(name: str | None) -> str | None:
-    """The message does not quote it, since it may be the key itself."""
-    if name is not None and not (name.isidentifier() and (name.isupper() or name in os.environ)):
-        raise ValueError("api_key_env takes the name of an environment variable, not the key.")
-    return name
 
 
 def _keys(example: Mapping[str, Any]) -> tuple[str, str]:

@@ -7,21 +7,17 @@ from pathlib import Path
 
 from workbench.agents.mcp_tools import MCP
 from workbench.formats.tables import read_document
-from workbench.models.providers import PROVIDERS, provider_of
-from workbench.models.providers.base import Provider
-from workbench.records.errors import own_distribution, refuse
-from workbench.studies.experiment_file import VARIABLE
+from workbench.models.calls import Request
+from workbench.models.providers import PROVIDERS, provider_of, resolve
+from workbench.project import endpoints_as_written
+from workbench.records.endpoint import VARIABLE, Endpoint
+from workbench.records.errors import refuse
 from workbench.studies.running import Design
 
 OF_THE_MACHINE = {"HOME", "PATH", "PWD", "USER"}
 OF_PHOENIX = {"PHOENIX_COLLECTOR_ENDPOINT", "PHOENIX_API_KEY", "PHOENIX_CLIENT_HEADERS"}
-REMOTE = [provider for provider in PROVIDERS.values() if not provider.is_local]
-URL_VARIABLES = {provider.url_variable for provider in REMOTE}
-
-
-def _key_variable(provider: type[Provider]) -> str:
-    token = f"{provider.prefix.upper()}_AUTH_TOKEN"
-    return token if os.environ.get(token) else f"{provider.prefix.upper()}_API_KEY"
+URL_VARIABLES = {provider.url_variable for provider in PROVIDERS.values()} - {""}
+LIKELIEST = (PROVIDERS["anthropic"], PROVIDERS["openai"])
 
 
 @dataclass
@@ -32,19 +28,13 @@ class Needs:
     @property
     def optional(self) -> set[str]:
         """The webhook for alerts, and what the user's own code is likeliest to read."""
-        usual = {"WORKBENCH_WEBHOOK", *URL_VARIABLES, *map(_key_variable, REMOTE)}
-        return usual - self.variables
+        usual = {name for p in LIKELIEST for name in (p.url_variable, *p.variables(Endpoint()))}
+        return {"WORKBENCH_WEBHOOK", *usual} - self.variables
 
-    def add_model(self, model: str, base_url: str | None, api_key_env: str | None) -> None:
-        provider = provider_of(model)
-        self.extras |= {provider.prefix} & {
-            *own_distribution().metadata.get_all("Provides-Extra", [])
-        }
-        if api_key_env:
-            self.variables.add(api_key_env)
-        if provider in REMOTE and provider.is_own_address(base_url):
-            self.variables.add(api_key_env or _key_variable(provider))
-            self.add_if_set([provider.url_variable, f"{provider.prefix.upper()}_CUSTOM_HEADERS"])
+    def add_model(self, request: Request) -> None:
+        provider = provider_of(request["model"])
+        self.extras |= {provider.extra} if provider.extra else set()
+        self.variables |= provider.variables(resolve(request))
 
     def add_if_set(self, names: Iterable[str]) -> None:
         self.variables |= set(filter(os.environ.get, names)) - OF_THE_MACHINE
@@ -58,15 +48,16 @@ def needs_of(experiment: Path | None, night: Design | None, named: list[str]) ->
         if not (name.isascii() and name.isidentifier())
     )
     needs = Needs(set(named) - OF_THE_MACHINE)
+    needs.add_if_set(VARIABLE.findall(str(endpoints_as_written())))
     if not (experiment and night):
         return needs
     # The file has loaded, so a ${NAME} that is not set is only text, as in a prompt.
     needs.add_if_set(VARIABLE.findall(str(read_document(experiment))))
-    agent = night.variants[0]
+    agent, setup = night.variants[0], night.set_up()
     if agent.model:
-        needs.add_model(agent.model, agent.base_url, agent.api_key_env)
-    for request in night.set_up().requests(of_agents=False):
-        needs.add_model(request["model"], request.get("base_url"), request.get("api_key_env"))
+        needs.add_model({"model": agent.model, **setup.agents[agent.name].routing})
+    for request in setup.requests(of_agents=False):
+        needs.add_model(request)
     uses = {
         "agent-sdk": agent.agent_sdk,
         "mcp": any(isinstance(tool, MCP) for tool in agent.tools),

@@ -18,8 +18,10 @@ from workbench.formats.files import read_text
 from workbench.formats.python_files import FunctionLoader
 from workbench.formats.tables import read_document
 from workbench.graders.suite import grader_from_file
+from workbench.models.providers import Endpoints, checked, through
 from workbench.project import StrPath, locate, name_in_project
 from workbench.records.case import UNNAMED_SUITE, Case, name_suite
+from workbench.records.endpoint import with_variables
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.grid import combinations
 from workbench.records.options import OptionArguments, Options
@@ -34,7 +36,6 @@ from workbench.studies.running import Design
 SECTIONS = ("cases", "select", "variants", "baseline", "grid", "checks", "description")
 OPTIONS = tuple(name for name in Options.model_fields if name not in ("graders", "executor"))
 FILE_NAME = re.compile(r"[\w./\\-]+\.(?:txt|md|ya?ml|j2|jinja2?|prompt)")
-VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 @dataclass(frozen=True)
@@ -87,17 +88,14 @@ class _Reader:
             options["store"] = self._folder / str(options["store"])
         if "label" in options:
             options["label"] = self._function(options["label"])
-        Options(**options)
+        endpoints = checked(Options(**options).endpoints)
         selection = _fields(fields.get("select", {}), "select", ("tags", "split", "ids"))
         cases = self._cases(fields["cases"])
         # On the cases, the name follows them wherever they are passed.
         if (suite := options.pop("suite", None)) or cases.suite.name == UNNAMED_SUITE:
             name_suite(cases, str(suite or own_name))
-        return Experiment(
-            cases.select(**selection),
-            self._variants(fields["variants"], fields.get("baseline"), fields.get("grid")),
-            options,
-        )
+        variants = self._variants(fields["variants"], fields.get("baseline"), fields.get("grid"))
+        return Experiment(cases.select(**selection), [_on(endpoints, v) for v in variants], options)
 
     def _cases(self, given: object) -> Dataset:
         cases = Dataset()
@@ -150,9 +148,11 @@ class _Reader:
             fields["tools"] = [
                 tool for entry in _listed(fields["tools"]) for tool in _listed(self._tool(entry))
             ]
-        for key in fields.keys() & {"url", "base_url", "headers"}:
-            fields[key] = _with_variables(fields[key])
         like, saved = fields.pop("like", None), fields.pop("from_lab", None)
+        # A model's headers are read as they are sent, so that the store can hold their names.
+        has_url = fields.get("url", like and _named(str(like), earlier).url)
+        for key in fields.keys() & {"url", "headers"} if has_url else ():
+            fields[key] = _with_variables(fields[key])
         variant = (
             Variant(**fields) if like is None else _named(str(like), earlier).replace(**fields)
         )
@@ -179,9 +179,10 @@ class _Reader:
         if not isinstance(given, Mapping):
             return self._function(given)
         if "mcp" in given:
-            fields = _fields(given, "an MCP server", ("mcp", "env"))
+            fields = _fields(given, "an MCP server", ("mcp", "env", "headers"))
             command = [_with_variables(part) for part in _listed(fields["mcp"])]
-            return MCP(*command, env=_with_variables(fields.get("env", {})), cwd=self._folder)
+            given = {key: _with_variables(fields.get(key)) for key in ("env", "headers")}
+            return MCP(*command, **given, cwd=self._folder)
         fields = _fields(given, "a tool", ("function", "name", "description"))
         if "function" not in fields:
             raise InputError("a tool has no function. Add function: FILE.py:FUNCTION.")
@@ -225,14 +226,16 @@ def _named(name: str, variants: Sequence[Variant]) -> Variant:
 
 
 def _with_variables(given: Any) -> Any:
-    """`${NAME}` from the environment, so that no key need stand in the file."""
     if isinstance(given, Mapping):
         return {key: _with_variables(value) for key, value in given.items()}
-    if given is None:
-        return None
-    unset = [name for name in VARIABLE.findall(str(given)) if name not in os.environ]
-    refuse(f"the environment variable {name} is not set. Set it." for name in unset)
-    return VARIABLE.sub(lambda match: os.environ[match[1]], str(given))
+    return None if given is None else with_variables(str(given))
+
+
+def _on(endpoints: Endpoints, variant: Variant) -> Variant:
+    """The file's endpoint goes with the variant, wherever that is passed."""
+    if not (variant.model and endpoints):
+        return variant
+    return variant.replace(**through(endpoints, variant.model, variant.endpoint).chosen())
 
 
 def suite(

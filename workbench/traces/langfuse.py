@@ -1,13 +1,14 @@
 """Traces from Langfuse's v2 observations API."""
 
 import base64
+import json
 import os
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from workbench.records.errors import InputError
-from workbench.traces.http import Service, ServiceError, Window, iso
+from workbench.traces.http import Service, ServiceError, Window
 from workbench.traces.readers.langfuse import plain_keys, read_observation
 from workbench.traces.readers.trees import assemble
 from workbench.traces.records import Span, Trace
@@ -15,8 +16,8 @@ from workbench.traces.records import Span, Trace
 OBSERVATIONS = "api/public/v2/observations"
 FIELDS = "core,basic,io,model,usage,metadata,metrics,trace_context"
 PAGE = 1_000
-# Clocks differ between services, and a child may outlive its root.
-EARLY_S, LATE_S = 60, 3_600
+# More would make an address that proxies refuse.
+IDS_AT_ONCE = 100
 
 
 class LangfuseApi(Service):
@@ -40,7 +41,10 @@ class LangfuseApi(Service):
     ) -> list[Trace]:
         """The newest first."""
         try:
-            roots = await self._roots(window, name=name, environment=environment)
+            named = name and _filter("traceName", "string", "=", name)
+            roots = await self._roots(window, filter=named, environment=environment)
+            if name and not roots:  # a trace that was given no name goes by its root's
+                roots = await self._roots(window, name=name, environment=environment)
         except ServiceError as error:
             if error.status != 404:
                 raise
@@ -48,7 +52,7 @@ class LangfuseApi(Service):
                 f"{self.address} has no v2 observations API, which came with Langfuse 4. Export "
                 "the traces to a file, and read that with load_traces."
             ) from None
-        spans = [*roots, *await self._children(roots)] if roots else []
+        spans = [*roots, *await self._children(roots)]
         return [replace(trace, url=self._link(trace)) for trace in assemble(spans)]
 
     async def _roots(self, window: Window, **filters: Any) -> list[Span]:
@@ -64,25 +68,24 @@ class LangfuseApi(Service):
         return list(roots.values())[: window.limit]
 
     async def _children(self, roots: list[Span]) -> list[Span]:
-        """One sweep over the roots' time: the free plan allows only 30 requests a minute."""
-        wanted = {root.trace_id for root in roots}
-        times = [time for root in roots for time in (root.start, root.end) if time]
-        sweep = {
-            "fromStartTime": iso(min(times) - EARLY_S),
-            "toStartTime": iso(max(times) + LATE_S),
-        }
-        query = {"traceId": roots[0].trace_id} if len(roots) == 1 else sweep
-        return [
-            _span(record)
-            async for page in self.pages(OBSERVATIONS, fields=FIELDS, limit=PAGE, **query)
-            for record in page
-            if record.get("traceId") in wanted
-        ]
+        """Of many traces at once: the free plan allows only 30 requests a minute."""
+        spans: list[Span] = []
+        for start in range(0, len(roots), IDS_AT_ONCE):
+            some = roots[start : start + IDS_AT_ONCE]
+            ids = _filter("traceId", "stringOptions", "any of", [root.trace_id for root in some])
+            found = await self.everything(OBSERVATIONS, fields=FIELDS, limit=PAGE, filter=ids)
+            spans += map(_span, found)
+        return spans
 
     def _link(self, trace: Trace) -> str:
         project = trace.spans[0].fields.get("project_id")
         page = f"project/{quote(project)}/traces" if project else "trace"
         return f"{self.address}/{page}/{quote(trace.id, safe='')}"
+
+
+def _filter(column: str, kind: str, operator: str, value: object) -> str:
+    condition = {"type": kind, "column": column, "operator": operator, "value": value}
+    return json.dumps([condition], separators=(",", ":"))
 
 
 def _span(record: dict[str, Any]) -> Span:

@@ -111,7 +111,7 @@ class _Terminal:
         self._bar = self._bar or _start_bar()
         self._bar.update(
             self._bar.task_ids[0],
-            description=one_line(progress.phase or progress.name, 40),
+            description=one_line(progress.phase or progress.name, 120),
             completed=progress.done,
             total=progress.total or None,
             status=status(progress),
@@ -126,9 +126,11 @@ class _Terminal:
 def _start_bar() -> RichProgress:
     from rich import progress
     from rich.console import Console
+    from rich.table import Column
 
     bar = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False, style="bold"),
+        # It may wrap, since it says why a run is waiting.
+        progress.TextColumn("{task.description}", "bold", markup=False, table_column=Column()),
         progress.BarColumn(24),
         progress.TextColumn("{task.fields[status]}", markup=False),
         console=Console(stderr=True),
@@ -144,12 +146,15 @@ def _start_bar() -> RichProgress:
 class _Log:
     def __init__(self) -> None:
         self._due = time.monotonic()
+        self._phase = ""
 
     def say(self, text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
     def show(self, progress: Progress) -> None:
-        if time.monotonic() >= self._due:
+        begins_to_wait = progress.phase != self._phase and progress.phase.startswith("waiting")
+        if time.monotonic() >= self._due or begins_to_wait:
+            self._phase = progress.phase
             self._due = time.monotonic() + LOG_EVERY_S
             self.say(f"{_title(progress)}, {status(progress)}".rstrip(", "))
 

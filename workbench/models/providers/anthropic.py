@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal
 
-from workbench.models.calls import SNAPSHOT_DATE, Request, encode
-from workbench.models.providers.base import (
-    CONNECT_TIMEOUT_S,
-    EFFORTS,
-    READ_TIMEOUT_S,
-    Answer,
-    Provider,
-)
-from workbench.records.errors import FatalError, InputError
+from workbench.models.calls import SNAPSHOT_DATE, Json, Request
+from workbench.models.providers.base import EFFORTS, NO_KEY, Answer
+from workbench.models.providers.complaints import Complaint
+from workbench.models.providers.sdk import LONGEST_UNSTREAMED, SdkProvider
+from workbench.models.providers.streams import whole_message
+from workbench.records.endpoint import Endpoint
+from workbench.records.errors import InputError
 from workbench.records.secrets import Redactor
 
 if TYPE_CHECKING:
-    import anthropic
     import httpx2
 
+WORKSPACE_HEADER, WORKSPACE_VARIABLE = "anthropic-workspace-id", "ANTHROPIC_WORKSPACE_ID"
+TOKEN_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
+NO_TELEMETRY = {"open_telemetry": False}
 EFFORTS_4_6 = ("low", "medium", "high", "max")
 SMALLEST_THINKING_BUDGET = 1024
 BOUNDS = (
@@ -71,22 +72,34 @@ THINKING_SETTINGS = {
 }
 
 
-class Anthropic(Provider):
-    """Bodies stay plain JSON: the SDK's typed models would double the CPU."""
-
-    prefix = price_list = "anthropic"
+class Anthropic(SdkProvider):
+    prefix = price_list = sdk_name = "anthropic"
     default_url, url_variable = "https://api.anthropic.com", "ANTHROPIC_BASE_URL"
     models = tuple(f"claude-{name}" for name in TRAITS)
     has_batches = True
     takes_temperature = False
-    key_remedy = "Set ANTHROPIC_API_KEY to a valid key that may use this model."
+    key_variable = "ANTHROPIC_API_KEY"
+    model_remedy = "Check the model's id, and the base URL, which does not end in /v1."
+
+    @classmethod
+    def traits(cls, model: str) -> Traits | None:
+        name = SNAPSHOT_DATE.sub("", cls.maker_name(cls.name_of(model))).removeprefix("claude-")
+        return TRAITS.get(name.replace("mythos", "fable"))
+
+    @classmethod
+    def variables(cls, endpoint: Endpoint) -> set[str]:
+        names = super().variables(endpoint)
+        if Anthropic.key_variable in names and os.environ.get(TOKEN_VARIABLE):
+            names = names - {Anthropic.key_variable} | {TOKEN_VARIABLE}
+        is_own = not cls.is_cloud and cls.is_own_address(endpoint.base_url)
+        return names | ({WORKSPACE_VARIABLE} if is_own and workspace_header() else set())
 
     @classmethod
     def problems(cls, request: Request) -> Iterator[str]:
         model = request["model"]
         if "temperature" in request:
             yield f"{model} takes no temperature: Anthropic's API rejects it. Leave it out."
-        traits = _traits_of(model)
+        traits = cls.traits(model)
         if traits is None:
             return
         if "format" in request.get("output_config", ()):
@@ -105,19 +118,24 @@ class Anthropic(Provider):
 
     @classmethod
     def efforts(cls, model: str) -> tuple[str, ...]:
-        return (_traits_of(model) or UNLISTED).efforts
+        return (cls.traits(model) or UNLISTED).efforts
 
     @classmethod
     def may_think(cls, model: str) -> bool:
-        return "adaptive" in (_traits_of(model) or UNLISTED).thinking
+        return "adaptive" in (cls.traits(model) or UNLISTED).thinking
+
+    @classmethod
+    def thinks_unasked(cls, model: str, effort: str | None) -> bool:
+        """Claude 4 thinks only when it is told to."""
+        return cls.may_think(model) and not re.search(r"(?:opus|sonnet)-4", model)
 
     @classmethod
     def cache_minimum(cls, model: str) -> int:
-        return (_traits_of(model) or UNLISTED).cache_minimum
+        return (cls.traits(model) or UNLISTED).cache_minimum
 
     @classmethod
     def is_retired(cls, model: str) -> bool:
-        return bool(RETIRED.match(SNAPSHOT_DATE.sub("", cls.name_of(model))))
+        return bool(RETIRED.match(SNAPSHOT_DATE.sub("", cls.maker_name(cls.name_of(model)))))
 
     @classmethod
     def retires_on(cls, model: str) -> date | None:
@@ -129,77 +147,86 @@ class Anthropic(Provider):
             return None
         return datetime.strptime(re.sub(r"(?<=\d)(?:st|nd|rd|th)", "", day), "%B %d, %Y").date()
 
-    def __init__(self, model: str, base_url: str | None, api_key_env: str | None) -> None:
-        key = self.named_key(base_url, api_key_env)
-        self._client = client = _connect(base_url, key, self.headers_to_withhold(base_url))
-        self.set_address(str(client.base_url), client.api_key, client.auth_token)
-
-    def body_of(self, request: Request) -> Request:
-        return request | {"model": self.name_of(request["model"])}
-
-    async def send(self, request: Request) -> Answer:
-        body = encode(self.body_of(request))
-        response = await self.fetch("post", "/v1/messages", body, request["model"])
-        return self.read(response.content), response.headers
-
-    async def fetch(
-        self, method: Literal["get", "post"], path: str, body: bytes | None = None, model: str = ""
-    ) -> httpx2.Response:
-        """One request, with the SDK's errors turned into ours."""
+    def __init__(self, model: str, endpoint: Endpoint) -> None:
         import anthropic
         import httpx2
 
-        client = self._client
+        self._sdk = anthropic
+        self._credential_errors = self._credential_errors or (anthropic.AnthropicError,)
+        # A workspace belongs to the usual key, and another key would be refused with it.
+        is_usual_key = endpoint.api_key_env in (None, self.key_variable)
+        settings = self.client_settings(endpoint, workspace_header() if is_usual_key else {})
+        unusable: tuple[type[Exception], ...] = (*self._credential_errors, httpx2.InvalidURL)
         try:
-            if method == "get":
-                return await client.get(path, cast_to=httpx2.Response)
-            return await client.post(path, cast_to=httpx2.Response, content=body)
-        except anthropic.APIStatusError as error:
-            response = error.response
-            failure = self.rejected(model, response.status_code, response.text, response.headers)
-        except anthropic.APIConnectionError as error:
-            failure = self.unanswered(error)
-        except anthropic.AnthropicError as error:
-            failure = FatalError(self.redact(f"Anthropic's credentials cannot be used: {error}"))
-        raise failure
+            self._client = client = self.connect(model, endpoint, settings | NO_TELEMETRY)
+        except InputError:
+            raise
+        except unusable as error:
+            problem = f"The client for {model} cannot be set up ({error}). {self.key_remedy}"
+            raise InputError(Redactor(endpoint.secrets())(problem)) from None
+        keys = [getattr(client, name, None) for name in ("api_key", "auth_token", "access_token")]
+        self.set_address(str(client.base_url), endpoint, *keys)
 
-    async def close(self) -> None:
-        await self._client.close()
-
-
-def _connect(
-    base_url: str | None, key: str | None, withheld: list[str]
-) -> anthropic.AsyncAnthropic:
-    import anthropic
-    import httpx2
-
-    try:
-        client = anthropic.AsyncAnthropic(
-            base_url=base_url,
-            api_key=key,
-            default_headers=cast(Any, dict.fromkeys(withheld, anthropic.omit)),
-            max_retries=0,
-            timeout=httpx2.Timeout(READ_TIMEOUT_S, connect=CONNECT_TIMEOUT_S),
-            open_telemetry=False,
-            http_client=anthropic.DefaultAioHttpClient(),
-        )
-    except (anthropic.AnthropicError, httpx2.InvalidURL) as error:
-        problem = Redactor()(f"Anthropic's client cannot be set up ({error}).")
-    else:
-        client.api_key = (client.api_key or "").strip() or None  # as pasted, or read from a file
+    def connect(self, model: str, endpoint: Endpoint, settings: Json) -> Any:
+        """The SDK's client, or `InputError`."""
+        key = self.key_for(endpoint) or (None if self.prefix == self.sdk_name else NO_KEY)
+        if self.prefix != self.sdk_name:  # the SDK would fall back on Anthropic's address
+            settings["base_url"] = settings["base_url"] or self.own_url()
+        client = self._sdk.AsyncAnthropic(api_key=key, **settings)
+        client.api_key = (client.api_key or "").strip() or None
         headers = {name.lower() for name in client.default_headers}
         if client.credentials or headers & {"authorization", "x-api-key"}:
             return client
-        problem = "No Anthropic credentials were found."
-    raise InputError(
-        f"{problem} Set ANTHROPIC_API_KEY (or ANTHROPIC_AUTH_TOKEN or ANTHROPIC_PROFILE), or try "
-        'a model that needs no key: "local:smollm2-360m".'
-    )
+        raise InputError(
+            "No Anthropic credentials were found. Set ANTHROPIC_API_KEY (or ANTHROPIC_AUTH_TOKEN "
+            'or ANTHROPIC_PROFILE), or try a model that needs no key: "local:smollm2-360m".'
+        )
+
+    def body_of(self, request: Request) -> Request:
+        turns = filter(None, map(_without_blanks, request["messages"]))
+        return request | {"model": self.name_of(request["model"]), "messages": list(turns)}
+
+    async def send(self, request: Request) -> Answer:
+        body, model = self.body_of(request), request["model"]
+        if request["max_tokens"] > LONGEST_UNSTREAMED:
+            body["stream"] = True
+        reply, headers = await self.post("/v1/messages", body, model, whole_message)
+        return self.read(reply, model), headers
+
+    async def fetch(
+        self, method: Literal["get", "post"], path: str, body: bytes | None = None
+    ) -> httpx2.Response:
+        """One request to another of the API's paths."""
+        import httpx2
+
+        content = {"content": body} if method == "post" else {}
+        sent = getattr(self._client, method)(path, cast_to=httpx2.Response, **content)
+        response: httpx2.Response = await self.guarded(sent, "")
+        return response
+
+    def doom(self, model: str, status: int, complaint: Complaint, said: str) -> str | None:
+        if status == 400 and WORKSPACE_HEADER in complaint.message:
+            return (
+                f"The key needs a workspace ({said}). Set {WORKSPACE_VARIABLE} to its id or, with "
+                f"base_url or api_key_env, give headers={{{WORKSPACE_HEADER!r}: ...}}."
+            )
+        return super().doom(model, status, complaint, said)
 
 
-def _traits_of(model: str) -> Traits | None:
-    name = SNAPSHOT_DATE.sub("", Anthropic.name_of(model)).removeprefix("claude-")
-    return TRAITS.get(name.replace("mythos", "fable"))
+def workspace_header() -> dict[str, str]:
+    workspace = os.environ.get(WORKSPACE_VARIABLE, "").strip()
+    return {WORKSPACE_HEADER: workspace} if workspace else {}
+
+
+def _without_blanks(turn: Json) -> Json | None:
+    """Claude may answer with a blank text or with nothing, yet rejects both in a request."""
+    content = turn["content"]
+    if turn["role"] != "assistant":
+        return turn
+    if isinstance(content, str):
+        return turn if content.strip() else None
+    kept = [block for block in content if block["type"] != "text" or block["text"].strip()]
+    return turn | {"content": kept} if kept else None
 
 
 def _thinking_problems(request: Request, traits: Traits, effort: str | None) -> Iterator[str]:

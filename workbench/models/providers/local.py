@@ -15,12 +15,13 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from workbench.models.calls import Json, Request, encode
 from workbench.models.providers.base import Answer, Provider
-from workbench.models.providers.openai import from_chat, to_chat
+from workbench.models.providers.chat import from_chat, to_chat
 from workbench.project import locate
+from workbench.records.endpoint import Endpoint
 from workbench.records.errors import FatalError, InputError, import_extra, suggest
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ _servers: dict[str, ModelServer] = {}
 class Local(Provider):
     """Plain aiohttp: an SDK would add the user's headers, keys and proxies to each request."""
 
-    prefix = "local"
+    prefix = extra = "local"
     is_local = True
     most_in_flight = 1
 
@@ -111,11 +112,11 @@ class Local(Provider):
             yield NO_TOOLS.format(model)
         if "thinking" in request or "effort" in request.get("output_config", ()):
             yield f"{model} would ignore thinking and effort. Leave them out."
-        if request.get("base_url"):
+        if request.get("base_url") or request.get("headers"):
             yield f'{model} is served here. For a server at base_url, use "openai:ID".'
 
-    def __init__(self, model: str, base_url: str | None, api_key_env: str | None) -> None:
-        self.set_address("http://127.0.0.1")
+    def __init__(self, model: str, endpoint: Endpoint) -> None:
+        self.set_address("http://127.0.0.1", endpoint)
         self.address = self._model = model
         self._source = source_of(model)
         for module in ("xllamacpp", "gguf", "huggingface_hub"):
@@ -158,10 +159,8 @@ class Local(Provider):
             raise self.unanswered(error) from None
         if response.status != 200:
             raise self.rejected(self._model, response.status, body.decode(errors="replace"), {})
-        return self.read(body), {}
-
-    def to_message(self, body: Any) -> Json:
-        return from_chat(body) | {"model": self._model}  # the server would name its file's path
+        # The server would name its file's path.
+        return self.read(body, self._model, from_chat) | {"model": self._model}, {}
 
     async def close(self) -> None:
         if self._session:
