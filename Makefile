@@ -17,7 +17,8 @@ test: $(VENV)/with-dev
 test-browser: $(VENV)/with-dev
 	$(TEST) -m browser
 
-# Calls the real Anthropic API, for a few cents. Needs ANTHROPIC_API_KEY.
+# Calls real models, for a few cents. Needs ANTHROPIC_API_KEY, or the credentials of the models
+# that WORKBENCH_LIVE_MODELS names.
 test-live: $(VENV)/with-dev
 	$(BIN)/pytest -m live
 

@@ -58,6 +58,19 @@ def isolated(request, tmp_path, monkeypatch):
         monkeypatch.setenv(f"{provider}_API_KEY", DUMMY_KEY)
 
 
+@pytest.fixture
+def hurried(monkeypatch):
+    """Waits a hundredth as long after a fault. Call it to set how long an outage is waited for."""
+    from workbench.models import downtime, pacing
+
+    for name in ("FAULT_DELAYS_S", "BUSY_DELAYS_S"):
+        monkeypatch.setattr(pacing, name, tuple(delay / 100 for delay in getattr(pacing, name)))
+    for name in ("SHORTEST_GAP_S", "LONGEST_GAP_S", "PATIENCE_S"):
+        monkeypatch.setattr(downtime, name, getattr(downtime, name) / 100)
+    monkeypatch.setattr(pacing, "PAUSE_GROWTH", 1.1)
+    return lambda patience_s: monkeypatch.setattr(downtime, "PATIENCE_S", patience_s)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """Published results from other projects, which are kept outside this repository."""

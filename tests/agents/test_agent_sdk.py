@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
+from tests.conftest import CLOSED_PORT, DUMMY_KEY
 from tests.helpers import HAIKU
 from tests.scripted_api import text, tool_results, tool_use
 
 
-def as_events(block):
+def as_events(block, stop_reason=None):
     """One block as a streamed reply, which is the only kind that the SDK asks for."""
     is_text = block["type"] == "text"
     usage = {"input_tokens": 1000, "output_tokens": 100}
@@ -31,7 +32,7 @@ def as_events(block):
         },
         "content_block_stop": {"index": 0},
         "message_delta": {
-            "delta": {"stop_reason": "end_turn" if is_text else "tool_use"},
+            "delta": {"stop_reason": stop_reason or ("end_turn" if is_text else "tool_use")},
             "usage": usage,
         },
         "message_stop": {},
@@ -50,6 +51,8 @@ def requests(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             seen.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            seen[-1]["headers"] = {name.lower(): value for name, value in self.headers.items()}
+            ending = "max_tokens" if "Never stop." in json.dumps(seen[-1]) else None
             script = [
                 tool_use("mcp__workbench__in_stock", item="lamp"),
                 tool_use("Bash", command=f"touch {Path.cwd()}/escaped"),
@@ -59,7 +62,7 @@ def requests(monkeypatch):
             self.send_response(200)
             self.send_header("content-type", "text/event-stream")
             self.end_headers()
-            self.wfile.write(as_events(script[len(tool_results(seen[-1]))]).encode())
+            self.wfile.write(as_events(script[len(tool_results(seen[-1]))], ending).encode())
 
         def log_message(self, *_):
             pass
@@ -107,6 +110,30 @@ def test_a_trial_with_no_call_is_known_to_have_made_none(requests):
     case = wb.Case(id="c", input="Answer at once.", must_not_call="in_stock")
     variant = wb.Variant("sdk", model=HAIKU, agent_sdk=True, tools=[in_stock])
     assert wb.run([case], variant, trials=1).gate == "pass"
+
+
+def test_it_goes_through_a_gateway_and_half_an_answer_is_not_graded(requests, monkeypatch):
+    gateway = {"base_url": os.environ["ANTHROPIC_BASE_URL"], "api_key_env": "CORP"}
+    gateway["headers"] = {"X-Team": "support"}
+    monkeypatch.setenv("CORP", "gateway-key-4711")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", CLOSED_PORT)
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "hush-token")
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "x-other: hush-header")
+    case = wb.Case(id="c", input="Answer at once. Never stop.", must_include="3")
+    variant = wb.Variant("sdk", model=HAIKU, agent_sdk=True)
+    [trial] = wb.run([case], variant, trials=1, endpoints={"anthropic": gateway}).trials
+    assert trial.outcome == "error" and "CLAUDE_CODE_MAX_OUTPUT_TOKENS" in trial.error
+    sent = str(requests[0]["headers"])
+    assert "gateway-key-4711" in sent and requests[0]["headers"]["x-team"] == "support"
+    assert "hush" not in sent and DUMMY_KEY not in sent
+
+
+@pytest.mark.parametrize("model", ["OpenAI:gpt-5", "bedrock:us.anthropic.claude-opus-5-5"])
+def test_another_providers_model_is_not_sent_to_anthropic(model):
+    with pytest.raises(wb.InputError, match="Drop agent_sdk=True"):
+        wb.run(
+            [wb.Case(id="c", input="a", expected="a")], wb.Variant("a", model=model, agent_sdk=True)
+        )
 
 
 def test_it_is_paid_for_again_only_once_a_tool_answers_differently(requests):

@@ -1,5 +1,7 @@
-"""A real MCP server over stdio."""
+"""A real MCP server, over stdio and over HTTP."""
 
+import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -40,6 +42,59 @@ def test_its_tools_are_used_and_a_rewording_is_reported(api):
     changed = wb.compare_runs(before, after)
     assert changed.contrast().differs_in == ["tools"]
     assert "Guess" in changed._repr_html_()
+
+
+GUARDED = """
+import socket, sys, uvicorn
+from mcp.server.mcpserver import MCPServer
+from mcp.types import EmbeddedResource, TextResourceContents
+from starlette.responses import Response
+
+server = MCPServer("shop")
+
+@server.tool(name="docs.read")
+def read() -> EmbeddedResource:
+    page = TextResourceContents(uri="shop://returns", text="30 days")
+    return EmbeddedResource(type="resource", resource=page)
+
+@server.tool(name="docs_read")
+def blank() -> str:
+    return ""
+
+inner = server.streamable_http_app()
+
+async def app(scope, receive, send):
+    is_let_in = scope["type"] != "http" or (b"x-key", b"open-sesame-1") in scope["headers"]
+    await (inner if is_let_in else Response(status_code=401))(scope, receive, send)
+
+listener = socket.socket(fileno=int(sys.argv[1]))
+uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])
+"""
+
+
+def test_headers_dotted_names_resources_and_empty_text(api, monkeypatch):
+    api.reply = lambda r: (
+        "ok" if tool_results(r) else message(*(tool_use(t["name"]) for t in r["tools"]))
+    )
+    monkeypatch.setenv("SHOP", "open-sesame-1")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url, port = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp", listener.fileno()
+        Path("e.yaml").write_text(
+            "cases: [{input: a, must_not_call: docs.read}]\ntrials: 1\nvariants:\n  a:\n"
+            f"    model: {HAIKU}\n    tools: [{{mcp: '{url}', headers: {{x-key: '${{SHOP}}'}}}}]"
+        )
+        with subprocess.Popen(
+            [sys.executable, "-c", GUARDED, str(port)], pass_fds=[port]
+        ) as server:
+            try:
+                [trial] = wb.load_experiment("e.yaml").run().trials
+                with pytest.raises(wb.InputError, match="headers="):
+                    wb.MCP(url).schemas()
+            finally:
+                server.kill()
+    calls = [(call.name, call.result) for call in trial.tool_calls]
+    assert calls == [("docs.read", "30 days"), ("docs_read", "")]
+    assert trial.outcome == "failed" and not api.rejections
 
 
 def test_a_server_that_does_not_start_is_refused_before_any_call(api):

@@ -7,18 +7,10 @@ import pytest
 
 import workbench as wb
 from tests.conftest import DUMMY_KEY
-from tests.model_runs import HAIKU, outcomes, questions, run
-from tests.scripted_api import DROP, Response, error, last_user_text
-from workbench.models import pacing
-from workbench.models import pacing as retry
+from tests.model_runs import HAIKU, lookup, outcomes, questions, run
+from tests.scripted_api import DROP, Response, error, last_user_text, message, tool_use
+from tests.scripted_judge import STRICT, ruling
 from workbench.records.errors import FatalError, InputError
-
-
-@pytest.fixture
-def hurried(monkeypatch):
-    monkeypatch.setattr(retry, "FAULT_DELAYS_S", (0.01,) * len(retry.FAULT_DELAYS_S))
-    monkeypatch.setattr(retry, "BUSY_DELAYS_S", (0.01,) * len(retry.BUSY_DELAYS_S))
-    monkeypatch.setattr(pacing, "PAUSE_GROWTH", 1.1)
 
 
 def test_nothing_is_lost_when_15_percent_of_calls_fail(api):
@@ -42,7 +34,8 @@ def test_nothing_is_lost_when_15_percent_of_calls_fail(api):
 def test_a_fault_on_one_case_is_that_trials_error(api, hurried, fault, attempts):
     api.reply = lambda r: fault if last_user_text(r) == "<1>" else last_user_text(r)
     assert outcomes(run(questions(3))) == ["passed", "error", "passed"]
-    assert len(api.requests) == 2 + attempts
+    asked = [last_user_text(request) for request in api.requests]
+    assert asked.count("<1>") == attempts and len(asked) <= attempts + 4
 
 
 @pytest.mark.parametrize(
@@ -63,6 +56,87 @@ def test_a_fault_that_dooms_every_call_stops_the_run_at_once(api, fault, words):
     assert len(api.requests) == 1
 
 
+@pytest.mark.parametrize("code", ["organization_on_hold", "cmek_key_disabled"])
+def test_an_error_code_of_the_account_stops_the_run_whatever_the_words(api, code):
+    api.reply = lambda request: error(400, "Something new.", code=code)
+    with pytest.raises(FatalError, match=r"account may not make calls.*Something new"):
+        run(questions(100), concurrency=1)
+    assert len(api.requests) == 1
+
+
+def test_one_400_for_every_input_stops_the_run(api):
+    api.reply = lambda r: error(400, f"Not in your plan (req_0000000{len(api.requests)}).")
+    with pytest.raises(FatalError, match=r"rejects every call.*Not in your plan"):
+        run(questions(100))
+    assert len(api.requests) < 10
+
+
+@pytest.mark.parametrize(
+    ("fault", "served_first"),
+    [
+        (error(400, "Could not process image"), 0),
+        (error(403, "No URLs.", code="organization_media_urls_disabled"), 0),
+        (error(400, "max_tokens: the input leaves too little room"), 1),
+        (Response(403, "<html>Blocked by the firewall</html>"), 1),
+    ],
+)
+def test_an_error_that_only_some_inputs_get_stops_nothing(api, fault, served_first):
+    seen = []
+
+    def reply(request):
+        seen.append(said := last_user_text(request))
+        is_bad = said in [asked for asked in seen if "<" in asked][served_first:][:4]
+        return fault if is_bad else said
+
+    api.reply = reply
+    assert sorted(outcomes(run(questions(6), concurrency=1))) == ["error"] * 4 + ["passed"] * 2
+
+
+def test_a_key_that_is_revoked_halfway_stops_the_run(api):
+    api.reply = lambda r: error(403, "revoked") if len(api.requests) > 2 else last_user_text(r)
+    with pytest.raises(FatalError, match="refused the credentials"):
+        run(questions(50), concurrency=1)
+    assert len(api.requests) == 4
+
+
+def test_a_key_without_a_workspace_is_sent_the_one_that_is_set(api, monkeypatch):
+    api.needs_workspace = True
+    with pytest.raises(FatalError, match="Set ANTHROPIC_WORKSPACE_ID"):
+        run(questions(20), concurrency=1)
+    monkeypatch.setenv("ANTHROPIC_WORKSPACE_ID", "wrkspc_1")
+    assert outcomes(run(questions(1))) == outcomes(run(questions(1), batch=True)) == ["passed"]
+    assert api.headers[-1]["anthropic-workspace-id"] == "wrkspc_1" and len(api.rejections) == 1
+
+
+def test_the_default_judges_work_for_an_account_that_keeps_no_data(api):
+    api.keeps_no_data = True
+    api.reply = lambda request: ruling("fail")
+    [trial] = run([wb.Case(id="c", input="Hi", rubric="Is kind")]).trials
+    assert (trial.outcome, trial.grades[0].graded_by) == ("failed", STRICT)
+    with pytest.raises(FatalError, match="data retention"):
+        run(questions(20), HAIKU.replace(model="claude-opus-5-6"))
+
+
+@pytest.mark.parametrize("blank", [[], [""], [" \n"]])
+def test_a_blank_block_or_turn_of_claudes_is_not_sent_back(api, blank):
+    replies = [message(*blank, tool_use("lookup", order="1")), message(*blank), "<0>"]
+    api.reply = lambda request: replies[len(api.requests) - 1]
+    cases = [questions(1)[0].replace(later_turns=["Well?"])]
+    assert outcomes(run(cases, HAIKU.replace(tools=[lookup]))) == ["passed"]
+
+
+@pytest.mark.parametrize(("unfit", "outcome"), [(1, "passed"), (2, "error")])
+def test_output_that_did_not_fit_the_schema_is_paid_for_and_asked_for_again(api, unfit, outcome):
+    def reply(request):
+        ending = "schema_enforcement_failed" if len(api.requests) <= unfit else None
+        return message("<0>", stop_reason=ending, usage={"input_tokens": 1000, "output_tokens": 0})
+
+    api.reply = reply
+    [trial] = run(questions(1)).trials
+    assert (trial.outcome, trial.cost_usd) == (outcome, pytest.approx(0.002))
+    assert trial.passed or "did not fit the schema" in trial.error
+
+
 def test_an_unknown_model_stops_the_run(api):
     with pytest.raises(FatalError, match="does not know the model 'claude-hiaku'"):
         run(questions(100), HAIKU.replace(model="claude-hiaku"))
@@ -72,6 +146,7 @@ def test_an_unknown_model_stops_the_run(api):
 @pytest.mark.parametrize("served_first", [0, 5])
 @pytest.mark.parametrize("stated", [False, True])
 def test_429_for_ever_stops_the_run(api, hurried, served_first, stated):
+    hurried(patience_s=0.3)
     name = "anthropic-ratelimit-requests"
     headers = {f"{name}-limit": 6000, f"{name}-remaining": 0} if stated else {}
     api.reply = lambda r: error(429, headers=headers) if len(api.requests) > served_first else "ok"

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from tests.conftest import DUMMY_KEY
 from tests.model_runs import HAIKU, outcomes, questions, run, start_script
 from workbench.models.budget import Budget
 from workbench.models.calls import Meter
@@ -76,8 +77,9 @@ def test_looking_a_provider_up_needs_no_key_and_imports_no_sdk(monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.delenv("OPENAI_API_KEY")
     with start_script(
-        "from workbench.models.gateway import endpoint_of, request_problems\n"
-        "for model in ('claude-opus-5-6', 'openai:gpt-5.1', 'local:smollm2-360m'):\n"
+        "from workbench.models.providers import endpoint_of, request_problems\n"
+        "import workbench.models.gateway\n"
+        "for model in ('claude-opus-5-6', 'openai:gpt-5.1', 'local:smollm2-360m', 'bedrock:x'):\n"
         "    request = {'model': model, 'messages': [], 'thinking': {'type': 'disabled'}}\n"
         "    assert endpoint_of(model) and list(request_problems(request))\n"
         "print(sys.modules.keys() & {'anthropic', 'openai', 'httpx2', 'aiohttp', 'genai_prices'})"
@@ -89,8 +91,10 @@ def test_a_new_provider_is_one_class_and_one_line(api, monkeypatch):
     class House(OpenAI):
         prefix, default_url, url_variable = "house", f"{api.url}/v1", "HOUSE_BASE_URL"
 
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "x-gateway: hush")
     monkeypatch.setitem(PROVIDERS, House.prefix, House)
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9")
     [trial] = run(questions(1), HAIKU.replace(model="house:gpt-5.1")).trials
     assert trial.passed and trial.cost_usd > 0
     assert api.requests[0]["model"] == "gpt-5.1"
+    assert DUMMY_KEY not in str(api.headers) and "hush" not in str(api.headers)

@@ -196,6 +196,21 @@ def test_every_variable_and_extra_of_the_experiment_is_passed_and_named(monkeypa
     assert done.returncode and "ANTHROPIC_BASE_URL: is not among the secrets" in done.stderr
 
 
+def test_a_clouds_and_the_projects_variables_are_passed(monkeypatch):
+    for name in ("AWS_REGION", "AWS_BEARER_TOKEN_BEDROCK", "CORP_KEY", "DOOR"):
+        monkeypatch.setenv(name, "dummy-value-1")
+    with Path("pyproject.toml").open("a") as project:
+        project.write(
+            f"[tool.workbench.endpoints.anthropic]\nbase_url = '{CLOSED_PORT}/own'\n"
+            "api_key_env = 'CORP_KEY'\nheaders = {X-Door = '${DOOR}'}\n"
+        )
+    variants = {"cloud": {"model": "bedrock:us.anthropic.claude-opus-5-5"}}
+    checks = [{"judge": {"criterion": "It is kind.", "model": "claude-haiku-4-5"}}]
+    job, told = schedule(experiment("night.yaml", variants=variants, checks=checks))
+    assert ": AWS_BEARER_TOKEN_BEDROCK, AWS_REGION, CORP_KEY, DOOR." in told
+    assert ".whl[bedrock]" in step(job, "Install the workbench")["run"]
+
+
 @pytest.mark.parametrize(
     ("origin", "source"),
     [

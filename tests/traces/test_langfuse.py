@@ -1,6 +1,7 @@
 """Pulling traces from a loopback server that follows Langfuse's v2 observations API."""
 
 import base64
+import json
 from datetime import datetime
 
 import pytest
@@ -25,7 +26,13 @@ FILTERS = {
     "isRootObservation": lambda o, v: o["isRootObservation"] == {"true": True, "false": False}[v],
     "fromStartTime": lambda o, v: when(o["startTime"]) >= when(v),
     "toStartTime": lambda o, v: when(o["startTime"]) < when(v),
+    "filter": lambda o, v: all(meets(o, **condition) for condition in json.loads(v)),
 }
+
+
+def meets(observation, type, column, operator, value):
+    assert (type, operator) in (("string", "="), ("stringOptions", "any of"))
+    return observation.get(column) in (value if type == "stringOptions" else [value])
 
 
 class Server:
@@ -73,7 +80,7 @@ def test_every_page_is_read_though_one_is_empty(server):
     assert len(server.observations) == 1050
 
     traces = wb.Langfuse().traces(since=None)
-    assert sum(len(trace.spans) for trace in traces) == 1050 and server.requests == 16
+    assert sum(len(trace.spans) for trace in traces) == 1050 and server.requests == 18
     whole = [trace for trace in traces if not trace.incomplete]
     assert len(whole) == 262 and len(traces) == 264
     assert all((t.input, t.output, t.tool_calls) == (QUESTION, ANSWER, (CALL,)) for t in whole)
@@ -101,6 +108,14 @@ def test_filters_choose_roots_and_keep_all_their_children(server):
         traces = langfuse.traces(since=iso(0), until=iso(2), **filters)
         assert [len(trace.spans) for trace in traces] == [4] * count
     assert len(langfuse.traces(since=iso(2))) == 0
+
+
+def test_a_few_traces_of_a_busy_project_are_filtered_on_the_server(server):
+    for number in range(1, 1001):
+        server.add(phoenix_spans(number), traceName="refunds" if number % 20 == 0 else "other")
+    traces = wb.Langfuse().traces(since=None, name="refunds")
+    assert [len(trace.spans) for trace in traces] == [4] * 50
+    assert server.requests == 3
 
 
 def test_a_rate_limit_is_waited_out(server):

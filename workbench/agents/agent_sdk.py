@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from workbench.agents.base import DEFAULT_MAX_TURNS, Attempt, Services
 from workbench.agents.own import OwnAgent
 from workbench.agents.prompting import Script, script_for, templates_of
 from workbench.agents.tools import Toolbox
+from workbench.models.pacing import BUSY_STATUSES, HttpFault
 from workbench.models.providers import prefix_problem, provider_of, resolve
 from workbench.models.providers.anthropic import Anthropic, workspace_header
 from workbench.models.providers.base import NO_KEY
@@ -79,6 +81,10 @@ class SdkAgent(OwnAgent):
         return True
 
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
+        return await self.patiently(partial(self._ask_once, case, attempt, services), services)
+
+    async def _ask_once(self, case: Case, attempt: Attempt, services: Services) -> Any:
+        attempt.transcript.clear()
         script, meter, started = self._script(case), attempt.meter, time.perf_counter()
         try:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -219,5 +225,7 @@ def _note_result(result: Any, attempt: Attempt, variant: Variant) -> None:
     elif result.stop_reason == "max_tokens":
         attempt.end("error", CUT_OFF)
     elif result.is_error:  # even where its subtype says "success"
+        if result.api_error_status in BUSY_STATUSES and not result.total_cost_usd:
+            raise HttpFault(f"the Agent SDK failed: {why}", result.api_error_status)
         kind = FatalError if result.api_error_status in DOOMED_STATUSES else CallError
         raise kind(f"the Agent SDK failed: {why}")

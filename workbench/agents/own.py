@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from workbench.agents.answers import read_answer
 from workbench.agents.base import Agent, Attempt, Services, describe_function
-from workbench.models.downtime import Downtime, Tries
+from workbench.models.downtime import Downtime, GaveUp, Tries
 from workbench.models.pacing import HttpFault
 from workbench.models.providers.complaints import SPEND_WORDS
 from workbench.records.case import Case
@@ -22,7 +22,7 @@ from workbench.user_code import bound_values, own_copy, require_parameters, want
 
 T = TypeVar("T")
 # How Anthropic's and OpenAI's SDKs, and Pydantic AI, tell of a service that is too busy.
-BUSY = re.compile(r"(?:Error code|status_code): (429|503|529)\b")
+BUSY = re.compile(r"(?:^anthropic\.\w+|Error code|status_code): (429|503|529)\b(?!.*too large)")
 LEAST_USD = 1e-9
 """Set aside for a trial of unknown cost, so that none starts once the budget is spent."""
 MOST_AT_ONCE = 1_000
@@ -53,7 +53,10 @@ class OwnAgent(Agent):
             return await ask()
 
         services.gateway.own_agents.add(self._downtime)
-        return await self._downtime.see_through(attempt)
+        try:
+            return await self._downtime.see_through(attempt)
+        except GaveUp:  # nothing tells an outage from one bad input here, so the run goes on
+            return await ask()
 
     @abstractmethod
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:

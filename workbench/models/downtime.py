@@ -24,6 +24,10 @@ STATES = {429: "refuses every call", 503: "is unavailable", 529: "is overloaded"
 _choice = random.Random().choice  # its own generator, so that users' seeded draws are left alone
 
 
+class GaveUp(FatalError):
+    """The service was down for longer than it is waited for."""
+
+
 class Paused(Exception):
     """The service went down while this attempt waited for its turn."""
 
@@ -42,6 +46,10 @@ class Tries:
 
 Attempt = Callable[[Tries], Awaitable[T]]
 """It calls `Downtime.depart` just before its request leaves."""
+
+
+def _state(fault: HttpFault) -> str:
+    return STATES.get(fault.status or 0, "fails every call" if fault.status else "does not answer")
 
 
 class Downtime:
@@ -69,12 +77,11 @@ class Downtime:
         cause = self._cause
         if cause is None or not (self._failed_probes or cause.retry_after_s):
             return ""
-        state = STATES.get(cause.status or 0, "is failing" if cause.status else "does not answer")
         status = f" (HTTP {cause.status})" if cause.status else ""
-        return f"waiting for {self._name}, which {state}{status}"
+        return f"waiting for {self._name}, which {_state(cause)}{status}"
 
     async def see_through(self, attempt: Attempt[T], check: Attempt[object] | None = None) -> T:
-        """Try until the call is answered, or fails by itself. `FatalError` ends a long outage.
+        """Try until the call is answered, or fails by itself. `GaveUp` ends a long outage.
 
         `check` is a harmless request, which tells a bad input from an outage.
         """
@@ -107,7 +114,7 @@ class Downtime:
 
     def depart(self, tries: Tries) -> None:
         if self._gave_up:
-            raise FatalError(self._gave_up)
+            raise GaveUp(self._gave_up)
         if self._cause and not tries.is_probe:
             raise Paused
         self._sent += 1
@@ -166,13 +173,13 @@ class Downtime:
         self._failed_probes += 1
         self._outages += 1
         if waited >= self._patience_s:
-            length = f" for {waited / 60:.0f} minutes" if waited >= 120 else ""
+            after = f" after {waited / 60:.0f} minutes" if waited >= 120 else ""
             self._gave_up = (
-                f"{self._name} has failed every call{length} ({fault}). Nothing that was paid for "
-                "is lost: run again under the same name once it is back."
+                f"Gave up{after} on {self._name}, which {_state(fault)} ({fault}). Run again when "
+                "it is back."
             )
             self._release()
-            raise FatalError(self._gave_up) from None
+            raise GaveUp(self._gave_up) from None
 
     async def _turn(self, tries: Tries) -> bool:
         """Wait for the end of the pause, or to be chosen as the probe. True for the latter."""

@@ -11,7 +11,7 @@ from functools import partial
 from workbench.models.budget import Budget, Hold
 from workbench.models.calls import InputTokens, Json, Meter, Request, count_input, read_usage
 from workbench.models.downtime import Downtime, Tries
-from workbench.models.pacing import MOST_PAUSED_S, HttpFault, Pacer, SentRequest
+from workbench.models.pacing import MOST_PAUSED_S, HttpFault, Pacer, SentRequest, read_limits
 from workbench.models.prices import Prices
 from workbench.models.providers.base import Answer, Provider
 from workbench.models.providers.complaints import Filtered, NotSent, Ominous, OneInput
@@ -231,11 +231,12 @@ class LiveCaller:
         return self._limits.prices.ceiling(call.request["model"], call.tokens.at_most, output)
 
     def _slow_down(self, send: SentRequest, fault: HttpFault, tries: Tries) -> None:
-        """The clouds answer an overload with 429 too, so a model that has served is waited for."""
+        """The clouds answer an overload with 429 too. That is waited out; a stated limit is not."""
         self._pacer.refused(send, fault)
         if not self._pacer.is_shut_out:
             return
-        if not self._served or fault.retry_after_s > MOST_PAUSED_S:
+        is_stated = any(read_limits(fault.headers)) or fault.retry_after_s > MOST_PAUSED_S
+        if is_stated or not self._served:
             raise FatalError(
                 f"The rate limit of {self._model} refuses every call ({fault}). Check the "
                 "account's limits and what else is using them, then run again."

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     BaseModel,
@@ -157,8 +158,15 @@ class Variant(BaseModel):
         return settings
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some settings changed."""
-        return type(self)(**{**self.chosen(), **changes})
+        """A copy with some settings changed. A key or header does not follow to another host."""
+        kept = self.chosen()
+        if self.base_url and "base_url" in changes:
+            hosts = {
+                urlsplit(check_base_url(url) or "").netloc
+                for url in (self.base_url, changes["base_url"])
+            }
+            kept = {k: v for k, v in kept.items() if len(hosts) == 1 or k not in ROUTING}
+        return type(self)(**{**kept, **changes})
 
     def grid(self, **settings: Sequence[Any] | Mapping[str, Any]) -> list[Self]:
         """One named variant for each combination of the values given.

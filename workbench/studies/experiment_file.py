@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -44,7 +44,7 @@ class Experiment:
 
     cases: Dataset
     variants: Sequence[Variant]
-    options: OptionArguments
+    options: OptionArguments = field(repr=False)  # a header in them may be a key
 
     def select(self, *, tags: Names = None, split: Names = None, ids: Names = None) -> Experiment:
         return replace(self, cases=self.cases.select(tags=tags, split=split, ids=ids))
@@ -233,9 +233,8 @@ def _with_variables(given: Any) -> Any:
 
 def _on(endpoints: Endpoints, variant: Variant) -> Variant:
     """The file's endpoint goes with the variant, wherever that is passed."""
-    if not (variant.model and endpoints):
-        return variant
-    return variant.replace(**through(endpoints, variant.model, variant.endpoint).chosen())
+    endpoint = through(endpoints, variant.model or "", variant.endpoint)
+    return variant.replace(**endpoint.chosen()) if variant.model and endpoint.base_url else variant
 
 
 def suite(
