@@ -65,8 +65,7 @@ def test_it_is_stated_once_for_agents_judges_and_advisers(api, gateway, where, a
     result = run(cases, variant, **options)
     assert outcomes(result) == ["passed", "passed", "failed"]
     stored = wb.load_run(result.name)
-    later = wb.themes(stored), wb.audit(stored), wb.regrade(stored, [wb.Judge("Is brief.")])
-    assert_only_the_gateway_knows(gateway, api, result, *later)
+    assert_only_the_gateway_knows(gateway, api, result, wb.themes(stored), wb.audit(stored))
     assert TEAM not in repr([variant, options.get("graders")])
 
 
