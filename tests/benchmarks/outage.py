@@ -29,6 +29,7 @@ def measure(name):
     with load_server(latency_ms=500, **outage) as server, tempfile.TemporaryDirectory() as folder:
         os.environ.update(server.environment)
         options = {"name": name, "store": Path(folder, "results.db"), "progress": False}
+        wb.run(cases[:1], agent, store=options["store"], budget_usd=0, progress=False)  # imports
         started, stop = time.monotonic(), ""
         try:
             result = wb.run(cases, agent, **options)

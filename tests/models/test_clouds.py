@@ -89,10 +89,12 @@ def test_what_follows_a_judge_on_a_cloud_stays_there(api):
     assert wb.themes(result).model == BEDROCK
 
 
-def test_stating_a_cloud_puts_the_judges_of_an_own_agent_there(api):
+@pytest.mark.parametrize(("region", "area"), [("eu-west-1", "eu."), ("ap-south-1", "")])
+def test_stating_a_cloud_puts_the_judges_of_an_own_agent_there(api, monkeypatch, region, area):
+    monkeypatch.setenv("AWS_REGION", region)
     api.reply = play
     [trial] = run(RUBRIC, answering("own", "Here."), endpoints={"bedrock": {}}).trials
-    assert trial.grades[0].graded_by == "bedrock:us.anthropic.claude-haiku-5-5"
+    assert trial.passed and trial.grades[0].graded_by == f"bedrock:{area}anthropic.claude-haiku-5-5"
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_every_fault_is_named_with_its_remedy_and_none_is_waited_out(api, hurrie
     checkup = wb.doctor(wb.suite(RUBRIC, *variants), live=True)
     found = tried(checkup)
     assert "Check the model's id" in found["claude-hiaku", "a reply"]
-    assert "data retention" in found["claude-opus-5-6", "a reply"]
+    assert "retention to be enabled. Mend the" in found["claude-opus-5-6", "a reply"]
     assert "did not call the tool" in found["openai:house", "a tool loop"]
     assert "takes no temperature" in found["claude-haiku-4-5", "a reply"]
     assert "NOT_SET is not set" in found["claude-sonnet-5-6", "a reply"]

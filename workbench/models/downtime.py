@@ -18,7 +18,7 @@ from workbench.records.errors import CallError, FatalError
 T = TypeVar("T")
 # At 15% faults, five in a row come once in 13,000 calls.
 FAILURES_IN_A_ROW = 5
-SHORTEST_GAP_S, LONGEST_GAP_S = 1.0, 30.0
+SHORTEST_GAP_S, LONGEST_GAP_S = 2.0, 45.0
 PATIENCE_S = 300.0
 STATES = {429: "refuses every call", 503: "is unavailable", 529: "is overloaded"}
 _choice = random.Random().choice  # its own generator, so that users' seeded draws are left alone
@@ -194,7 +194,7 @@ class Downtime:
     def _plan_a_probe(self) -> None:
         if self._cause and self._waiting and not (self._timer or self._is_probing):
             waited = time.monotonic() - self._since
-            gap = min(max(waited, SHORTEST_GAP_S), LONGEST_GAP_S) if self._failed_probes else 0
+            gap = min(max(2 * waited, SHORTEST_GAP_S), LONGEST_GAP_S) if self._failed_probes else 0
             gap = min(max(gap, self._cause.retry_after_s), self._patience_s)
             self._timer = asyncio.get_running_loop().call_later(gap, self._choose_a_probe)
 

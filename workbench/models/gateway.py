@@ -60,6 +60,8 @@ class Gateway:
         slots = asyncio.Semaphore(concurrency) if concurrency else nullcontext()
         self._limits = RunLimits(budget, prices, slots, patience_s)
         self._providers: dict[tuple[object, ...], Provider] = {}
+        self._connections: dict[tuple[object, ...], Provider] = {}
+        """The same, by model, to spare each call the look-up."""
         self._live_callers: dict[tuple[object, ...], LiveCaller] = {}
         self._destinations: dict[tuple[object, ...], str] = {}
         self.own_agents: set[Downtime] = set()
@@ -201,6 +203,8 @@ class Gateway:
 
     def _connect(self, request: Request) -> Provider:
         """One connection for all of a server's models."""
+        if known := self._connections.get(_place(request)):
+            return known
         model = request["model"]
         if problem := prefix_problem(model):  # even a call that nobody checked must go nowhere
             raise InputError(problem)
@@ -208,7 +212,7 @@ class Gateway:
         place = (model if provider.is_local else provider, *_place(request)[1:])
         if place not in self._providers:
             self._providers[place] = provider(model, resolve(request))
-        return self._providers[place]
+        return self._connections.setdefault(_place(request), self._providers[place])
 
     def _destination(self, request: Request) -> str:
         if (place := _place(request)) not in self._destinations:

@@ -41,6 +41,8 @@ Costs = Mapping[str, float]
 MOST_IN_FLIGHT = 1000
 # Until a reply has come, requests leave one by one: a refusal returns at once and names the limit.
 FIRST_RATE, FIRST_RATE_IF_CHOSEN = 16, 500
+# Until so many have come, no crowd leaves at once: an overload would turn all of it back.
+FEW_REPLIES = 16
 MOST_BEFORE_A_REPLY = 256
 # A crowd that left in one turn of the event loop would count its own queue as latency.
 MOST_AT_ONCE = 8
@@ -328,4 +330,6 @@ class Pacer:
                 if not self._served:
                     first_rate = FIRST_RATE_IF_CHOSEN if self._chosen else FIRST_RATE
                     self._next_at = now + 1 / (first_rate + self._buckets.sent)
+                elif self._served < FEW_REPLIES:
+                    self._next_at = now + 1 / FIRST_RATE_IF_CHOSEN
             self._queue.popleft()

@@ -81,6 +81,8 @@ async def _try(session: Session, check: Check) -> Tried:
             await check.make(replace(session.services, gateway=gateway))
     except WorkbenchError as error:
         problem = session.redact(str(error))
+        if problem.startswith(("HTTP", "timed out")):  # all that the server said, with no remedy
+            problem = f"{problem.rstrip('.')}. Mend the setting or account, or use another model."
     return Tried(check.model, check.what, problem, round(time.monotonic() - started, 1))
 
 

@@ -74,7 +74,11 @@ class Endpoint:
                 "again first, or give a judge its own base_url and headers. A header that is "
                 "written as '${NAME}' is not lost."
             )
-        return check_headers({name: with_variables(v).strip() for name, v in self.headers.items()})
+        sent = check_headers({name: with_variables(value) for name, value in self.headers.items()})
+        refuse(
+            f"the header {name} must be ASCII text." for name in sent if not sent[name].isascii()
+        )
+        return sent
 
     def named_key(self) -> str | None:
         key = os.environ.get(self.api_key_env or "", "").strip()
@@ -91,9 +95,12 @@ class Endpoint:
         return {*in_headers, *filter(None, [self.api_key_env])}
 
     def secrets(self) -> list[str]:
-        written = {name: v for name, v in self.headers.items() if not VARIABLE.search(v)}
-        named = [os.environ.get(name, "") for name in self.variables()]
-        return [*endpoint_secrets(self.base_url or "", written), *named]
+        filled = {
+            name: VARIABLE.sub(lambda match: os.environ.get(match[1], "").strip(), value)
+            for name, value in self.headers.items()
+        }
+        key = os.environ.get(self.api_key_env or "", "")
+        return [*endpoint_secrets(self.base_url or "", filled), key]
 
 
 def read_endpoints(given: object) -> dict[str, dict[str, Any]]:
@@ -153,8 +160,8 @@ def check_headers(headers: object) -> dict[str, str]:
     if not isinstance(headers, Mapping) or not all(map(HEADER_NAME.fullmatch, map(str, headers))):
         raise InputError("headers must map names to values, as in {'X-Team': 'support'}.")
     refuse(
-        f"the header {name} needs a value that is one line of ASCII text."
+        f"the header {name} needs a value that is one line of text."
         for name, value in headers.items()
-        if not isinstance(value, str | int) or not re.fullmatch(r"[ -~]*", str(value).strip())
+        if not isinstance(value, str | int) or not str(value).strip().isprintable()
     )
     return {str(name): str(value).strip() for name, value in headers.items()}

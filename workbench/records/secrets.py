@@ -53,7 +53,9 @@ BEARER = re.compile(r"\b(?:Bearer|Basic)(?: |%20)([\w.~+/=-]{8,})")
 A_TOKEN = re.compile(r"[A-Za-z0-9]{16}|[0-9a-f]{8}-[0-9a-f]{4}-")
 """In an address, this tells a key from a slug of words."""
 API_VERSION = re.compile(r"api-version=(?:[\d-]{10}(?:-preview)?|preview|v1)")
-PLAIN_HEADERS = frozenset({"accept", "accept-language", "content-type", "user-agent"})
+PLAIN_HEADERS = frozenset({"accept", "accept-language", "content-type", "user-agent"}) | {
+    *("anthropic-beta", "anthropic-version", "http-referer", "x-title")
+}
 SPELLINGS: tuple[Callable[[str], str], ...] = (
     *(str, html.escape, quote, quote_plus),
     lambda key: quote(key, safe=""),

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.models.calls import SNAPSHOT_DATE, Json, Request
@@ -82,6 +83,7 @@ class Anthropic(SdkProvider):
     model_remedy = "Check the model's id, and the base URL, which does not end in /v1."
 
     @classmethod
+    @cache
     def traits(cls, model: str) -> Traits | None:
         name = SNAPSHOT_DATE.sub("", cls.maker_name(cls.name_of(model))).removeprefix("claude-")
         return TRAITS.get(name.replace("mythos", "fable"))

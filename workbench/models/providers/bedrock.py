@@ -15,7 +15,8 @@ MODEL_ID = re.compile(r"((?:[a-z-]+\.)?anthropic\.)(claude-.*?)(?:-v\d+(?::\d+)?
 BEFORE_4_7 = re.compile(r"claude-(?:instant|v?[123]\b|\w+-4(?:-[0-6])?(?:-\d{8})?$)")
 NOT_ON_MANTLE = re.compile(r"claude-(?:\w+-5-6|fable-5-2)$")
 REGION = ("AWS_REGION", "AWS_DEFAULT_REGION")
-AREAS = {"us": "us", "eu": "eu"}
+AREAS = ("us", "eu")
+STRONG_ON_MANTLE = "claude-opus-5-5"
 
 
 class Bedrock(Cloud):
@@ -68,10 +69,10 @@ class Bedrock(Cloud):
 
     @classmethod
     def in_place_of(cls, usual: str, agent: str | None) -> str:
-        """In the agent's own area, or else in that of the region."""
+        """In the agent's own area; with no agent, in the region's. It never widens to global."""
         if agent is None:
-            area = AREAS.get(setting(*REGION).partition("-")[0], "global")
-            return f"bedrock:{area}.anthropic.{usual}"
+            area = setting(*REGION).partition("-")[0]
+            agent = f"bedrock:{f'{area}.' * (area in AREAS)}anthropic.{STRONG_ON_MANTLE}"
         found = MODEL_ID.match(cls.name_of(agent))
         is_there = found and not _lacks_an_area(found[1], usual)
         return f"bedrock:{found[1]}{usual}" if found and is_there else agent
