@@ -168,6 +168,8 @@ class Anthropic(SdkProvider):
             raise InputError(Redactor(endpoint.secrets())(problem)) from None
         keys = [getattr(client, name, None) for name in ("api_key", "auth_token", "access_token")]
         self.set_address(str(client.base_url), endpoint, *keys)
+        # A whole URL spares the SDK a join on each call, but a cloud's client rewrites the path.
+        self._path = "/v1/messages" if self.is_cloud else f"{client.base_url.join('v1/messages')}"
 
     def connect(self, model: str, endpoint: Endpoint, settings: Json) -> Any:
         """The SDK's client, or `InputError`."""
@@ -192,7 +194,7 @@ class Anthropic(SdkProvider):
         body, model = self.body_of(request), request["model"]
         if request["max_tokens"] > LONGEST_UNSTREAMED:
             body["stream"] = True
-        reply, headers = await self.post("/v1/messages", body, model, whole_message)
+        reply, headers = await self.post(self._path, body, model, whole_message)
         return self.read(reply, model), headers
 
     async def fetch(
