@@ -11,7 +11,7 @@ from workbench.engine.ledger import Ledger, blank_record
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
 from workbench.engine.worker import Worker
-from workbench.graders.judges import judges_of, with_current_standing
+from workbench.graders.judges import judges_of, recipients, with_current_standing
 from workbench.graders.suite import Step, idle_rules, plan_grading
 from workbench.judging.consulting import (
     ConsultOptions,
@@ -154,7 +154,7 @@ def _set_up(record: RunRecord, options: Options, given: Mapping[str, Case]) -> S
     known = {trial.case_id: case_of(record, trial) for trial in record.trials}
     hashes = {trial.case_id: trial.case_hash for trial in record.trials}
     cases = [_in_place_of(case, given.get(case.id)) for case in known.values()]
-    steps = plan_grading(cases, options.graders, options.rules, record.variants)
+    steps = plan_grading(cases, options.graders, options.rules, recipients(record))
     if record.study == "recorded":
         steps |= {case.id: _as_recorded(steps[case.id]) for case in cases if case.id not in given}
     for case in cases:
@@ -165,7 +165,7 @@ def _set_up(record: RunRecord, options: Options, given: Mapping[str, Case]) -> S
     rules = options.rules if options.gate is not None else _remaining(record.rules, steps)
     refuse(idle_rules(rules, steps) if options.gate is not None else [])
     if rules != options.rules:  # refuses a case that the kept rules leave unable to fail
-        plan_grading(cases, options.graders, rules, record.variants)
+        plan_grading(cases, options.graders, rules, recipients(record))
     agents: Any = {info.name: FinishedAgent(info) for info in record.variants}
     return Setup(cases, agents, steps, rules, options, Redactor())
 

@@ -268,7 +268,7 @@ class Iteration:
         result = self.to_improve(revision)
         if result is None:
             raise InputError("There are no failures to learn from yet. Run the baseline first.")
-        model = model or adviser_for(self.baseline.model)
+        model = model or adviser_for(self.baseline.model, self.options.endpoints)
         options = self.options.model_copy(update={"name": None, "batch": False, "executor": None})
         session = Session("(suggestion)", options, self._redact)
         return session.start(partial(suggest_edit, result, self._redact(self.draft), model))

@@ -73,7 +73,7 @@ class PromptLab(GridPanel):
         super().__init__()
         own = [models] if isinstance(models, str) else models
         self._models = [baseline.model, *own, *known_models()]
-        self._adviser = adviser or adviser_for(baseline.model)
+        self._adviser = adviser or adviser_for(baseline.model, iteration.options.endpoints)
         self._run_price, self._confirm_price = Quoter(self.refresh), Quoter(self.refresh)
         self._suggest_price = Quoter(self.refresh)
         self._asking: Job[Suggestion] | None = None

@@ -29,7 +29,7 @@ from workbench.studies.results import Comparison, Result
 PINNED = "pinned"
 MOST_STORED_TRIALS = 24
 RISE_BY_CHANCE = 0.01
-NOT_STORED = ("tools", "base_url", "api_key_env", "setup", "teardown")
+NOT_STORED = ("tools", "base_url", "api_key_env", "headers", "endpoints", "setup", "teardown")
 """The store holds only a description of these, so a rebuilt agent takes today's."""
 
 

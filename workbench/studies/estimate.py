@@ -11,7 +11,7 @@ from workbench.engine.ledger import Ledger, blank_record, made_up_name
 from workbench.engine.setup import Setup
 from workbench.engine.worker import Slot, trial_key
 from workbench.models.prices import Prices
-from workbench.models.providers import known_models, provider_of, request_problems
+from workbench.models.providers import known_models, likely_thinking, provider_of, request_problems
 from workbench.records.case import Case
 from workbench.records.errors import refuse
 from workbench.records.hashing import jsonable
@@ -165,6 +165,8 @@ def _assumed(agent: Agent, case: Case, prices: Prices, batch: bool) -> tuple[flo
     )
     calls += len(agent.variant.steps[1:]) + len(case.later_turns)
     outputs = [*[TOOL_CALL_TOKENS] * (calls - 1), min(ANSWER_TOKENS, request["max_tokens"])]
+    thinking = min(likely_thinking(request), request["max_tokens"] - outputs[-1])
+    outputs = [output + thinking for output in outputs]
     prompt, growth = prices.input_tokens(request), TOOL_CALL_TOKENS + TOOL_RESULT_TOKENS
     turns = [Usage(prompt + turn * growth, output) for turn, output in enumerate(outputs)]
     return calls, total_cost([prices.cost(request["model"], usage, batch=batch) for usage in turns])
@@ -175,7 +177,10 @@ def _verdict_costs(setup: Setup, case: Case, prices: Prices) -> list[float | Non
     return [
         prices.cost(
             request["model"],
-            Usage(prices.input_tokens(request) + ANSWER_TOKENS, VERDICT_TOKENS),
+            Usage(
+                prices.input_tokens(request) + ANSWER_TOKENS,
+                VERDICT_TOKENS + likely_thinking(request),
+            ),
             batch=setup.options.batch,
         )
         for step in setup.steps[case.id]

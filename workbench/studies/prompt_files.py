@@ -68,7 +68,7 @@ def edited(variant: Variant, texts: Texts, name: str) -> Variant:
     provider = provider_of(changed.get("model", variant.model or ""))
     if provider != provider_of(variant.model or ""):
         # These belong to the provider that was left.
-        settings |= {"base_url": None, "api_key_env": None} | (
+        settings |= {"base_url": None, "api_key_env": None, "headers": {}} | (
             {} if provider.takes_temperature else {"temperature": None}
         )
     return variant.replace(name=name, **settings)

@@ -21,7 +21,7 @@ def read_score(cell: Any) -> float | str | None:
 
 def scales_of(values: Sequence[Any], checks: Sequence[str | None]) -> list[Scale]:
     """For each row: 0 to 1 if all its check's scores lie there, and else their own range."""
-    seen = defaultdict(set)
+    seen: defaultdict[str | None, set[float]] = defaultdict(set)
     for check, value in zip(checks, values, strict=True):
         seen[check].update([value] if isinstance(value, float) else ())
     scales = {}
