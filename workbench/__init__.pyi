@@ -5,6 +5,7 @@ from .formats.cases.dataset import Dataset as Dataset
 from .formats.cases.reader import load_cases as load_cases
 from .graders import checks as checks
 from .graders import judges as judges
+from .graders.functions import Metric as Metric
 from .graders.judge import Judge as Judge
 from .judging.agreement import agreement as agreement
 from .judging.audit import audit as audit

@@ -226,3 +226,37 @@ def test_an_image_in_openais_shape_reaches_the_judge_as_an_image(api):
     wb.run([case], answering("own", "A cat."), graders=[wb.Judge("Apt?", model=HAIKU)], trials=1)
     blocks = api.requests[0]["messages"][0]["content"]
     assert [b["source"]["data"] for b in blocks if b["type"] == "image"] == ["iVBORw0KGgo="]
+
+
+def test_a_judge_on_a_scale_gives_a_number_that_is_compared_by_its_mean(api):
+    api.reply = lambda request: ruling(5 if section(request, "answer").startswith("good") else 2.0)
+    judge = wb.Judge("The answer is good.", scale=(1, 5), name="quality")
+    sides = writer("old", lambda n: True), writer("new", lambda n: False)
+    result = wb.compare(open_cases(8), *sides, graders=[judge], trials=1, **QUIET)
+    score = result.scores["quality"]
+    assert (score.baseline, score.candidate, result.verdict, result.gate) == (5, 2, "worse", "fail")
+    assert "a whole number from 1" in system_text(api.requests[0])
+    # The cheap model may give only the top of the scale.
+    assert {t.variant: t.grades[0].graded_by for t in result.trials} == {
+        "old": CHEAP,
+        "new": STRICT,
+    }
+    assert judged(2, judge).gate == "pass"
+    assert judged(2, judge.replace(passes_at=3)).pass_rate == 0.5
+    assert wb.judges.load(judge.save("judge.yaml")).fingerprint == judge.fingerprint
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"scale": (5, 1)}, {"scale": (1, 5), "labels": {"a": 0, "b": 1}}, {"passes_at": 1}],
+)
+def test_a_judge_s_scale_is_checked(settings):
+    with pytest.raises(wb.InputError, match="scale"):
+        wb.Judge("Good.", **settings)
+
+
+def test_a_comparison_judges_what_code_has_failed_so_that_no_break_is_hidden(api):
+    api.reply = fair
+    sides = writer("old", lambda n: True), writer("new", lambda n: n > 0)
+    result = wb.compare(open_cases(3, must_include="never"), *sides, graders=[JUDGE], **QUIET)
+    assert result.regressed_on == {"judge": ["c0"]}

@@ -3,16 +3,25 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from operator import attrgetter
 from typing import Any
 
 from workbench.analysis import gate
+from workbench.analysis.classes import Reader, confusions
 from workbench.analysis.contrast import contrast
 from workbench.analysis.decision import decide, hidden_rivals, lead_among
 from workbench.analysis.plan import plan_for
 from workbench.analysis.shifts import label_shifts, label_spread
 from workbench.analysis.states import Pairing, rows, state_alone
 from workbench.analysis.tally import Side, summarise
-from workbench.records.findings import CaseRow, Findings, LabelSpread, Shift
+from workbench.records.findings import (
+    CaseRow,
+    ClassFigures,
+    Confusion,
+    Findings,
+    LabelSpread,
+    Shift,
+)
 from workbench.records.hashing import jsonable
 from workbench.records.limits import without_collection
 from workbench.records.run import Objection, RunRecord
@@ -31,7 +40,9 @@ def analyze(record: RunRecord, label: Labeller | None = None) -> Findings:
         trials[trial.variant].append(trial)
     sides = {name: Side(own, record.focus) for name, own in trials.items()}
     summaries = {name: summarise(side, record.cases) for name, side in sides.items()}
-    labels = {name: _labels(side, label) for name, side in sides.items()} if label else {}
+    answer_of = _label_reader(label) if label else attrgetter("output")
+    labels = {name: _labels(side, answer_of) for name, side in sides.items()} if label else {}
+    confusion = confusions(record.cases, sides, answer_of)
     baseline = None if record.baseline is None else sides.pop(record.baseline)
     spreads = {name: label_spread(by_case) for name, by_case in labels.items()}
 
@@ -55,7 +66,7 @@ def analyze(record: RunRecord, label: Labeller | None = None) -> Findings:
         grids[name] = partial(rows, states, pairing, side)
 
     findings = Findings(record, summaries, comparisons, _LazyRows(grids), "pass", [], spreads)
-    return _concluded(findings, of_the_run, against)
+    return _concluded(replace(findings, confusion=confusion), of_the_run, against)
 
 
 def _concluded(
@@ -91,6 +102,12 @@ def with_stored_labels(findings: Findings, summary: Mapping[str, Any]) -> Findin
     return replace(
         findings,
         labels=spreads,
+        confusion={
+            name: Confusion(
+                **own | {"classes": {c: ClassFigures(**f) for c, f in own["classes"].items()}}
+            )
+            for name, own in summary.get("confusion", {}).items()
+        },
         comparisons=[
             replace(found, shifts=[Shift(**shift) for shift in shifts.get(found.candidate, ())])
             for found in findings.comparisons
@@ -112,7 +129,7 @@ def as_dict(findings: Findings) -> dict[str, Any]:
         "stopped",
         "missing",
     )
-    shown = ("variants", "comparisons", "labels")
+    shown = ("variants", "comparisons", "labels", "confusion")
     return {
         "suite": str(record.suite),
         **{field: jsonable(getattr(record, field)) for field in (*about, "spent_usd", "judges")},
@@ -128,15 +145,20 @@ def _rows_alone(record: RunRecord, side: Side) -> list[CaseRow]:
     return rows({case: state_alone(side.all_verdicts(case)) for case in case_ids}, None, side)
 
 
-def _labels(side: Side, label: Labeller) -> dict[str, list[str]]:
+def _label_reader(label: Labeller) -> Reader:
     redact = Redactor()
 
-    def label_of(trial: Trial) -> str:
-        returned = call_now(partial(label, trial.output))
+    @cache
+    def label_of(output: str) -> str:
+        returned = call_now(partial(label, output))
         if returned.error:
             return redact(f"(label= raised {returned.problem})")
         return "(no label)" if returned.value is None else redact(str(returned.value))
 
+    return lambda trial: label_of(trial.output)
+
+
+def _labels(side: Side, label_of: Reader) -> dict[str, list[str]]:
     answered = {
         case_id: [label_of(trial) for trial in trials if trial.status == "ok"]
         for case_id, trials in side.measured.items()

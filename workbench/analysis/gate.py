@@ -6,7 +6,7 @@ from statistics import fmean
 from workbench.analysis.tally import Side, Tally
 from workbench.records.case import spelt_ids
 from workbench.records.findings import Contrast, Grounds
-from workbench.records.gate import OVERALL, Rule, Target
+from workbench.records.gate import OVERALL, Rule, Target, rule_for
 from workbench.records.run import GateState, Objection, RunRecord
 from workbench.records.trial import Grade, Trial, on_scale
 
@@ -89,14 +89,14 @@ def past_a_guardrail(trials: Iterable[Trial], rules: Mapping[str, Rule]) -> set[
         trial.case_id
         for trial in (trials if guardrails else ())
         if (OVERALL in guardrails and trial.passed is False)
-        or any(grade.passed is False and grade.check in guardrails for grade in trial.grades)
+        or any(grade.passed is False and guardrails & {*grade.names} for grade in trial.grades)
     }
 
 
 def _verdict_without(trial: Trial, rules: Mapping[str, Rule]) -> bool | None:
     if trial.status != "ok" or not rules:
         return trial.passed
-    verdicts = [grade.passed for grade in trial.grades if grade.check not in rules]
+    verdicts = [grade.passed for grade in trial.grades if not rule_for(grade, rules)]
     return False if False in verdicts else None if None in verdicts else True
 
 
@@ -104,7 +104,7 @@ def _verdicts_on(side: Side, check: str) -> list[tuple[Trial, bool | None]]:
     """Retests count here: a broken guardrail is a fact, and not a rate."""
     if check == OVERALL:
         return [(trial, trial.passed) for trial in side.trials]
-    graded = [(t, grade.passed) for t in side.trials for grade in t.grades if grade.check == check]
+    graded = [(t, grade.passed) for t in side.trials for grade in t.grades if check in grade.names]
     applies = {trial.case_id for trial, _ in graded}
     answered = {trial.case_id for trial in side.trials if trial.status == "ok"}
     unseen = [t for t in side.trials if t.case_id in applies or t.case_id not in answered]

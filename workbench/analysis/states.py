@@ -75,6 +75,8 @@ class Pairing:
     def graded_by(self, check: str, among: Iterable[str]) -> list[str]:
         """The cases that the check applies to."""
         before, after = (side.grades.get(check, ()) for side in (self.baseline, self.candidate))
+        if among is self.measured:  # each case may have checks of its own, as for its fields
+            return sorted({*before, *after} & self._places.keys(), key=self._places.__getitem__)
         return [case_id for case_id in among if case_id in before or case_id in after]
 
     def tallies(self, score: str | None, among: Sequence[str]) -> tuple[Tally, Tally] | None:

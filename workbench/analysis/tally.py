@@ -180,10 +180,25 @@ class Side:
             ).items()
         }
 
+    @cached_property
+    def _half_graded(self) -> list[Trial]:
+        """The trials on which a grader of several checks gave none of them."""
+        measured = [trial for own in self.measured.values() for trial in own]
+        broken = [t for t in measured if any(grade.label == "error" for grade in t.grades)]
+        wholes = {
+            g.names[-1] for t in (measured if broken else ()) for g in t.grades if g.names[1:]
+        }
+        return [
+            t for t in broken if any(g.label == "error" and g.check in wholes for g in t.grades)
+        ]
+
     def grades_of(self, check: str, case_ids: Iterable[str]) -> dict[str, list[Grade]]:
         """One check's grades on the cases that it applies to."""
         given, unanswered = self.grades.get(check, {}), self._unanswered
         grades = {case: [*given.get(case, ()), *unanswered.get(case, ())] for case in case_ids}
+        for trial in self._half_graded:  # the grader that broke may be the one that makes it
+            if trial.case_id in grades and all(grade.check != check for grade in trial.grades):
+                grades[trial.case_id].append(ERRORED)
         return {case: found for case, found in grades.items() if found}
 
     def verdicts_of(self, check: str, case_ids: Iterable[str]) -> Verdicts:

@@ -9,7 +9,8 @@ from workbench.agents import make_agent
 from workbench.agents.base import Agent
 from workbench.graders.base import Grader
 from workbench.graders.judge import Judge
-from workbench.graders.suite import Step, idle_rules, plan_grading
+from workbench.graders.rules import awaited_rules, idle_rules
+from workbench.graders.suite import Step, plan_grading
 from workbench.models.calls import Request
 from workbench.models.providers import checked
 from workbench.project import project_endpoints
@@ -32,6 +33,8 @@ class Setup:
     rules: dict[str, Rule]
     options: Options
     redact: Redactor
+    awaited: Sequence[str] = ()
+    """Names in the gate that a function grader's mapping has yet to supply."""
 
     @property
     def judges(self) -> dict[str, Grader]:
@@ -84,8 +87,12 @@ def set_up(
     refuse(_target_problems(rules, options))
     infos = [agent.info for agent in agents.values()]
     steps = plan_grading(cases, options.graders, rules, infos)
-    if whole is not None and idle_rules(rules, steps):
-        refuse(idle_rules(rules, plan_grading(whole, options.graders, rules, infos) | steps))
+    others = (
+        plan_grading(whole, options.graders, rules, infos)
+        if whole and idle_rules(rules, steps)
+        else {}
+    )
+    awaited = [] if whole is None else awaited_rules(rules, others | steps)
     refuse([*_prompt_problems(cases, agents), *_misspelt_tools(cases, agents)])
     graders = {id(step.grader): step.grader for own in steps.values() for step in own}.values()
     stated += [grader.settings.chosen() for grader in graders if isinstance(grader, Judge)]
@@ -94,7 +101,7 @@ def set_up(
         [secret for owner in owners for secret in owner.secrets()],
         lambda: as_text([case.to_dict() for case in cases]),
     )
-    return Setup(cases, agents, steps, rules, options, redact)
+    return Setup(cases, agents, steps, rules, options, redact, awaited)
 
 
 def _variant_problems(variants: Sequence[Variant], options: Options) -> Iterator[str]:

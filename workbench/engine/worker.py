@@ -14,15 +14,15 @@ from workbench.analysis.changes import what_differs_in
 from workbench.engine.ledger import Grades, Ledger
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
-from workbench.graders.base import CHECKS_VERSION, Check, Setting
+from workbench.graders.base import CHECKS_VERSION, Check, Setting, under_the_name
 from workbench.graders.suite import Step
 from workbench.models.calls import Meter, without_reasoning
 from workbench.records.case import Case
 from workbench.records.errors import BudgetReached, CallError, FatalError
-from workbench.records.gate import under_rules
+from workbench.records.gate import rule_for, under_rules
 from workbench.records.limits import MAX_OUTPUT_CHARS, longest_text
 from workbench.records.secrets import WAS_MASKED
-from workbench.records.trial import WAS_PRUNED, Grade, Purpose, Trial, Usage
+from workbench.records.trial import WAS_PRUNED, Grade, Purpose, Trial, Usage, one_for_each_check
 from workbench.records.variant import Variant
 from workbench.store.codec import dump
 from workbench.store.database import now
@@ -31,6 +31,9 @@ from workbench.user_code import describe_error
 
 NOT_WHOLE = {WAS_MASKED: "a key was masked in it", WAS_PRUNED: "it has been pruned"}
 """Why a stored trial may no longer hold all that the agent said."""
+
+
+HELD_TO_A_BASELINE = ("night", "retests", "lab")
 
 
 class Slot(NamedTuple):
@@ -204,19 +207,24 @@ class Worker:
         return self._setup.steps[case.id] if trial.status == "ok" else []
 
     def _is_skipped(self, step: Step, grades: Grades) -> bool:
-        """A model is not paid to grade what code has failed, unless the gate needs its grade."""
-        rules = self._setup.rules
+        """A model is not paid to grade what code has failed, unless its grade is needed.
+
+        The gate may need it; so does a mean; and so does any run that is held against another.
+        """
+        rules, record = self._setup.rules, self._ledger.record
         if not step.grader.models or rules.get(step.name, "advisory") != "advisory":
+            return False
+        if step.grader.scale or record.baseline is not None or record.role in HELD_TO_A_BASELINE:
             return False
         return any(
             grade.passed is False
             and grade.graded_by == "code"
-            and rules.get(grade.check) != "advisory"
-            for grade in grades.values()
+            and rule_for(grade, rules) != "advisory"
+            for grade in one_for_each_check(grades.values())
         )
 
     def _graded(self, trial: Trial, grades: Grades) -> Trial:
-        return under_rules(trial.but(grades=tuple(grades.values())), self._setup.rules)
+        return under_rules(trial.but(grades=one_for_each_check(grades.values())), self._setup.rules)
 
     def _trial(self, slot: Slot, attempt: Attempt) -> Trial:
         meter = attempt.meter
@@ -265,15 +273,20 @@ class Worker:
         except Exception as error:
             grade = Grade("error", None, _describe(error))
         self._session.has_unknown_costs |= grade.cost_usd is None
+        grade = self._masked(grade)
+        if isinstance(step.grader, Check):
+            grade = replace(grade, details=CHECKS_VERSION)
+        return under_the_name(step.name, grade)
+
+    def _masked(self, grade: Grade) -> Grade:
         redact = self._setup.redact
-        explanation = redact(str(grade.explanation or ""))
-        details = CHECKS_VERSION if isinstance(step.grader, Check) else redact(grade.details)
         return replace(
             grade,
             label=redact(grade.label),
-            check=step.name,
-            explanation=explanation,
-            details=details,
+            check=redact(grade.check),
+            explanation=redact(str(grade.explanation or "")),
+            details=redact(grade.details),
+            parts=grade.parts and tuple(map(self._masked, grade.parts)),
         )
 
 

@@ -7,10 +7,8 @@ import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from numbers import Real
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec
 
 from pydantic import ConfigDict, ValidationError, validate_call
@@ -19,15 +17,7 @@ from workbench.records.case import Case
 from workbench.records.errors import CallError, InputError, explain, suggest
 from workbench.records.hashing import digest, jsonable
 from workbench.records.run import JudgeInfo, VariantInfo
-from workbench.records.trial import CALLS_NOT_SEEN, Grade, Trial
-from workbench.user_code import (
-    Seats,
-    bound_values,
-    name_of,
-    own_copy,
-    require_parameters,
-    source_digest,
-)
+from workbench.records.trial import CALLS_NOT_SEEN, PART_OF, Grade, Scale, Trial
 
 if TYPE_CHECKING:
     from workbench.models.calls import Request
@@ -36,8 +26,9 @@ if TYPE_CHECKING:
 
 # Raise this when a built-in check changes its mind, so that stored grades are not reused. It is no
 # part of a check's key, or every baseline and lab would count as edited.
-CHECKS_VERSION = {"version": 2}
-MOST_AT_ONCE = 16
+CHECKS_VERSION = {"version": 3}
+OWN_NAME = "{}"
+"""Starts the name of a part, and stands for the name of its grader."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +61,17 @@ def as_seen(trial: Trial) -> Trial:
 class Grader(ABC):
     name: str
 
+    scale: Scale | None = None
+    """That of the numbers that it gives, where it has one."""
+
     @property
     def models(self) -> Sequence[str]:
-        """The models that it calls. Such a grader sees only trials that passed the code checks."""
+        """The models that it calls."""
         return ()
+
+    def for_case(self, case: Case) -> Grader | None:
+        """This grader as it applies to the case; None where it does not."""
+        return self
 
     def requests(self, case: Case) -> Sequence[Request]:
         """Its model calls for a case, with no answer in them yet: to check and to estimate."""
@@ -122,7 +120,7 @@ class Check(Grader):
 
     def named(self, name: str) -> Check:
         """The same check under the name that the card and the gate will know it by."""
-        return Check(name, self.arguments, self.test)
+        return replace(self, name=name)
 
 
 def verdict(passed: bool, otherwise: str, because: str = "") -> Grade:
@@ -130,52 +128,30 @@ def verdict(passed: bool, otherwise: str, because: str = "") -> Grade:
     return Grade("pass", 1.0, because) if passed else Grade("fail", 0.0, otherwise)
 
 
+def in_parts(parts: Sequence[Grade]) -> Grade:
+    """Several checks' grades as one grader's. It is an error if any is, so that it is retried."""
+    is_broken = any(part.passed is None for part in parts)
+    return Grade("error", parts=tuple(parts)) if is_broken else Grade("pass", parts=tuple(parts))
+
+
+def under_the_name(name: str, grade: Grade) -> Grade:
+    """The grade and its parts, as the checks that a run knows them by."""
+    parts = grade.parts and tuple(
+        replace(
+            part,
+            check=name + part.check.removeprefix(OWN_NAME)
+            if part.check.startswith(OWN_NAME)
+            else part.check,
+            details={**(part.details or {}), PART_OF: name},
+        )
+        for part in grade.parts
+    )
+    return replace(grade, check=name, parts=parts)
+
+
 def quote(value: object, limit: int = 120) -> str:
     text = repr(value)
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
-
-
-class FunctionGrader(Grader):
-    """`fn(case, trial)`, sync or async, returning a bool, a score from 0 to 1, or a `Grade`."""
-
-    def __init__(self, function: Callable[[Case, Trial], Any]) -> None:
-        require_parameters(function, "grader", "case", "trial")
-        self.name = name_of(function)
-        self._function = function
-        self._version = getattr(function, "version", None)
-        self._fingerprint = digest(
-            [self._version or source_digest(function), bound_values(function)]
-        )
-        self._run = Seats(MOST_AT_ONCE)
-
-    def key(self, case: Case) -> str:
-        # A trial is keyed without the tags and split, but this function may read them.
-        return ":".join([self._fingerprint, case.split or "", *case.tags])
-
-    def holds(self, grade: Grade) -> bool:
-        """What a function reads may have changed, unless it has a `version` that says not."""
-        return self._version is not None
-
-    async def grade(self, case: Case, trial: Trial, setting: Setting) -> Grade:
-        # What it does to these must not reach the next grader or trial.
-        said = {name: getattr(trial, name) for name in ("tool_calls", "transcript", "metadata")}
-        call = partial(self._function, own_copy(case), as_seen(replace(trial, **deepcopy(said))))
-        returned = await self._run(call, setting.timeout_s)
-        if returned.error:
-            return Grade("error", None, returned.problem)
-        return _as_grade(returned.value)
-
-
-def _as_grade(value: Any) -> Grade:
-    if isinstance(value, Grade):
-        return value
-    plain = jsonable(value)  # numpy's booleans are not Python's
-    if isinstance(plain, bool):
-        return verdict(plain, "returned False", "returned True")
-    if isinstance(plain, Real) and 0 <= float(plain) <= 1:
-        return Grade(score=float(plain), explanation=f"scored {plain:.3g}")
-    wanted = "True, False, a score from 0 to 1, or a Grade"
-    return Grade("error", None, f"returned {quote(value)}; a grader must return {wanted}")
 
 
 P = ParamSpec("P")
@@ -215,7 +191,7 @@ def build_check(spec: object) -> Check:
         raise InputError(f"there is no check called {kind!r}. {suggest(str(kind), CHECKS)}")
     make_check, given = CHECKS[kind], fields[kind]
     parameters = len(inspect.signature(make_check).parameters)
-    if not parameters and given in (None, True):
+    if (not parameters or kind == "recall") and (given is None or given is True):
         built = make_check()
     elif parameters > 1 and isinstance(given, Mapping):
         built = make_check(**given)
@@ -223,7 +199,7 @@ def build_check(spec: object) -> Check:
         raise InputError("the check 'length' needs its bounds by name, such as {'max': 200}.")
     else:
         built = make_check(given)
-    return built.named(str(fields.get("name", kind)))
+    return built.named(str(fields["name"])) if "name" in fields else built
 
 
 def _plain(value: Any) -> Any:

@@ -13,17 +13,26 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from workbench.graders.base import check, quote, verdict
+from workbench.graders.fields import by_field, fields_of
 from workbench.graders.numbers import last_number
+from workbench.graders.retrieval import recall as recall
 from workbench.graders.text import plain
-from workbench.graders.values import matches, parse_json, phrases_in, same_value, search, unfenced
+from workbench.graders.values import (
+    matches,
+    parse_json,
+    phrases_in,
+    same_value,
+    search,
+    shown,
+    unfenced,
+)
 from workbench.records.case import Text, Texts
-from workbench.records.hashing import jsonable
 from workbench.records.trial import Grade, ToolCall, Trial
 
 __all__ = [
     *("contains", "contains_any", "equals", "expected", "includes_any", "json_schema", "length"),
     *("max_cost", "max_latency", "max_tool_calls", "must_call", "must_include", "must_not_call"),
-    *("must_not_include", "not_contains", "not_regex", "number", "one_of", "regex"),
+    *("must_not_include", "not_contains", "not_regex", "number", "one_of", "recall", "regex"),
     *("starts_with", "tool_arguments", "tool_order", "valid_json"),
 ]
 Test = Callable[[Trial], Grade]
@@ -32,15 +41,23 @@ SomeTexts = Annotated[Texts, Field(min_length=1)]
 
 @check
 def expected(value: Any) -> Test:
-    """The whole answer is this value: text whatever its case, numbers and JSON by value."""
-    wanted = _shown(value)
-    return lambda trial: _is_wanted(matches(trial.output, value), wanted, trial)
+    """The whole answer is this value: text whatever its case, numbers and JSON by value.
+
+    Each field of a JSON object is a check too, and the share of them that is right is a score.
+    """
+    wanted, fields = shown(value), fields_of(value)
+
+    def test(trial: Trial) -> Grade:
+        return _is_wanted(matches(trial.output, value), wanted, trial)
+
+    # The name of this lambda is part of the check's key.
+    return lambda trial: by_field(test(trial), trial.output, fields) if fields else test(trial)
 
 
 @check
 def one_of(values: Annotated[list[Any], Field(min_length=1)]) -> Test:
     """The whole answer is one of these values, compared as for `expected`."""
-    wanted = f"one of {_shown(values)}"
+    wanted = f"one of {shown(values)}"
     return lambda trial: _is_wanted(any(matches(trial.output, v) for v in values), wanted, trial)
 
 
@@ -229,8 +246,8 @@ def tool_arguments(tool: str, arguments: dict[str, Any]) -> Test:
 
     def test(trial: Trial) -> Grade:
         given = [call.arguments for call in _that_ran(trial) if call.name == tool]
-        got = f"got {_shown(given[-1])}" if given else "it was never called"
-        wanted = f"{tool} with {_shown(arguments)}"
+        got = f"got {shown(given[-1])}" if given else "it was never called"
+        wanted = f"{tool} with {shown(arguments)}"
         return verdict(any(map(fits, given)), f"wanted {wanted}; {got}", f"called {wanted}")
 
     return test
@@ -265,14 +282,6 @@ def max_cost(usd: NonNegativeFloat) -> Test:
 def _that_ran(trial: Trial) -> list[ToolCall]:
     """A rejected call does nothing that is required, though it is still a forbidden attempt."""
     return [call for call in trial.tool_calls if not call.was_rejected]
-
-
-def _shown(value: Any) -> str:
-    """A value as its case file spells it."""
-    if isinstance(value, str):
-        return quote(value)
-    text = json.dumps(jsonable(value), ensure_ascii=False)
-    return text if len(text) <= 120 else f"{text[:119]}…"
 
 
 def _is_wanted(is_it: bool, wanted: str, trial: Trial) -> Grade:

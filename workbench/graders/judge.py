@@ -33,7 +33,7 @@ from workbench.records.errors import CallError, InputError
 from workbench.records.hashing import digest
 from workbench.records.labels import answer_key, is_held_out
 from workbench.records.run import JudgeInfo, VariantInfo
-from workbench.records.trial import PASS_MARK, Grade, Trial
+from workbench.records.trial import PASS_MARK, Grade, Trial, label_at
 from workbench.store.labels import checked_by_people
 
 if TYPE_CHECKING:
@@ -49,6 +49,8 @@ class Judge(Grader):
     With no `model`, it is a ladder: a cheap model decides the clear passes, and a strict one all
     the rest. With `model`, only that model judges, unless `cheap` names one to go before it.
 
+    With `scale`, such as `(1, 5)`, it gives a number that is compared by its mean, and that fails
+    a trial only below `passes_at`.
     Other settings: `name`; `labels`, such as `{"full": 1, "partial": 0.5, "none": 0}`; `examples`;
     `sees` and `needs`, what it is shown beside the question and answer; `max_tokens`; `effort`;
     `base_url`, `headers` and `api_key_env`, as for a variant. By default it uses the agents' own.
@@ -56,7 +58,7 @@ class Judge(Grader):
 
     def __init__(self, criterion: str, model: str | None = None, **settings: Any) -> None:
         self.settings = JudgeSettings.of({"criterion": criterion, "model": model, **settings})
-        self.name = self.settings.name
+        self.name, self.scale = self.settings.name, self.settings.scale
         self._own_endpoint = Endpoint.of(dict(self.settings))
         self._shown = self.settings.chosen() | self._own_endpoint.shown()
         self._cases: Sequence[Case] = ()
@@ -90,7 +92,8 @@ class Judge(Grader):
     @cached_property
     def fingerprint(self) -> str:
         """Covers the whole prompt, what is shown, the scores and the models; not the name."""
-        shown = [self.settings.sees, self.settings.needs, self.settings.labels, SURE]
+        shown = [self.settings.sees, self.settings.needs, self.settings.verdicts, SURE]
+        shown += [] if self.settings.passes_at is None else [self.settings.passes_at]
         return digest([shown, list(map(self._identity, self.models))])
 
     def _identity(self, model: str) -> Request:
@@ -119,8 +122,8 @@ class Judge(Grader):
         settled._cases, settled._variants = cases, variants
         return settled
 
-    def applies_to(self, case: Case) -> bool:
-        return "rubric" not in self.settings.needs or bool((case.rubric or "").strip())
+    def for_case(self, case: Case) -> Self | None:
+        return self if "rubric" not in self.settings.needs or (case.rubric or "").strip() else None
 
     def require(self, case: Case, variants: Sequence[VariantInfo]) -> None:
         """Refuse a case that lacks something without which the verdict would be a guess."""
@@ -154,7 +157,7 @@ class Judge(Grader):
         except CallError as lacking:
             return Grade("error", None, str(lacking))
         material = self.material(case, trial, setting.variant)
-        read = partial(read_ruling, self.settings.labels, material)
+        read = partial(read_ruling, self.settings.verdicts, material)
         meter = Meter(setting.key, setting.timeout_s, is_grade=True)
         details: Json = {"judge": self.key(case), "endpoint": self.endpoint}
         for model in self.models:
@@ -170,13 +173,17 @@ class Judge(Grader):
         details |= {"confidence": ruling.confidence, **meter.savings}
         if "escalated" in details:
             details["strict_cost_usd"] = meter.known_cost_usd - spent_before
+        label, score = ruling.label, self.settings.verdicts.get(ruling.label)
+        if self.scale and score is not None:
+            label = label_at(int(label), self.scale, self.settings.passes_at)
         return Grade(
-            ruling.label,
-            self.settings.labels.get(ruling.label),
+            label,
+            score,
             ruling.explanation,
             graded_by=model,
             cost_usd=meter.cost_usd,
             details=details,
+            scale=self.scale,
         )
 
     def was_tuned_on(self, case_id: str, answer: str) -> bool:
@@ -207,9 +214,10 @@ class Judge(Grader):
         return routing(model, self._variants, self._own_endpoint)
 
     def _request(self, model: str, material: str, case: Case | None = None) -> Request:
-        schema = verdict_schema(self.settings.labels)
+        schema = verdict_schema(self.settings.verdicts)
         return self.request_with(model, self._system, material, schema, case)
 
     def _is_clear_pass(self, ruling: Ruling) -> bool:
-        passed = self.settings.labels.get(ruling.label, 0.0) >= PASS_MARK
+        # On a scale every step counts, so a cheap model may give only the top one.
+        passed = self.settings.verdicts.get(ruling.label, 0.0) >= (1 if self.scale else PASS_MARK)
         return passed and (ruling.confidence or 0.0) >= SURE

@@ -33,6 +33,7 @@ CONTEXT_FIELDS = ("context", "contexts", "retrieval_context", "retrieved_context
 USUALLY_SEEN = ("reference", "context", "tool_results")
 OF_CALLS = {"tool_calls", "tool_results"}
 FILE_TYPES = ("image", "document")
+WIDEST_SCALE = 100
 CONFIDENCE_WORDS = {"low": 0.3, "medium": 0.6, "high": 0.9}
 
 MATERIAL = """\
@@ -74,6 +75,8 @@ class JudgeSettings(BaseModel):
     cheap: Words | None = None
     name: Words = "judge"
     labels: dict[Words, Annotated[float, Field(ge=0, le=1)]] = PASS_OR_FAIL
+    scale: tuple[int, int] | None = None
+    passes_at: float | None = None
     examples: tuple[Example, ...] = ()
     sees: Texts = USUALLY_SEEN
     needs: Texts = ()
@@ -98,6 +101,28 @@ class JudgeSettings(BaseModel):
                 )
             raise InputError(f"judge {fields.get('name', 'judge')!r}: {problem}") from None
 
+    @property
+    def verdicts(self) -> Mapping[str, float]:
+        """What the judge may answer, each with its score from 0 to 1."""
+        if self.scale is None:
+            return self.labels
+        low, high = self.scale
+        return {str(value): (value - low) / (high - low) for value in range(low, high + 1)}
+
+    @model_validator(mode="after")
+    def _has_a_usable_scale(self) -> Self:
+        low, high = self.scale or (0, 1)
+        if not 0 < high - low <= WIDEST_SCALE:
+            raise ValueError(
+                f"give the scale's worst value, then a best that is 1 to {WIDEST_SCALE} higher, "
+                "as in scale=(1, 5)."
+            )
+        if self.scale and self.labels != PASS_OR_FAIL:
+            raise ValueError("give a scale or labels, not both.")
+        if self.passes_at is not None and not (self.scale and low <= self.passes_at <= high):
+            raise ValueError("passes_at must be a value on its scale, as in scale=(1, 5).")
+        return self
+
     @model_validator(mode="after")
     def _can_pass_and_fail(self) -> Self:
         names = {name.casefold() for name in self.labels}
@@ -109,8 +134,8 @@ class JudgeSettings(BaseModel):
             if name.casefold() == ("fail" if score >= PASS_MARK else "pass"):
                 raise ValueError(f"the label {name!r} has the opposite score, {score}. Rename it.")
         for example in self.examples:
-            if example.verdict not in self.labels:
-                remedy = suggest(example.verdict, self.labels)
+            if example.verdict not in self.verdicts:
+                remedy = suggest(example.verdict, self.verdicts)
                 raise ValueError(f"an example's verdict is {example.verdict!r}. {remedy}")
         return self
 
@@ -127,7 +152,12 @@ class Ruling(NamedTuple):
 
 def system_prompt(settings: JudgeSettings) -> str:
     verdicts = '"pass" if the work meets the criterion, and "fail" if it does not.'
-    if settings.labels != PASS_OR_FAIL:
+    if settings.scale:
+        verdicts = (
+            "a whole number from {}, where the work does not meet the criterion at all, to {}, "
+            "where it meets it fully."
+        ).format(*settings.scale)
+    elif settings.labels != PASS_OR_FAIL:
         ranked = sorted(settings.labels, key=lambda label: -settings.labels[label])
         verdicts = f"one of these, which run from best to worst: {', '.join(ranked)}."
     criterion = tagged([("criterion", settings.criterion)])
@@ -250,7 +280,7 @@ def read_ruling(labels: Mapping[str, float], material: str, reply: str) -> Rulin
 
 def _ruling(labels: Mapping[str, float], fields: Json) -> Ruling | None:
     said = fields["verdict"]
-    said = ("pass" if said else "fail") if isinstance(said, bool) else str(said)
+    said = f"{said:g}" if isinstance(said, float) else str(_as_verdict(said))
     label = next((name for name in labels if name.casefold() == said.strip().casefold()), None)
     explanation = str(fields.get("explanation") or "").strip()
     return Ruling(label, explanation, _confidence(fields.get("confidence"))) if label else None

@@ -8,11 +8,13 @@ from typing import Any
 
 from workbench.formats.cells import plain_name
 from workbench.graders import checks, judges
-from workbench.graders.base import Check, FunctionGrader, Grader, build_check
+from workbench.graders.base import Check, Grader, build_check
+from workbench.graders.functions import FunctionGrader
 from workbench.graders.judge import Judge
+from workbench.graders.retrieval import RELEVANT
 from workbench.records.case import Case
-from workbench.records.errors import InputError, refuse, suggest
-from workbench.records.gate import OVERALL, Rule
+from workbench.records.errors import InputError, refuse
+from workbench.records.gate import Rule
 from workbench.records.run import VariantInfo
 from workbench.records.trial import Grade
 
@@ -49,30 +51,11 @@ def plan_grading(
     return plan
 
 
-def idle_rules(rules: Mapping[str, Rule], plan: Mapping[str, Sequence[Step]]) -> list[str]:
-    """A rule that no case can trigger would let everything through."""
-    names = [OVERALL, *dict.fromkeys(step.name for steps in plan.values() for step in steps)]
-    return [
-        f"The gate names {check!r}, which is not a check in this run. {suggest(check, names)}"
-        for check, rule in rules.items()
-        if check not in names and not (rule == "advisory" and check in checks.__all__)
-    ]
-
-
 def unchecked_cases(cases: Iterable[Case]) -> list[str]:
     """The ids of cases with no check of their own. Refuses checks that cannot be built."""
     anything = Check("anything", None, lambda trial: Grade("pass"))
     plan = plan_grading(list(cases), [anything], {}, [])
     return [case_id for case_id, steps in plan.items() if len(steps) == 1]
-
-
-def refuse_unknown_rules(rules: Mapping[str, Rule], names: Sequence[str]) -> None:
-    known = [OVERALL, *names]
-    refuse(
-        f"The gate names {check!r}, which is not a check in this run. {suggest(check, known)}"
-        for check in rules
-        if check not in known
-    )
 
 
 def grader_from_file(spec: object, folder: Path) -> Grader:
@@ -97,12 +80,14 @@ def _steps(
     rules: Mapping[str, Rule],
     variants: Sequence[VariantInfo],
 ) -> list[Step]:
-    shared = [g for g in graders if not isinstance(g, Judge) or g.applies_to(case)]
+    shared = _applying(graders, case)
     judging = [grader for grader in shared if isinstance(grader, Judge)]
     for judge in judging:
         judge.require(case, variants)
     needed = {name for judge in judging for name in judge.settings.needs}
     own = _own_graders(case, compares_expected=not needed & {"rubric", "reference"})
+    is_retrieval = not (shared or own) and RELEVANT in case.metadata
+    own = _applying([checks.recall()] if is_retrieval else own, case)
     seen: Counter[str] = Counter()
     steps = []
     # Shared graders are numbered first, so that each has the same name on every case.
@@ -117,6 +102,10 @@ def _steps(
         )
     own_first = steps[len(shared) :] + steps[: len(shared)]
     return sorted(own_first, key=lambda step: bool(step.grader.models))
+
+
+def _applying(graders: Iterable[Grader], case: Case) -> list[Grader]:
+    return list(filter(None, (grader.for_case(case) for grader in graders)))
 
 
 def _own_graders(case: Case, *, compares_expected: bool) -> list[Grader]:

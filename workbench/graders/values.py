@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
+from workbench.graders.base import quote
 from workbench.graders.numbers import only_number, places_inside_numbers
 from workbench.graders.text import on_one_line, plain
 from workbench.records.errors import CallError
@@ -78,10 +79,20 @@ def matches(output: str, expected: Any) -> bool:
     if isinstance(expected, str):
         if _is_same_text(output.strip(), expected.strip()):
             return True
-        expected = _spelled_value(expected.strip())
+        expected = spelled_value(expected.strip())
         if expected is UNREADABLE:
             return False
-    return same_value(_answer_value(unfenced(output)), jsonable(expected))
+    return same_value(answer_value(output), jsonable(expected))
+
+
+def spelling_of(answer: Any) -> Hashable:
+    """The same for answers that match one expected text, number or truth value."""
+    if isinstance(answer, str):
+        value = spelled_value(answer.strip())
+        if not isinstance(value, bool | int | float):
+            return on_one_line(plain(answer)).casefold().strip()
+        answer = value
+    return isinstance(answer, bool), Decimal(str(answer)) if _is_number(answer) else answer
 
 
 def same_value(actual: Any, expected: Any) -> bool:
@@ -106,7 +117,8 @@ def _is_same_text(output: str, expected: str) -> bool:
     return given == wanted and expected.count("\n") in (0, output.count("\n"))
 
 
-def _answer_value(text: str) -> Any:
+def answer_value(output: str) -> Any:
+    text = unfenced(output)
     if (number := only_number(plain(text).strip())) is not None:
         return number
     try:
@@ -115,7 +127,7 @@ def _answer_value(text: str) -> Any:
         return UNREADABLE
 
 
-def _spelled_value(text: str) -> Any:
+def spelled_value(text: str) -> Any:
     try:
         value = json.loads(text, parse_constant=_not_json)
     except (ValueError, RecursionError):
@@ -129,3 +141,15 @@ def _is_number(value: Any) -> bool:
 
 def _not_json(constant: str) -> None:
     raise ValueError(f"{constant} is not JSON")
+
+
+def shown(value: Any) -> str:
+    """A value as its case file spells it."""
+    if isinstance(value, str):
+        return quote(value)
+    text = json.dumps(value, skipkeys=True, default=_as_data, ensure_ascii=False)
+    return text if len(text) <= 120 else f"{text[:119]}…"
+
+
+def _as_data(value: Any) -> Any:
+    return float(value) if isinstance(value, Decimal) else jsonable(value)

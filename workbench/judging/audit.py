@@ -47,7 +47,7 @@ class Audit(ShownAsSheet):
 
     @property
     def disagreements(self) -> list[Audited]:
-        return [row for row in self.audited if row.grade.passed is not row.strict.passed]
+        return [row for row in self.audited if row.grade.approves is not row.strict.approves]
 
     @property
     def ladder_cost_usd(self) -> float | None:
@@ -96,7 +96,7 @@ class Audit(ShownAsSheet):
     def _overturned(self) -> Figure:
         by_case = defaultdict(list)
         for trial, grade, strict in self.audited:
-            by_case[trial.case_id].append(grade.passed is not strict.passed)
+            by_case[trial.case_id].append(grade.approves is not strict.approves)
         shares = [fmean(own) for own in by_case.values()]
         return rate_figure("overturned", fmean(shares), mean_interval(shares), "mean over cases")
 

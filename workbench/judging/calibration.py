@@ -68,7 +68,7 @@ class Graded(NamedTuple):
 
     @property
     def agrees(self) -> bool:
-        return self.grade.passed is self.label.passed
+        return self.grade.approves is self.label.passed
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class Calibration(ShownAsSheet):
     def examples(self, most: int = 4) -> list[dict[str, Any]]:
         """Tuning labels to give a judge as `examples=`: both verdicts, its mistakes first."""
         report = self.judges[-1]
-        scores = report.judge.settings.labels
+        scores = report.judge.settings.verdicts
         words = {
             False: min(scores, key=scores.__getitem__),
             True: max(scores, key=scores.__getitem__),
@@ -179,7 +179,7 @@ class Calibration(ShownAsSheet):
 
 
 def _agreement(graded: Sequence[Graded]) -> Agreement | None:
-    labels, verdicts = [g.label.passed for g in graded], [g.grade.passed for g in graded]
+    labels, verdicts = [g.label.passed for g in graded], [g.grade.approves for g in graded]
     cases = [g.item.trial.case_id for g in graded]
     return agreement(labels, verdicts, cases=cases) if graded else None
 
@@ -235,7 +235,7 @@ def _disagreements(report: JudgeReport) -> Listing:
         (
             g.item.trial.case_id,
             g.label.label,
-            WORDS[g.grade.passed],
+            WORDS[g.grade.approves],
             g.label.note,
             g.grade.explanation,
         )
@@ -315,7 +315,7 @@ def _code_failed(trial: Trial) -> bool:
 
 def _questions(asked: Sequence[Asked]) -> list[Asked]:
     kept = [(q, item, label) for q, item, label in asked if label.passed is not None]
-    kept = [(q, item, label) for q, item, label in kept if q.judge.applies_to(q.case)]
+    kept = [(q, item, label) for q, item, label in kept if q.judge.for_case(q.case)]
     if not kept:
         raise InputError(
             "No output that this judge grades is labelled pass or fail. Label some first, or load "

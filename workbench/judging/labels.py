@@ -132,7 +132,7 @@ def check_name(record: RunRecord, check: str | None) -> str:
 def verdict_of(trial: Trial, check: str) -> bool | None:
     if check == OVERALL:
         return trial.passed
-    return next((grade.passed for grade in trial.grades if grade.check == check), None)
+    return next((grade.approves for grade in trial.grades if grade.check == check), None)
 
 
 def label_row(item: ReviewItem, check: str, source: str, label: Label) -> LabelRow:
@@ -141,7 +141,7 @@ def label_row(item: ReviewItem, check: str, source: str, label: Label) -> LabelR
 
 
 def judge_row(item: ReviewItem, check: str, grade: Grade) -> LabelRow:
-    label = Label(WORDS[grade.passed], grade.explanation, graded_by=grade.graded_by)
+    label = Label(WORDS[grade.approves], grade.explanation, graded_by=grade.graded_by)
     return label_row(item, check, judge_key(grade), label)
 
 

@@ -191,7 +191,7 @@ def probe(
     if other_model and family(other_model) in map(family, chosen.models):
         raise InputError(f"{other_model} is of the judge's own family. Give one such as openai:ID.")
     distinct = {item.output: item.trial for item in items_of(record) if item.trial.status == "ok"}
-    trials = [t for _, t in sorted(distinct.items()) if chosen.applies_to(case_of(record, t))]
+    trials = [t for _, t in sorted(distinct.items()) if chosen.for_case(case_of(record, t))]
     if not any(trial.output for trial in trials):
         raise InputError(f"{record.name!r} has no answers for this judge. Give a run that has.")
     models = [*chosen.models, *filter(None, [other_model])]
@@ -267,7 +267,7 @@ class _Prober:
     async def _verdicts(self, trials: Sequence[Trial], repeat: int = 0) -> list[bool | None]:
         questions = [question(self.judge, self.record, trial, repeat) for trial in trials]
         grades = await grade_all(self.session, questions)
-        return [grade.passed if grade else None for grade in grades]
+        return [grade.approves if grade else None for grade in grades]
 
 
 def _grouped(

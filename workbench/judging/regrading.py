@@ -12,7 +12,8 @@ from workbench.engine.session import Session
 from workbench.engine.setup import Setup
 from workbench.engine.worker import Worker
 from workbench.graders.judges import judges_of, recipients, with_current_standing
-from workbench.graders.suite import Step, idle_rules, plan_grading
+from workbench.graders.rules import awaited_rules, never_came
+from workbench.graders.suite import Step, plan_grading
 from workbench.judging.consulting import (
     ConsultOptions,
     case_of,
@@ -21,7 +22,7 @@ from workbench.judging.consulting import (
 )
 from workbench.judging.labels import items_of, judges_rows
 from workbench.records.case import Case
-from workbench.records.errors import CallError, InputError, refuse
+from workbench.records.errors import CallError, InputError
 from workbench.records.findings import Findings
 from workbench.records.gate import OVERALL, Rule
 from workbench.records.hashing import digest
@@ -119,6 +120,7 @@ async def _regrade(
         stopped="budget" if session.stopped else blank.stopped,
         missing=blank.missing + graded.count(None),
         notes=[*blank.notes, *map(Note, filter(None, [session.stopped]))],
+        objections=list(never_came(setup.awaited, filter(None, graded))),
         spent_usd=session.spent_usd,
         budget_usd=session.budget.cap_usd,
     )
@@ -162,17 +164,17 @@ def _set_up(record: RunRecord, options: Options, given: Mapping[str, Case]) -> S
             steps[case.id] = [
                 replace(s, key=f"{s.key}:{case.content_hash}") for s in steps[case.id]
             ]
-    rules = options.rules if options.gate is not None else _remaining(record.rules, steps)
-    refuse(idle_rules(rules, steps) if options.gate is not None else [])
+    rules = options.rules if options.gate is not None else _remaining(record, steps)
+    awaited = awaited_rules(rules, steps) if options.gate is not None else []
     if rules != options.rules:  # refuses a case that the kept rules leave unable to fail
         plan_grading(cases, options.graders, rules, recipients(record))
     agents: Any = {info.name: FinishedAgent(info) for info in record.variants}
-    return Setup(cases, agents, steps, rules, options, Redactor())
+    return Setup(cases, agents, steps, rules, options, Redactor(), awaited)
 
 
 def _note(record: RunRecord, setup: Setup) -> str:
     kept = {step.name for steps in setup.steps.values() for step in steps}
-    gone = sorted({grade.check for trial in record.trials for grade in trial.grades} - kept)
+    gone = sorted({grade.names[-1] for trial in record.trials for grade in trial.grades} - kept)
     without = f", without {listed(gone)}" if gone else ""
     return f"These are the trials of {record.run_id or record.name}, graded again{without}."
 
@@ -190,9 +192,11 @@ def _as_recorded(steps: list[Step]) -> list[Step]:
     return [step for step in steps if step.name != "expected"] or steps
 
 
-def _remaining(rules: Mapping[str, Rule], steps: Mapping[str, Sequence[Step]]) -> dict[str, Rule]:
-    names = {OVERALL, *(step.name for own in steps.values() for step in own)}
-    return {check: rule for check, rule in rules.items() if check in names}
+def _remaining(record: RunRecord, steps: Mapping[str, Sequence[Step]]) -> dict[str, Rule]:
+    """The rules of the graders that stay."""
+    kept = {OVERALL, *(step.name for own in steps.values() for step in own)}
+    kept |= {g.check for trial in record.trials for g in trial.grades if g.names[-1] in kept}
+    return {check: rule for check, rule in record.rules.items() if check in kept}
 
 
 def with_claims(regraded: RunRecord, original: RunRecord) -> RunRecord:

@@ -147,8 +147,8 @@ def _first_night(store: Store, tonight: RunRecord, summary: Summary) -> RunRecor
         return replace(tonight, objections=[("undecided", reason)])
     if tonight.stopped or summary.errors > MOST_ERRORS_IN_A_BASELINE * summary.trials:
         flaw = "it is unfinished" if tonight.stopped else "too many trials ended in an error"
-    elif not summary.passed:
-        flaw = "no trial passed, so nothing could ever regress"
+    elif not summary.passed and all(s.mean == s.scale[0] for s in summary.scores.values()):
+        flaw = f"no trial passed. If that is as it should be, {_how_to_pin(run_id)}"
     elif not _is_asked_to_pin() and (other := _baseline_left_behind(store, tonight)):
         flaw = (
             f"cases fail here that may be those of the baseline {other.run_id}. To hold them to "

@@ -152,6 +152,28 @@ class LabelSpread:
 
 
 @dataclass(frozen=True, slots=True)
+class ClassFigures:
+    precision: float
+    """0 for a class that was never answered."""
+    recall: float
+    f1: float
+    trials: int
+    """Those whose case expects this class."""
+
+
+@dataclass(frozen=True, slots=True)
+class Confusion:
+    """One variant's measured trials as a classifier's. Those that met an error are left out."""
+
+    cases: int
+    matrix: Mapping[str, Mapping[str, int]]
+    """Trials by the expected class, then by the answer. Empty cells are left out."""
+    classes: Mapping[str, ClassFigures]
+    accuracy: float
+    macro_f1: float
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     """What this suite can detect, and what it would take to settle an open result."""
 
@@ -271,6 +293,8 @@ class Findings:
     """The candidate that the decision is about."""
     decision: Decision | None = None
     """None where there is no baseline."""
+    confusion: Mapping[str, Confusion] = field(default_factory=dict)
+    """By variant, where the cases expect one of a few classes."""
 
     @property
     def leading(self) -> Contrast:

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from workbench.records.errors import InputError
-from workbench.records.trial import Scale, Trial
+from workbench.records.trial import Grade, Scale, Trial
 
 OVERALL = "overall"
 """Stands for the trial as a whole where a check's name is wanted."""
 
-OF_FIELDS = " fields"
-"""Ends the name of the score for the share of an answer's fields that are right."""
 TARGET = re.compile(r"\s*(?:(?:mean|pass\^([1-9]\d*))\s*>=\s*)?(-?\d*\.?\d+)\s*(%?)\s*", re.I)
 
 
@@ -39,10 +37,9 @@ def parse_rules(gate: Mapping[str, object]) -> dict[str, Rule]:
     return {check: _parse_rule(check, rule) for check, rule in gate.items()}
 
 
-def is_advisory(check: str, rules: Mapping[str, Rule]) -> bool:
-    """The checks of single fields follow the check of the whole, unless they have a rule."""
-    whole = check.removesuffix(OF_FIELDS).partition(".")[0]
-    return rules.get(check, rules.get(whole)) == "advisory"
+def rule_for(grade: Grade, rules: Mapping[str, Rule]) -> Rule | None:
+    """One of a grader's several checks follows the grader's rule, unless it has its own."""
+    return next((rules[name] for name in grade.names if name in rules), None)
 
 
 def targets_off_scale(rules: Mapping[str, Rule], scales: Mapping[str, Scale | None]) -> list[str]:
@@ -59,7 +56,7 @@ def under_rules(trial: Trial, rules: Mapping[str, Rule]) -> Trial:
     """The trial with its advisory grades marked, so that they do not decide its outcome."""
     if not rules:
         return trial
-    grades = (replace(g, advisory=is_advisory(g.check, rules)) for g in trial.grades)
+    grades = (replace(g, advisory=rule_for(g, rules) == "advisory") for g in trial.grades)
     return trial.but(grades=tuple(grades))
 
 

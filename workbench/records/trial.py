@@ -20,6 +20,9 @@ WAS_PRUNED = "was_pruned"
 
 SCORED = "scored"
 """The label of a number that is only compared by its mean, and never fails a trial."""
+PART_OF = "part_of"
+"""In the details of a grade that is one of several from a grader: the name of that grader."""
+
 Scale = tuple[float, float]
 """The worst value, then the best."""
 SPOT_CHECK = 0
@@ -149,6 +152,17 @@ class Grade:
         return on_scale(self.score, self.scale)
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """Those under which a rule of the gate applies to it: its own, then its grader's."""
+        whole = self.details and self.details.get(PART_OF)
+        return (self.check, whole) if whole else (self.check,)
+
+    @property
+    def approves(self) -> bool | None:
+        """To set beside a person's pass or fail. A mere score approves in its upper half."""
+        return (self.score or 0) >= PASS_MARK if self.label == SCORED else self.passed
+
+    @property
     def passed(self) -> bool | None:
         """None where the grader broke."""
         if self.label == "error" or self.score is None:
@@ -168,8 +182,25 @@ def scored(value: float, scale: Scale, label: str = SCORED, explanation: str = "
     return Grade(label, (value - worst) / (best - worst), explanation, scale=scale)
 
 
+def label_at(value: float, scale: Scale, passes_at: float | None) -> str:
+    if passes_at is None:
+        return SCORED
+    return "pass" if (value - passes_at) * (scale[1] - scale[0]) >= 0 else "fail"
+
+
 def one_for_each_check(grades: Iterable[Grade]) -> tuple[Grade, ...]:
-    return tuple([part for grade in grades for part in grade.parts or (grade,)])
+    """A part whose name another check has taken goes by its grader's name as well."""
+    given = tuple(grades)
+    if not any(grade.parts for grade in given):
+        return given
+    found = []
+    taken = {grade.check for grade in given}
+    for grade in given:
+        for part in grade.parts or (grade,):
+            is_taken = part.check in taken and part.check != grade.check
+            found.append(replace(part, check=f"{grade.check}.{part.check}") if is_taken else part)
+            taken.add(found[-1].check)
+    return tuple(found)
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ from workbench.formats.cells import plain_name
 from workbench.formats.files import read_text
 from workbench.formats.python_files import FunctionLoader
 from workbench.formats.tables import read_document
+from workbench.graders.functions import Metric
 from workbench.graders.suite import grader_from_file
 from workbench.models.providers import Endpoints, checked, through
 from workbench.project import StrPath, locate, name_in_project
@@ -34,6 +35,7 @@ from workbench.studies.results import Comparison, Run, conduct
 from workbench.studies.running import Design
 
 SECTIONS = ("cases", "select", "variants", "baseline", "grid", "checks", "description")
+METRIC_FIELDS = ("metric", "range", "passes_at", "lower_is_better", "name")
 OPTIONS = tuple(name for name in Options.model_fields if name not in ("graders", "executor"))
 FILE_NAME = re.compile(r"[\w./\\-]+\.(?:txt|md|ya?ml|j2|jinja2?|prompt)")
 
@@ -191,6 +193,9 @@ class _Reader:
     def _grader(self, spec: object) -> object:
         if isinstance(spec, Mapping) and spec.keys() == {"function"}:
             return self._function(spec["function"])
+        if isinstance(spec, Mapping) and "metric" in spec:
+            fields = _fields(spec, "a metric", METRIC_FIELDS)
+            return Metric(self._function(fields.pop("metric")), **fields)
         return grader_from_file(spec, self._folder)
 
     def _beside(self, name: object) -> Path:

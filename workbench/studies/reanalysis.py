@@ -9,7 +9,7 @@ from workbench.analysis.changes import changes_between_runs
 from workbench.analysis.tally import Side, Tally
 from workbench.formats.accepted import read_accepted
 from workbench.formats.cases.dataset import Dataset
-from workbench.graders.suite import refuse_unknown_rules
+from workbench.graders.rules import refuse_unknown_rules
 from workbench.records.case import UNNAMED_SUITE, Case, Selection, bring_home, homes_of
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.gate import targets_off_scale, under_rules
@@ -42,7 +42,7 @@ def narrowed(
     rules = options.rules
     trials = [trial for trial in record.trials if trial.variant in names]
     if "gate" in given:
-        refuse_unknown_rules(rules, sorted({g.check for trial in trials for g in trial.grades}))
+        refuse_unknown_rules(rules, trials)
         refuse(targets_off_scale(rules, Side(trials).scales))
         trials = [under_rules(trial, rules) for trial in trials]
     same_baseline = baseline == record.baseline

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from workbench import hook
+from workbench.analysis.classes import MOST_CLASSES
 from workbench.analysis.findings import analyze, as_dict, with_stored_labels
 from workbench.analysis.plan import detectable
 from workbench.analysis.tally import Side, Tally
@@ -34,6 +35,7 @@ from workbench.records.trial import Trial
 from workbench.studies import accepting
 from workbench.studies.reanalysis import AnalysisOptions, failing_cases, narrowed
 from workbench.studies.running import REGRESSION, Design, Running
+from workbench.views.classes import Confusions
 from workbench.views.headline import headline
 from workbench.views.html import IN_A_NOTEBOOK, IN_A_PAGE, render_report
 from workbench.views.junit import render_junit
@@ -100,6 +102,16 @@ class Result(Shown):
     def summary(self, variant: str | None = None) -> Summary:
         """One variant's rates, counts and costs."""
         return self.findings.variants[self._variant(variant)]
+
+    def confusion(self) -> Confusions:
+        """For classification: each variant's confusion matrix, precision, recall and F1."""
+        if not self.findings.confusion:
+            raise InputError(
+                f"These cases are no classification. That takes 2 to {MOST_CLASSES} short values "
+                "as 'expected', and answers that are one of them. If the class is only a part of "
+                "the answer, give label=, a function that picks it out."
+            )
+        return Confusions(self.findings.confusion)
 
     def assert_passed(self) -> None:
         """Raise `GateError`, an `AssertionError`, with the reasons unless the gate passed."""
@@ -270,7 +282,7 @@ class Comparison(Result):
     @property
     def scores(self) -> Mapping[str, Difference]:
         """For each check that gives numbers: its means, and their difference on its own scale."""
-        return self.contrast().scores
+        return _Scores(self.contrast())
 
     @property
     def suspect(self) -> Sequence[str]:
@@ -309,6 +321,17 @@ class Comparison(Result):
         record = accepting.accept(self.findings, str(case_id), reason)
         self.findings = with_stored_labels(analyze(record), self.to_dict())
         return self
+
+
+class _Scores(dict[str, Difference]):
+    """A check whose numbers were all 0 or 1 is not listed, yet it has a mean: its pass rate."""
+
+    def __init__(self, found: Contrast) -> None:
+        super().__init__(found.scores)
+        self._rates = found.by_check
+
+    def __missing__(self, check: str) -> Difference:
+        return self._rates[check]
 
 
 def result_of(findings: Findings, design: Design | None = None) -> Run | Comparison:

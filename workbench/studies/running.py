@@ -12,6 +12,7 @@ from workbench.engine.sampler import Sampler
 from workbench.engine.session import Job, Session
 from workbench.engine.setup import Setup, set_up
 from workbench.formats.accepted import read_accepted
+from workbench.graders.rules import never_came
 from workbench.records.case import Case, Suite, homes_of
 from workbench.records.errors import FatalError
 from workbench.records.findings import Findings
@@ -129,6 +130,7 @@ class LiveRun:
             claims=dict(found.claims),
             sequential=dict(found.sequential),
             notes=notes,
+            objections=[*self._record.objections, *never_came(self.setup.awaited, trials)],
             promotable=found.promotable,
             finalists=list(found.finalists),
             stopped=sampler.stopped,

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from workbench.analysis.classes import OTHER
 from workbench.records.case import spelt_ids
 from workbench.records.findings import Contrast, Findings, Summary
 from workbench.records.trial import total_cost
+from workbench.views.classes import commonest_mistake, worth_showing
 from workbench.views.wording import count, listed, money, one_line, percent, seconds
 
 MOST_LINES = 6
@@ -32,6 +34,7 @@ def facts(findings: Findings) -> list[Fact]:
         "cases": [] if contrasts else _case_states(findings),
         "not paired": by_candidate(contrasts, _unpaired),
         "checks": by_candidate(contrasts, _moved_checks) if contrasts else _check_rates(findings),
+        "classes": _classes(findings),
         "behaviour": by_candidate(contrasts, _shifts),
         "tools": list(_tool_failures(findings)),
         "labels": list(_labels(findings)),
@@ -128,6 +131,17 @@ def _moved_checks(contrast: Contrast) -> str:
     lines += said.values()
     more = [f"{len(lines) - MOST_CHECKS:,} more"] if lines[MOST_CHECKS:] else []
     return "; ".join([*lines[:MOST_CHECKS], *more])
+
+
+def _classes(findings: Findings) -> list[str]:
+    if not (found := list(worth_showing(findings).values())):
+        return []
+    line = "macro F1 " + (" → " if findings.lead else ", ").join(f"{c.macro_f1:.2f}" for c in found)
+    if mistake := commonest_mistake(found[-1], list(found[-1].matrix)):
+        times, truth, answer = mistake
+        taken = "got no class" if answer == OTHER else f"was taken for {one_line(answer, 40)}"
+        line += f"; most often, {one_line(truth, 40)} {taken} ({count(times, 'trial')})"
+    return [line]
 
 
 def _unpaired(contrast: Contrast) -> str:

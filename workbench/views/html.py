@@ -14,6 +14,7 @@ from workbench.records.findings import CaseRow, Findings
 from workbench.records.trial import Trial
 from workbench.views.card import build_card
 from workbench.views.charts import charts_for
+from workbench.views.classes import matrices_html, worth_showing
 from workbench.views.diffs import changed_settings
 from workbench.views.templating import macros
 from workbench.views.trials import MOST_CHOICES, choices, has_content, marks, needs_a_look, retests
@@ -139,8 +140,10 @@ def render_report(findings: Findings, allowance: Allowance) -> Markup:
     ]
     room = allowance.share(4)
     settings = [diff for diff in changed if room.take(diff, 1)]
+    matrices = worth_showing(findings)
+    classes = matrices_html(matrices) if matrices else None
     card = macros("card").card(build_card(findings), False)
     html: Markup = macros("report").report(
-        card, grids, settings, len(changed) - len(settings), charts_for(findings)
+        card, grids, settings, len(changed) - len(settings), charts_for(findings), classes
     )
     return html

@@ -82,7 +82,7 @@ def sheet_text(sheet: Sheet) -> str:
     width = max((len(line.label) for line in sheet.lines), default=0)
     blocks = [
         "\n".join(one_line(line) for line in opening if line),
-        _table(figures),
+        table_text(figures),
         "\n".join(f"  {line.label:{width}}  {one_line(line.text)}" for line in sheet.lines),
         *map(_listing_text, sheet.listings),
         one_line(sheet.footer),
@@ -96,10 +96,12 @@ def _listing_text(listing: Listing) -> str:
         return ""
     more = len(listing.rows) - len(rows)
     rest = f"and {more:,} more" if more else ""
-    return "\n".join(filter(None, [one_line(listing.title), _table([listing.header, *rows]), rest]))
+    return "\n".join(
+        filter(None, [one_line(listing.title), table_text([listing.header, *rows]), rest])
+    )
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def table_text(rows: Sequence[Sequence[str]]) -> str:
     table = Table.grid(padding=(0, 2))
     used = [
         place for place, column in enumerate(zip(*rows, strict=True)) if "".join(column).strip()

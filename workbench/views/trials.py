@@ -58,7 +58,8 @@ def plain_reason(reason: str) -> str:
 
 def short_reason(row: CaseRow, most: int) -> str:
     reason = plain_reason(row.reason)
-    is_baselines = reason and all(trial.passed for trial in row.candidate)
+    is_moved = row.state in ("fell", "rose") and "→" in reason
+    is_baselines = reason and not is_moved and all(trial.passed for trial in row.candidate)
     return one_line(f"baseline: {reason}" if is_baselines else reason, most)
 
 
