@@ -14,7 +14,7 @@ from tests.conftest import DUMMY_KEY
 from tests.parrot import BASELINE, CASES, parrot
 from tests.scripted_api import error, last_user_text
 from workbench.judging.labels import labels_of
-from workbench.lab.iteration import fewest_gains
+from workbench.lab.views import fewest_gains
 
 METALS = BASELINE.replace(name="metals", system="Know: metal.")
 

@@ -1,39 +1,36 @@
 """Iterate on a prompt: find what fails, try revisions on that, and confirm on held-out cases."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Unpack
 
-import numpy as np
-
 from workbench.analysis.findings import analyze
 from workbench.engine.session import Job, Session
-from workbench.engine.setup import set_up
 from workbench.formats.cases.dataset import Dataset
 from workbench.formats.files import read_text, write_text
 from workbench.lab.revisions import (
     Look,
     Revision,
-    Revisions,
     add_look,
     add_revision,
     add_saved,
-    known_fingerprint,
     read_draft,
     write_draft,
 )
+from workbench.lab.search.advisers import AdviserArgument
+from workbench.lab.search.brief import Brief
+from workbench.lab.search.searching import Searching
 from workbench.lab.suggestion import Suggestion, adviser_for, suggest_edit
+from workbench.lab.workspace import Workspace
 from workbench.project import StrPath, project_root
 from workbench.records.case import Case, focus_of
 from workbench.records.errors import InputError
-from workbench.records.hashing import digest
 from workbench.records.options import OptionArguments, Options
 from workbench.records.variant import Variant
-from workbench.stats.trial_noise import observe, suite_interval
-from workbench.store.database import IN_MEMORY, Store, store_path
+from workbench.store.database import IN_MEMORY, Store
 from workbench.store.runs import has_run, read_run
 from workbench.studies.designs import design_study
 from workbench.studies.procedures import split_cases
@@ -43,50 +40,17 @@ from workbench.studies.prompt_files import (
     as_yaml,
     edited,
     prompt_file,
-    texts_of,
 )
 from workbench.studies.results import Result, result_of
 from workbench.studies.running import Design, Running
 
-SPLIT_NAMES = (("test", "heldout", "holdout"), ("val", "valid", "validation"))
-SHARE = 0.3
-FEWEST_TO_SPLIT = 8
-RESERVED = ("baseline-", "sample-", "held-out-")
+RESERVED = ("baseline-", "sample-", "held-out-", "search-")
 # Running a cell again makes a new lab, which must still be able to stop the old one's run.
 _under_way: dict[tuple[Path, str], Running] = {}
+_searches: dict[tuple[Path, str], Searching] = {}
 
 
-def held_out_ids(cases: Sequence[Case]) -> set[str]:
-    """The `test` split, else the `validation` split, else about 30% of the cases.
-
-    That choice goes by each id alone, so a case does not change sides as the suite grows.
-    """
-    for names in SPLIT_NAMES:
-        marked = {
-            c.id for c in cases if "".join(filter(str.isalpha, c.split or "")).lower() in names
-        }
-        if 0 < len(marked) < len(cases):
-            return marked
-    if len(cases) < FEWEST_TO_SPLIT:
-        return set()
-    draws = {case.id: int(digest(case.id), 16) % 10_000 / 10_000 for case in cases}
-    lowest, *_, highest = sorted(draws, key=draws.__getitem__)
-    return {lowest, *(case_id for case_id, draw in draws.items() if draw < SHARE)} - {highest}
-
-
-@cache
-def fewest_gains(cases: int, trials: int) -> int:
-    """How many cases must go from failing to passing for "better". It may be more than `cases`."""
-
-    def is_enough(gains: int) -> bool:
-        each = np.full(max(cases, gains), trials)
-        mended = each * (np.arange(len(each)) < gains)
-        return suite_interval(observe(0 * each, each), observe(mended, each), 0.95)[0] > 0
-
-    return next(filter(is_enough, itertools.count(1)))
-
-
-class Iteration:
+class Iteration(Workspace):
     """All that `PromptLab` does, for scripts. Its work is kept in the store under `name`."""
 
     def __init__(
@@ -97,31 +61,9 @@ class Iteration:
             raise InputError(
                 "A prompt lab needs a store on disk and a number of trials. Give both."
             )
-        was_passing = cases.passing if isinstance(cases, Dataset) else ()
-        checked = design_study("run", cases, [baseline], given)
-        everything = [*checked.cases, *was_passing]
-        # Where all that passed is held out, it is checked on confirming.
-        self._none_was_passing = checked.none_was_passing or bool(was_passing)
-        self.options = given.model_copy(update={"store": store_path(given.store)})
-        self.name, self.baseline = given.name or f"{baseline.name}-lab", baseline
-        setup = set_up(everything, [baseline], given)
-        held_out = held_out_ids(everything)
-        self.cases = [case for case in everything if case.id not in held_out]
-        self.held_out = [c.replace(selected_by=None) for c in everything if c.id in held_out]
-        self._redact, info = setup.redact, setup.agents[baseline.name].info
+        super().__init__(cases, baseline, given.name or f"{baseline.name}-lab", given)
         with Store(self.options.store) as store:
-            self._fingerprint = known_fingerprint(store, self.name, info)
-            kept = read_draft(store, self.name, self._fingerprint)
-        graded = {
-            case.id: [case.content_hash, case.selected_by, [s.key for s in setup.steps[case.id]]]
-            for case in self.cases
-        }
-        basis = [baseline.name, self._fingerprint, graded, given.trials, given.rules]
-        # A task's texts are its parameters' defaults, which its source need not show.
-        has_texts = baseline.task and self._fingerprint == info.fingerprint
-        self._basis = digest([*basis, *([texts_of(baseline)] if has_texts else [])])[:8]
-        self._held_out_key = digest(sorted(case.content_hash for case in self.held_out))
-        self.original = texts_of(baseline)
+            kept = read_draft(store, self.name, self.fingerprint)
         self.draft = self._known(kept)
         self.on_start: Callable[[Running], None] = lambda running: None
         self.reload()
@@ -129,7 +71,7 @@ class Iteration:
     def reload(self) -> None:
         """Take in what the store has gained."""
         with Store(self.options.store) as store:
-            self.revisions = Revisions(store, self.name, self._basis, self._held_out_key)
+            self.revisions = self.revisions_in(store)
 
     def edit(self, texts: Texts) -> None:
         """Change the draft. It is kept at once, though it may not be fit to run yet."""
@@ -137,7 +79,7 @@ class Iteration:
             edited(self.baseline, texts, "draft")  # refuses the unknown name
         self.draft = {**self.draft, **texts}
         with Store(self.options.store) as store:
-            write_draft(store, self.name, self._fingerprint, self._redact(self.draft))
+            write_draft(store, self.name, self.fingerprint, self.redact(self.draft))
 
     def restore(self, revision: str | None = None) -> None:
         """Make the draft a revision's texts, or the baseline's."""
@@ -146,7 +88,7 @@ class Iteration:
     @property
     def tried(self) -> Revision | None:
         """The revision that the draft is the same as."""
-        texts = self._redact(self.draft)
+        texts = self.redact(self.draft)
         return next((r for r in self.revisions.current if r.texts == texts), None)
 
     @property
@@ -178,9 +120,8 @@ class Iteration:
         """Both variants on the held-out cases, under a name that no trial has yet."""
         if not self.held_out:
             raise InputError("No case is held out. Give some cases the split 'test'.")
-        number = 1 + sum(look.lab == self.name for look in self.revisions.looks)
         variants = [self.baseline, self.variant_of(revision)]
-        return self._design(f"{self.name}/held-out-{number}", self.held_out, variants)
+        return self._design(self.revisions.next_look, self.held_out, variants)
 
     def start(self, name: str = "") -> Running:
         """Start `next_design` in the background. Call `reload` once it has ended."""
@@ -188,7 +129,7 @@ class Iteration:
         design = self.next_design(name)
         if design.study == "compare" and not self.tried:
             design.set_up()  # what cannot run is no revision
-            revision = Revision(design.variants[1].name, self._basis, self._redact(self.draft))
+            revision = Revision(design.variants[1].name, self.basis, self.redact(self.draft))
             with Store(self.options.store) as store:
                 add_revision(store, self.name, revision)
         return self._launch(design)
@@ -200,8 +141,22 @@ class Iteration:
         design.set_up()  # what cannot run is no look
         with Store(self.options.store) as store:
             look = Look(self.name, revision, str(design.options.name))
-            add_look(store, look, self._held_out_key)
+            add_look(store, look, self.held_out_key)
         return self._launch(design)
+
+    def start_optimizing(
+        self, adviser: AdviserArgument = None, max_trials: int | None = None
+    ) -> Searching:
+        """Have `optimize` go on from the draft, in the background. Its edits become revisions."""
+        self._make_ready()
+        brief = Brief.to_optimize(self, self.draft, max_trials)
+        _searches[self.options.store, self.name] = Searching(brief, adviser, afresh=True)
+        return _searches[self.options.store, self.name]
+
+    @property
+    def searching(self) -> Searching | None:
+        searching = _searches.get((self.options.store, self.name))
+        return searching if searching and not searching.job.future.done() else None
 
     @property
     def running(self) -> Running | None:
@@ -270,8 +225,8 @@ class Iteration:
             raise InputError("There are no failures to learn from yet. Run the baseline first.")
         model = model or adviser_for(self.baseline.model, self.options.endpoints)
         options = self.options.model_copy(update={"name": None, "batch": False, "executor": None})
-        session = Session("(suggestion)", options, self._redact)
-        return session.start(partial(suggest_edit, result, self._redact(self.draft), model))
+        session = Session("(suggestion)", options, self.redact)
+        return session.start(partial(suggest_edit, result, self.redact(self.draft), model))
 
     def _winner(self) -> str:
         if self.revisions.winner is None:
@@ -307,7 +262,7 @@ class Iteration:
         selecting = None if self._came_selected else self.selecting_result()
         if selecting is None:
             failing = Dataset(*split_cases(self.cases))
-            failing.none_was_passing = self._none_was_passing
+            failing.none_was_passing = self.none_was_passing
             return failing
         return selecting.failing(cases=self.cases)
 
@@ -326,7 +281,7 @@ class Iteration:
         return name or next(free for free in numbered if free not in taken)
 
     def _make_ready(self) -> None:
-        if self.running:
+        if self.running or self.searching:
             raise InputError("This lab is already running. Wait for it, or stop it.")
         self.reload()
 

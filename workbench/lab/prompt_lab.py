@@ -13,6 +13,9 @@ from workbench.engine.session import Job
 from workbench.lab import views
 from workbench.lab.grid_panel import GridPanel, Quote, Quoter
 from workbench.lab.iteration import Iteration
+from workbench.lab.search.advisers import AdviserArgument
+from workbench.lab.search.searching import Searching
+from workbench.lab.search_control import SearchControl
 from workbench.lab.suggestion import Suggestion, adviser_for, estimate_suggestion
 from workbench.lab.views import (
     after_confirming,
@@ -24,6 +27,7 @@ from workbench.lab.views import (
 )
 from workbench.models.providers import known_models, provider_of
 from workbench.records.case import Case
+from workbench.records.errors import WorkbenchError
 from workbench.records.findings import Findings
 from workbench.records.options import OptionArguments
 from workbench.records.variant import Variant
@@ -55,7 +59,8 @@ ENVIRONMENT.globals.update(lab=views)
 class PromptLab(GridPanel):
     """Iterate on `baseline`'s prompt. The options are those of `compare`, and hold for each run.
 
-    `models` adds to the model picker, and `adviser` is the model behind Suggest.
+    `models` adds to the model picker. `adviser` is the model behind Suggest and Optimize, or a
+    function for Optimize alone, and `max_trials` caps each click on Optimize.
     """
 
     _page_size = 10
@@ -66,14 +71,17 @@ class PromptLab(GridPanel):
         baseline: Variant,
         *,
         models: Sequence[str] = (),
-        adviser: str | None = None,
+        adviser: AdviserArgument = None,
+        max_trials: int | None = None,
         **options: Unpack[OptionArguments],
     ) -> None:
         self.iteration = iteration = Iteration(cases, baseline, **options)
         super().__init__()
         own = [models] if isinstance(models, str) else models
         self._models = [baseline.model, *own, *known_models()]
-        self._adviser = adviser or adviser_for(baseline.model, iteration.options.endpoints)
+        usual = adviser_for(baseline.model, iteration.options.endpoints)
+        self._adviser = adviser if adviser and isinstance(adviser, str) else usual
+        self._optimizer = SearchControl(iteration, adviser, max_trials, self.refresh)
         self._run_price, self._confirm_price = Quoter(self.refresh), Quoter(self.refresh)
         self._suggest_price = Quoter(self.refresh)
         self._asking: Job[Suggestion] | None = None
@@ -87,6 +95,8 @@ class PromptLab(GridPanel):
         iteration.on_start = self._follow
         if iteration.running:
             self._follow(iteration.running)
+        if iteration.searching:
+            self._follow_search(iteration.searching)
         self.refresh()
 
     @property
@@ -109,9 +119,15 @@ class PromptLab(GridPanel):
 
     def _show_latest(self) -> None:
         latest = self.iteration.tried or next(reversed(self.iteration.revisions.current), None)
-        self._view = view = View(latest.name if latest else None)
+        self._view = view = self._view_of(latest.name if latest else None)
         self._loading, self._doing = None, ""
         self._present(*self._load(view))
+
+    def _view_of(self, revision: str | None) -> View:
+        """A revision that Optimize kept may have met only the held-out cases."""
+        standing = self.iteration.revisions.standing(revision) if revision else None
+        is_held_out = standing and standing.is_unmeasured and standing.held_out
+        return View(revision, is_held_out=bool(is_held_out))
 
     def _load(self, view: View) -> Loaded:
         revisions, revision = self.iteration.revisions, view.revision
@@ -182,19 +198,23 @@ class PromptLab(GridPanel):
         self._undo = None
 
     def _on_show(self, revision: str) -> None:
-        self._show(View(revision))
+        self._show(self._view_of(revision))
 
     def _on_show_held_out(self, revision: str) -> None:
         self._show(View(revision, is_held_out=True))
 
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self._running or self._optimizer.searching)
+
     def _on_run(self, _: str) -> None:
-        if not self._running:
+        if not self._is_busy:
             with self._announcing("Starting…"):
                 self.iteration.start(self._fields["name"])
             self._fields["name"] = ""
 
     def _on_confirm(self, _: str) -> None:
-        if self._view.revision and not self._running:
+        if self._view.revision and not self._is_busy:
             with self._announcing("Starting…"):
                 self.iteration.start_confirming(self._view.revision)
 
@@ -221,6 +241,38 @@ class PromptLab(GridPanel):
             self._loading, self._replacing, self._doing = None, None, ""
             tick()
         self._watch(running.job.future, end, tick)
+
+    def _on_optimize(self, _: str) -> None:
+        if not self._is_busy:
+            with self._announcing("Starting…"):
+                self._follow_search(self._optimizer.start())
+
+    def _on_take_over(self, _: str) -> None:
+        if self._optimizer.searching:
+            self._optimizer.searching.job.stop()
+
+    def _follow_search(self, searching: Searching) -> None:
+        iteration, self._optimizer.searching = self.iteration, searching
+
+        def tick() -> None:
+            with self._changing():
+                if {step.revision for step in searching.steps} - {None, *iteration.revisions.all}:
+                    iteration.reload()
+
+        def end() -> None:
+            self._optimizer.searching = None
+            iteration.reload()
+            kept = [step.revision for step in searching.steps if step.revision]
+            # What the user has typed meanwhile stays in the editors.
+            if kept and iteration.draft == searching.brief.start:
+                self._on_restore(kept[-1])
+            self._show(self._view_of(kept[-1]) if kept else self._view, self._update_snapshots)
+            if not searching.job.future.cancelled():
+                found = searching.job.future.result()
+                if found.problem:
+                    raise WorkbenchError(found.problem)
+
+        self._watch(searching.job.future, end, tick)
 
     def _on_suggest(self, _: str) -> None:
         if self._asking:
@@ -284,7 +336,8 @@ class PromptLab(GridPanel):
         right = parts.result_side(
             self._card, self._card_view, self._draw_next(), page, self._draw_chart()
         )
-        html: Markup = parts.prompt_lab(iteration, bar, left, right, self._draw_revisions())
+        search = self._optimizer.draw(is_busy=self._is_busy)
+        html: Markup = parts.prompt_lab(iteration, bar, search, left, right, self._draw_revisions())
         return html
 
     def _draw_bar(self) -> tuple[Markup, Quote | None]:
@@ -295,6 +348,8 @@ class PromptLab(GridPanel):
             verb = "Run the baseline"
         elif iteration.draft == iteration.original:
             verb, can_run = "Edit to run a revision", False
+        elif tried and tried.is_unmeasured:
+            verb = f"Run {tried.name}"
         elif tried and tried.has_ended and not tried.errors:
             verb, can_run = f"{tried.name} has run: edit to try another", False
         elif tried:
@@ -302,7 +357,7 @@ class PromptLab(GridPanel):
         else:
             name = self._fields["name"]
         price = None
-        if can_run and not self._running:
+        if can_run and not self._is_busy:
             price = self._run_price.of(
                 (iteration.revisions, iteration.draft), iteration.next_design
             )
@@ -331,7 +386,7 @@ class PromptLab(GridPanel):
 
     def _draw_next(self) -> Markup:
         iteration, view = self.iteration, self._card_view
-        is_midway = self._running or (self._loading and view == self._view)
+        is_midway = self._is_busy or (self._loading and view == self._view)
         if is_midway or not view.revision or not self._findings:
             return Markup()
         standing = iteration.revisions.standing(view.revision)
@@ -375,7 +430,8 @@ class PromptLab(GridPanel):
 
     def _static(self) -> str:
         history, chart = self._draw_history(None), self._draw_chart()
-        summary = macros("lab").still(self.iteration, self._card, history, chart)
+        search = self._optimizer.draw_still()
+        summary = macros("lab").still(self.iteration, self._card, search, history, chart)
         html = with_panel_styles(summary)
         if self._findings:
             record = self._findings.record

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.analysis.findings import analyze
+from workbench.lab.search_log import read_searches
 from workbench.records.errors import InputError, suggest
 from workbench.records.findings import Interval
 from workbench.records.run import Note, VariantInfo, Verdict
@@ -44,12 +45,15 @@ class RevisionFigures:
     """Its own and the baseline's pass rate, or else score, on the failing cases, by variant."""
     contrast: Mapping[str, Any] | None
     held_out: Mapping[str, Any] | None
+    is_unmeasured: bool = False
+    """Whether a search kept it, and it has had no run of its own on the failing cases."""
 
     @property
     def merit(self) -> tuple[bool, float]:
         """A sort key: whether it won on held-out cases, then its gain. A failed gate scores 0."""
         contrasts = [found for found in (self.contrast, self.held_out) if found]
-        if not self.has_ended or any(found["gate"] == "fail" for found in contrasts):
+        is_whole = self.has_ended or (self.is_unmeasured and self.held_out)
+        if not is_whole or any(found["gate"] == "fail" for found in contrasts):
             return False, 0
         is_confirmed = bool(self.held_out and verdict_of(self.held_out) == "better")
         return is_confirmed, contrasts[0].get("gain", contrasts[0]["delta"]) or 0
@@ -174,6 +178,8 @@ class Revisions:
         self._summaries = {name: json.loads(summary or "{}") for name, _, summary in runs}
         self._run_ids = {name: run_id for name, run_id, _ in runs}
         self._results: dict[str, Result] = {}
+        self.searches = read_searches(store, lab)
+        self._searched = {step.revision for log in self.searches for step in log.steps}
 
     def __getitem__(self, name: str) -> Revision:
         if name not in self.all:
@@ -199,6 +205,11 @@ class Revisions:
         looked = looks.get(len(self.looks), f"looked at {len(self.looks)} times")
         return Note(f"{count(len(self.all), 'revision')} tried; held-out cases {looked}.", "tally")
 
+    @property
+    def next_look(self) -> str:
+        """A name for a comparison on held-out cases that no trial has yet."""
+        return f"{self._lab}/held-out-{1 + sum(look.lab == self._lab for look in self.looks)}"
+
     def standing(self, name: str) -> RevisionFigures:
         summary = self._summaries.get(f"{self._lab}/{name}", {})
         sides = summary.get("variants", {})
@@ -211,6 +222,7 @@ class Revisions:
             rates={key: _rate_or_score(side) for key, side in sides.items()},
             contrast=summary["comparisons"][0] if summary else None,
             held_out=confirmation["comparisons"][0] if _has_ended(confirmation) else None,
+            is_unmeasured=name in self._searched and f"{self._lab}/{name}" not in self._summaries,
         )
 
     @property

@@ -1,19 +1,24 @@
 """The prompt lab's own wording: a card that claims no more than tuning shows, and the next step."""
 
+import difflib
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from markupsafe import Markup
 
 from workbench.analysis.states import shortfalls
-from workbench.lab.iteration import fewest_gains
 from workbench.lab.revisions import RevisionFigures, verdict_of
+from workbench.lab.search_log import Fate
 from workbench.records.findings import Findings
 from workbench.records.run import Progress
 from workbench.records.trial import Trial
 from workbench.records.variant import Variant
+from workbench.stats.trial_noise import observe, suite_interval
 from workbench.views.card import Card, build_card
 from workbench.views.charts import Point, trend_chart
 from workbench.views.diffs import TOKEN, changed_runs
@@ -24,6 +29,7 @@ from workbench.views.wording import (
     Tone,
     count,
     on_a_scale,
+    one_line,
     percent,
     point_range,
     points,
@@ -37,12 +43,35 @@ WHOLE_SUITE = (
 CHART_WIDTH = 440
 TITLES = {"system": "System prompt", "prompt": "Template"}
 HINTS = {"prompt": "{input}", "examples": "user: …  then, on a new line,  assistant: …"}
-CONTEXT_CHARS = 48
+CONTEXT_CHARS, LONGEST_CHANGE = 48, 600
+FATES: Mapping[Fate, Tone] = {
+    "kept": "good",
+    "broke cases": "bad",
+    "errors": "open",
+    "refused": "open",
+    "cut short": "open",
+    "no gain": "plain",
+}
+"""Of a search's edits, the most telling first."""
+
+
+@cache
+def fewest_gains(cases: int, trials: int) -> int:
+    """How many cases must go from failing to passing for "better". It may be more than `cases`."""
+
+    def is_enough(gains: int) -> bool:
+        each = np.full(max(cases, gains), trials)
+        mended = each * (np.arange(len(each)) < gains)
+        return suite_interval(observe(0 * each, each), observe(mended, each), 0.95)[0] > 0
+
+    return next(filter(is_enough, itertools.count(1)))
 
 
 def before_confirming(standing: RevisionFigures, working: int, held_out: int, trials: int) -> str:
     """The next step. The held-out cases are unseen, so their failures are estimated."""
     contrast = standing.contrast
+    if standing.is_unmeasured:
+        return f"Optimize kept {standing.name}. With its texts in the editors, Run measures it."
     if not standing.has_ended or contrast is None:
         return f"Finish {standing.name}: with its texts in the editors, Resume runs the rest."
     if contrast["gate"] == "fail":
@@ -173,6 +202,8 @@ def outcome(standing: RevisionFigures) -> tuple[str, Tone]:
     """How a revision did, in a few words."""
     if not standing.is_current:
         return "out of date", "plain"
+    if standing.is_unmeasured:
+        return "kept by Optimize", "plain"
     if not standing.has_ended or standing.contrast is None:
         return "unfinished", "open"
     if standing.errors:
@@ -201,6 +232,13 @@ def gain(contrast: Mapping[str, Any] | None) -> tuple[str, str]:
     return points(contrast["delta"]), point_range(contrast["interval"])
 
 
+def gain_title(standings: Sequence[RevisionFigures]) -> str:
+    """A score's gain is on its own scale."""
+    contrasts = (found for s in reversed(standings) for found in (s.contrast, s.held_out) if found)
+    score = next((found.get("measure") for found in contrasts), None)
+    return f"gain in {score or 'points'}"
+
+
 def revisions_chart(baseline: str, standings: Sequence[RevisionFigures]) -> Markup:
     """Each finished revision's pass rate on the failing cases, after the baseline sample's."""
     ended = [s for s in standings if s.is_current and s.has_ended and any(gain(s.contrast))]
@@ -215,6 +253,35 @@ def revisions_chart(baseline: str, standings: Sequence[RevisionFigures]) -> Mark
     return trend_chart(
         {"revisions": line}, title=title, marked=broke, write=write, width=CHART_WIDTH
     )
+
+
+def changes_between(
+    before: Mapping[str, str], after: Mapping[str, str]
+) -> list[tuple[str, str, list[tuple[str, str]]]]:
+    """Each text that differs: its key, its title and its `inline_diff`."""
+    return [
+        (key, title_of(key), list(inline_diff(before[key], text)))
+        for key, text in after.items()
+        if text != before[key]
+    ]
+
+
+def in_one_line(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    """What an edit removed and added."""
+    marks = {"del": "−", "ins": "+"}
+    said = []
+    for _, title, pieces in changes_between(before, after):
+        parts = [f"{marks[tag]} {text.strip()}" for tag, text in pieces if tag in marks]
+        said.append(" ".join([f"{title}:"] * (len(before) > 1) + parts))
+    return one_line("; ".join(said), LONGEST_CHANGE)
+
+
+def unified_diff(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    lines = []
+    for key, title, _ in changes_between(before, after):
+        diff = difflib.unified_diff(before[key].splitlines(), after[key].splitlines(), n=1)
+        lines += [title, *(line for line in list(diff)[2:] if not line.startswith("@@"))]
+    return "\n".join(lines)
 
 
 def inline_diff(before: str, after: str) -> Iterator[tuple[str, str]]:

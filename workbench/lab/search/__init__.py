@@ -1,0 +1,1 @@
+"""Mending a prompt automatically: `optimize`, `repair` and the lab's Optimize button."""
