@@ -7,6 +7,7 @@ import pytest
 
 import workbench as wb
 from tests.helpers import answering, saved, words
+from tests.test_command_line import workbench
 
 BROKEN = [f"c{n}" for n in range(5, 10)]
 
@@ -152,8 +153,8 @@ def test_a_recorded_score_column_is_the_check_score():
     assert (result.verdict, result.gate) == ("worse", "fail")
 
 
-def test_wmt_s_published_means_are_reproduced(public_data, capsys):
-    main(["analyze", str(public_data / "wmt-mqm-scores" / "trials.csv"), "--json"])
-    variants = json.loads(capsys.readouterr().out)["variants"].values()
+def test_wmt_s_published_means_are_reproduced(public_data):
+    printed = workbench("analyze", public_data / "wmt-mqm-scores" / "trials.csv", "--json")
+    variants = json.loads(printed.stdout)["variants"].values()
     penalties = sorted(round(-own["scores"]["score"]["mean"], 2) for own in variants)
     assert penalties == [0.75, 0.91, 1.41, 2.02, 2.25, 2.33, 2.35, 2.45, 2.48, 2.99]

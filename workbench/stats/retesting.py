@@ -30,7 +30,7 @@ SCREEN_ROUNDS = 4
 PAIRS_BY_ROUND = (2, 2, 2, 3, 5, 8, 14, 24)
 CLEAR_BELOW = 0.49
 """The Bayes factor at which a case is let go: with no failure, after three passes."""
-CLEAR_A_CHECK_BELOW = 0.49
+NEARLY_ALL = 0.9
 GRACE_PAIRS = 1.5
 """Past this many pairs a real break should have shown, so the bar for staying open rises."""
 CONFIRM_ABOVE = 50.0
@@ -186,7 +186,7 @@ class Retest:
             self._regressed |= self._open() & convicted(evidence, self._weights, self._alpha)
         pairs = self._pairs[:, :2].sum(axis=1)
         bar = np.clip(CLEAR_BELOW * (pairs / GRACE_PAIRS) ** 2, CLEAR_BELOW, CONFIRM_ABOVE)
-        bar[self._is_part & (pairs == 0)] = CLEAR_A_CHECK_BELOW
+        bar[self._may_go_early()] = np.inf
         retested = (self._round > 0) & (self._failed_rounds == 0)
         checked = (self._seen[:, 2:].sum(axis=1) > 0) & ~self._unlucky(known)
         self._cleared |= self._open() & retested & checked & (self._odds < np.log(bar))
@@ -195,6 +195,18 @@ class Retest:
             self._weights = self._open() * expit(self._odds + np.log(PRIOR_ODDS))
             if not self._screening().any():
                 self._round = SCREEN_ROUNDS
+
+    def _may_go_early(self) -> Mask:
+        """The checks of failing cases that have only passed, while none of their kind has dipped.
+
+        Breaks seldom come alone. But where nearly every case fails, these are all that is guarded.
+        """
+        awake = self._is_part & ~self._asleep
+        says_more = (self._seen != self._seen[self._whole]).any(axis=1)
+        is_in_doubt = (awake & says_more & dipped(self._seen)).any()
+        fails = self._seen[~self._is_part, 1] > 0
+        is_calm = not is_in_doubt and fails.sum() < NEARLY_ALL * len(fails)
+        return np.asarray(awake & (self._seen[:, 3] == 0) & is_calm)
 
     def _unlucky(self, known: Floats) -> Mask:
         """Where few cases fail, one failure of the baseline is too little to excuse a case."""

@@ -20,8 +20,8 @@ REFERENCE = re.compile(r'"§([0-9a-f]+)"')
 
 
 def _as_data(value: Any) -> Any:
-    """Most values that JSON lacks are these two, which `jsonable` is slow to take apart."""
-    if type(value) in (Usage, Timing):
+    """Most values that JSON lacks are these, which `jsonable` is slow to take apart."""
+    if type(value) in (Usage, Timing, Grade):
         return {name: getattr(value, name) for name in value.__slots__}
     return jsonable(value)
 
