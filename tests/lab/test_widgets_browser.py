@@ -123,7 +123,7 @@ def test_a_prompt_is_edited_run_stopped_resumed_and_confirmed(run_cells, api, pa
         "2 revisions tried; held-out cases looked at once"
     )
     expect(lab.locator(".wb-headline")).to_be_in_viewport()
-    expect(lab.locator(".wb-next")).to_contain_text("you can save 007")
+    expect(lab.locator(".wb-next")).to_contain_text("Save 007 as the winner")
     button("Save as winner").click()
     expect(lab.get_by_role("status")).to_contain_text("Saved 007")
     expect(lab.get_by_role("status")).to_be_in_viewport()

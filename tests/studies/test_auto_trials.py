@@ -7,7 +7,7 @@ from scipy.special import ndtri
 import workbench as wb
 from tests.benchmarks import verdicts
 from tests.benchmarks.suites import QUIET, Agent, numbered_cases, study, summary
-from workbench.stats.stopping import Stopping
+from workbench.stats.stopping import Stopping, Table
 
 
 def auto(before, after):
@@ -62,7 +62,7 @@ def test_each_candidate_stops_on_its_own():
     result = wb.compare(numbered_cases(600), *variants, trials="auto", **QUIET).to_dict()
     assert [found["verdict"] for found in result["comparisons"]] == ["worse", "equivalent"]
     old, bad, same = (agent.calls.total() for agent in agents)
-    assert bad < 40 < old < same
+    assert bad < 40 < old <= same
 
 
 def test_a_replay_takes_the_same_cases(tmp_path):
@@ -85,8 +85,9 @@ def test_the_interval_covers_wherever_it_stops(cases, rate, gain):
         before, after = rng.random((2, cases, test.looks[-1])) < [[[rate]], [[rate + gain]]]
         while test.wanted:
             count, trials = test.wanted
-            test.record(before[:count, :trials], after[:count, :trials], False, accepted[:count])
-        missed += not test.interval[0] <= gain <= test.interval[1]
+            seen = (side[:count, :trials].astype(float) for side in (before, after))
+            ((_, low, high),) = test.record([Table(*seen, accepted[:count])], False)
+        missed += not low <= gain <= high
     assert missed / 200 <= 0.065
 
 

@@ -41,7 +41,7 @@ OLD = failing_on("old", range(10), 0.005)
         ([*range(9), 39], 0.001, "review", None, "fail", "Review new: no worse, at a fifth of"),
         (range(10), 0.0045, "either", "old", "pass", "Either will do: new is within 5 points"),
         (range(9), 0.005, "either", "new", "pass", "Either will do: new is no worse, and may be"),
-        (range(9), 0.01, "either", "old", "pass", "Either will do: new is no worse, and may be"),
+        (range(9), 0.01, "either", "old", "pass", "Stay with old: new is no worse, and may be"),
         ([*range(9), 39], 0.005, "keep", "old", "fail", "Keep old: new broke 1 case, and no gain"),
         (range(14), 0.001, "keep", "old", "fail", "Keep old: new is 10 points worse, and 4 cases"),
     ],
@@ -122,6 +122,32 @@ def test_confirm_keeps_to_the_budget_and_goes_on_from_there():
     assert (result.decision, result.record.stopped) == ("open", "budget")
     assert result.record.spent_usd == pytest.approx(0.5, abs=0.005)
     assert result.confirm().decision == "ship"
+
+
+def test_confirm_keeps_what_broke_and_a_rerun_under_the_name_stays_confirmed():
+    variants = (
+        failing_on("old", [0], 0.005, version="1"),
+        failing_on("new", [7], 0.001, version="1"),
+    )
+    result = wb.compare(yes_cases(8), *variants, name="a", budget_usd=0.5)
+    assert result.confirm(budget_usd=5).regressed == ["c7"]
+    again = wb.compare(yes_cases(8), *variants, name="a")
+    assert (again.decision, again.interval) == (result.decision, result.interval)
+    assert (result.decision, again.record.spent_usd) == ("review", 0)
+
+
+def test_a_saving_ships_no_case_of_a_large_suite_unrun():
+    variants = failing_on("old", (), 0.005), failing_on("new", [299], 0.001)
+    result = wb.compare(yes_cases(300), *variants, trials="auto")
+    assert (result.decision, result.regressed) == ("review", ["c299"])
+
+
+def test_auto_runs_enough_trials_for_a_target_on_pass_hat_k():
+    gate = {"overall": "pass^6 >= 0.9"}
+    assert (
+        wb.compare(yes_cases(20), OLD, failing_on("new", ()), trials="auto", gate=gate).choice
+        == "new"
+    )
 
 
 @pytest.mark.parametrize(("errors", "gate"), [(1, "pass"), (30, "undecided")])

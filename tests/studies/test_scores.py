@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import workbench as wb
+from tests.benchmarks import scores
 from tests.helpers import answering, saved, words
 from tests.test_command_line import workbench
 
@@ -158,3 +160,13 @@ def test_wmt_s_published_means_are_reproduced(public_data):
     variants = json.loads(printed.stdout)["variants"].values()
     penalties = sorted(round(-own["scores"]["score"]["mean"], 2) for own in variants)
     assert penalties == [0.75, 0.91, 1.41, 2.02, 2.25, 2.33, 2.35, 2.45, 2.48, 2.99]
+
+
+@pytest.mark.parametrize("always_failing", [12, 60])
+def test_a_check_that_fails_now_and_then_is_found_behind_one_that_always_does(always_failing):
+    before = np.ones((scores.CASES, scores.CHECKS))
+    before[:always_failing, 1] = 0
+    after = before.copy()
+    after[:3, 0] = 0.2
+    result, trials = scores.compared(wb.check_regressions, before, after, 0)
+    assert (result.regressed_on, trials < 360) == ({"check 0": ["0", "1", "2"]}, True)

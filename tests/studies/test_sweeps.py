@@ -117,3 +117,20 @@ def test_a_race_picks_well_in_fewer_trials_than_equal_shares(public_data):
     raced = decisions.sweep(*setting, "auto", 12, public_data)
     assert raced["good choice"] >= 0.8
     assert raced["trials"] < np.prod([13, 30, 3])
+
+
+def test_the_pick_stands_for_the_sweep_and_is_never_measured_by_what_picked_it():
+    old = OLD.replace(version="1")
+    best, *rest = (failing_on(f"v{n}", range(n * 5), 0.003, version="1") for n in range(3))
+    sweep = wb.compare(yes_cases(30), old, best, *rest, name="sweep")
+    assert wb.compare_runs(wb.run(yes_cases(30), old), sweep).delta == sweep.delta == 0.5
+    selecting = {trial.id for trial in sweep.trials if trial.purpose == "selection"}
+    again = wb.compare(yes_cases(30), old, best, name="sweep")
+    assert selecting.isdisjoint(trial.id for trial in again.trials)
+    assert (again.choice, again.record.spent_usd) == ("v0", 0)
+    assert wb.regrade(sweep).choice == "v0"
+
+
+def test_of_two_candidates_at_fixed_trials_either_can_fail_the_gate():
+    result = wb.compare(yes_cases(30), OLD, failing_on("good", ()), failing_on("bad", range(30)))
+    assert (result.choice, result.gate) == ("good", "fail")

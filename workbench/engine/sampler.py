@@ -56,6 +56,11 @@ class Sampler:
             self._mark_outages([key for key in work if key in self._trials])
         return [self._trials.get(key) for key, _ in keyed]
 
+    def was_picked(self, variant: Variant, cases: Iterable[Case]) -> bool:
+        """Whether a sweep under this name has picked it, by the first sample of these cases."""
+        keys = (trial_key(self._setup, Slot(case, variant, 1)) for case in cases)
+        return any(self._ledger.rows(key._replace(sample=FRESH + key.sample)) for key in keys)
+
     def set_aside(self, *variants: Variant) -> None:
         """Take their first sample out of the rates, as it has been used to select."""
         names = {variant.name for variant in variants}

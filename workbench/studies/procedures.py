@@ -71,7 +71,10 @@ class _Comparing:
         }
 
     async def conduct(self) -> None:
-        sample = Sample(self._sampler, self._cases)
+        was_picked = not is_a_sweep(self._design) and any(
+            self._sampler.was_picked(variant, self._cases) for variant in self._candidates
+        )
+        sample = Sample(self._sampler, self._cases, fresh=was_picked)
         await self._measure(sample, self._design.variants)
         rest = self._candidates
         if self._cases and is_a_sweep(self._design):
