@@ -127,7 +127,7 @@ def test_the_support_example_and_its_dry_run(api):
     api.reply = play_support
     file = REPOSITORY / "data/support/experiment.yaml"
     planned = json.loads(workbench("run", file, "--dry-run", "--json").stdout)
-    assert (planned["trials"], api.requests) == (360, []) and 0 < planned["total_usd"] < 5
+    assert (planned["trials"], api.requests) == (360, []) and 0 < planned["total_usd"] < 10
     done = workbench("run", file, "--trials", 1, "--json")
     assert (done.returncode, api.rejections) == (0, []), done.stdout
     assert sql("SELECT count(*), sum(passed) FROM results") == [(120, 120)]

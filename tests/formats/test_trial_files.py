@@ -74,7 +74,7 @@ def test_a_repeated_row_is_refused_by_line():
     [
         ("case_id,passed\na,1\nb,maybe\n", "line 3, column 'passed': 'maybe' is not an outcome"),
         ("case_id,passed\na,0.67\n", "'0.67' is not an outcome"),
-        ("case_id,score\na,1\nb,4\n", "'4' is not an outcome"),
+        ("case_id,passed\na,1\nb,4\n", "'4' is not an outcome"),
         ("case_id,passed\n,1\n", "line 2, column 'case_id': it is blank"),
         ("case_id,good\na,1\n", "no column for whether the trial passed"),
         ("case_id,passed,cost\na,1,-2\n", "'-2' is not a number"),

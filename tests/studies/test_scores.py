@@ -170,3 +170,9 @@ def test_a_check_that_fails_now_and_then_is_found_behind_one_that_always_does(al
     after[:3, 0] = 0.2
     result, trials = scores.compared(wb.check_regressions, before, after, 0)
     assert (result.regressed_on, trials < 360) == ({"check 0": ["0", "1", "2"]}, True)
+
+
+def test_the_cell_that_is_no_score_is_the_one_named(tmp_path):
+    (tmp_path / "s.csv").write_text("case_id,score\na,3\nb,#DIV/0\nc,4\n")
+    with pytest.raises(wb.InputError, match=r"line 3.*is not a number, such as 1.5 or -2"):
+        wb.load_trials(tmp_path / "s.csv")

@@ -48,7 +48,9 @@ async def find_regressions(
         Slot(c, candidate, 1, "retest" if drawn[c.id, candidate.name] else "measure") for c in cases
     )
     after = _by_case(await sampler.draw(slots))
-    before = await _spot_check(sampler, cases, baseline, after)
+    # Where the screen wants a trial of the baseline, it gets the spot check first, for nothing.
+    for case_id in await _spot_check(sampler, cases, baseline, after):
+        drawn[case_id, baseline.name] = SPOT_CHECK - 1
     rows: list[Guarded] = []
     whole, history = [], []
     for case in cases:
@@ -58,9 +60,7 @@ async def find_regressions(
         whole += [len(rows)] * (1 + len(parts))
         rows += [Guarded(case, check) for check in (WHOLE, *parts)]
         history += [(passes, failures), *[(passes, 0)] * len(parts)]
-    seen = [
-        counts_on(check, before.get(case.id, ()), after.get(case.id, ())) for case, check in rows
-    ]
+    seen = [counts_on(check, (), after.get(case.id, ())) for case, check in rows]
     retest = Retest(
         np.reshape(seen, (-1, 4)), np.reshape(history, (-1, 2)), alpha, np.array(whole, dtype=int)
     )

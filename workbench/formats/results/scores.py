@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 from workbench.formats.cells import parse_signed_number
 from workbench.formats.results.recorded import RECORDED, ending
+from workbench.records.errors import InputError
 from workbench.records.trial import SCORED, Grade, Scale, scored
 
 SCORE = "score"
@@ -16,7 +18,12 @@ UNIT = (0.0, 1.0)
 
 def read_score(cell: Any) -> float | str | None:
     """A number; a word for how the trial ended instead; or None if not recorded."""
-    return ending(cell) or parse_signed_number(cell)
+    try:
+        return ending(cell) or parse_signed_number(
+            normalize("NFKC", cell) if isinstance(cell, str) else cell
+        )
+    except InputError as error:
+        raise InputError(str(error).replace(", of zero or more", " or -2")) from None
 
 
 def scales_of(values: Sequence[Any], checks: Sequence[str | None]) -> list[Scale]:

@@ -165,8 +165,9 @@ def _take_scores(
 
 def _is_mostly_numbers(table: Table, header: str, trouble: Sequence[str]) -> bool:
     """Else it holds words such as pass and fail."""
-    return 10 * len(trouble) < len(table.rows) and bool(
-        list(_problems(table, header, table.column(header), cells.verdict))
+    as_verdicts = list(_problems(table, header, table.column(header), cells.verdict))
+    return len(trouble) < len(as_verdicts) or (
+        bool(as_verdicts) and 10 * len(trouble) < len(table.rows)
     )
 
 
