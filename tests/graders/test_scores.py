@@ -229,3 +229,70 @@ def test_a_context_that_names_no_document_is_unknown_and_not_zero(context):
 def test_recall_refuses_a_case_that_does_not_say_what_is_relevant():
     with pytest.raises(wb.InputError, match="needs 'relevant'"):
         wb.run(yes_cases(1), answering("a", "yes"), graders=[wb.checks.recall()])
+
+
+@pytest.mark.parametrize(
+    ("settings", "rule", "gate"),
+    [
+        ({}, "mean >= 80%", "fail"),
+        ({}, "30%", "pass"),
+        ({"lower_is_better": True}, "mean <= 40", "pass"),
+        ({"lower_is_better": True}, 39, "fail"),
+        ({"passes_at": 50}, "guardrail", "fail"),
+    ],
+)
+def test_a_target_is_read_on_the_scale_as_it_was_written(settings, rule, gate):
+    options = {"graders": [wb.Metric(stars, (0, 100), **settings)], "gate": {"stars": rule}}
+    run = wb.run([wb.Case(id="c", input="go")], answering("a", "40"), name="held", **options)
+    assert run.gate == wb.load_run("held").gate == gate
+
+
+@pytest.mark.parametrize(
+    ("gate", "remedy"),
+    [
+        ({"stars": "guardrail"}, "passes_at="),
+        ({"stars": "pass^1 >= 0.9"}, "passes_at="),
+        ({"overall": 0.9}, "passes_at="),
+        ({"stars": "mean <= 2"}, "high is good"),
+    ],
+)
+def test_a_rule_that_cannot_do_what_it_says_is_refused(gate, remedy):
+    with pytest.raises(wb.InputError, match=remedy):
+        grades_of(wb.Metric(stars, (1, 5)), gate=gate)
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "gate"),
+    [
+        ("review", 3, "pass"),
+        ("review", 4, "fail"),
+        ("a", 4, "pass"),
+        ("b", "guardrail", "undecided"),
+    ],
+)
+def test_rules_for_the_keys_of_a_metric(name, rule, gate):
+    metric = wb.Metric(lambda case, trial: {"a": 5, "b": 3}, (1, 5), name="review")
+    assert (
+        wb.run(yes_cases(1), answering("a", "yes"), graders=[metric], gate={name: rule}).gate
+        == gate
+    )
+
+
+@pytest.mark.parametrize("toxic", [True, wb.Grade(score=1, explanation="rude")])
+def test_low_is_good_for_a_bool_and_a_grade_too(toxic):
+    grade = grades_of(wb.Metric(lambda case, trial: toxic, lower_is_better=True, name="m"))["m"]
+    assert (grade.value, grade.score) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("gate", "state"),
+    [
+        ({"expected.total": "advisory"}, "pass"),
+        ({"expected.lines": "advisory"}, "fail"),
+        ({"expected fields": "advisory"}, "fail"),
+        ({"expected fields": 0.7}, "pass"),
+        ({"expected fields": 0.8, "expected": "advisory"}, "fail"),
+    ],
+)
+def test_a_field_may_be_let_off_and_partial_credit_may_pass(gate, state):
+    assert fields_of(INVOICE | {"total": 0}, gate=gate)[0].gate == state

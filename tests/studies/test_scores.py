@@ -176,3 +176,57 @@ def test_the_cell_that_is_no_score_is_the_one_named(tmp_path):
     (tmp_path / "s.csv").write_text("case_id,score\na,3\nb,#DIV/0\nc,4\n")
     with pytest.raises(wb.InputError, match=r"line 3.*is not a number, such as 1.5 or -2"):
         wb.load_trials(tmp_path / "s.csv")
+
+
+def test_a_regraded_score_keeps_nothing_of_where_auto_stopped():
+    result = rated("1", "3", 12, trials="auto")
+    again = wb.regrade(result, [wb.Metric(stars, (1, 5), lower_is_better=True)])
+    assert (result.decision, again.decision) == ("ship", "keep")
+    assert wb.regrade(result).interval == result.interval
+
+
+def test_a_check_that_is_worse_all_over_blocks_a_gain_in_another():
+    def two(case, trial):
+        is_new = trial.variant == "new"
+        slips = is_new and trial.purpose == "measure" and trial.number == 1
+        return {"right": is_new, "polite": not slips}
+
+    result = rated("", "", 30, graders=[two], trials=4)
+    assert (result.verdict, result.regressed, result.decision) == ("better", [], "keep")
+    assert "new is 25 points worse in polite" in words(result)
+
+
+def test_a_key_that_the_candidate_lacks_is_unknown():
+    def keys(case, trial):
+        return dict.fromkeys(trial.output, True)
+
+    result = rated("xy", "x", 10, graders=[keys])
+    assert result.gate == "undecided" and "'y' is missing" in words(result)
+    assert rated("xy", "x", 10, graders=[keys], gate={"y": "advisory"}).gate == "pass"
+
+
+@pytest.mark.parametrize("name", "abcd")
+def test_a_few_cases_that_plunge_are_found_by_a_screen(name):
+    new = {case.id: "1" if n < 9 else "5" for n, case in enumerate(cases(90))}
+    assert rated("5", new, 90, study=wb.check_regressions, name=name).gate == "fail"
+
+
+def test_a_few_cases_that_plunge_fail_a_night():
+    suite, new = saved(cases(60)), {f"c{n}": "1" if n < 8 else "5" for n in range(60)}
+    nights = [wb.nightly(suite, answering("agent", said), graders=[STARS]) for said in ("5", new)]
+    assert [night.gate for night in nights] == ["pass", "fail"]
+
+
+def test_where_nothing_fails_the_low_scores_are_the_failing_cases():
+    agent = answering("a", {"c0": "2", "c1": "5"})
+    run = wb.run(cases(2), agent, graders=[STARS, wb.checks.length(max=9)])
+    assert [case.id for case in run.failing()] == ["c0"]
+
+
+def test_the_worst_score_throughout_for_both_says_nothing():
+    assert rated("1", "1", 10).gate == "undecided"
+
+
+def test_rounding_leaves_a_share_a_share():
+    table = pd.DataFrame({"case_id": ["a", "b"], "score": [0.1, 1.0000000000000002]})
+    assert wb.load_trials(table).pass_rate == 0.5

@@ -7,7 +7,7 @@ from functools import cache
 from statistics import fmean
 
 from workbench.analysis.tally import Side
-from workbench.graders.values import answer_value, spelling_of
+from workbench.graders.values import answer_value, spelled_value, spelling_of
 from workbench.records.case import Case
 from workbench.records.findings import ClassFigures, Confusion
 from workbench.records.trial import Trial
@@ -54,8 +54,9 @@ def confusions(
 
 def _is_a_class(expected: object) -> bool:
     if isinstance(expected, str):
-        return 0 < len(expected.strip()) <= LONGEST_CLASS and expected.lstrip()[0] not in "{["
-    return isinstance(expected, int)
+        text = expected.strip()
+        return 0 < len(text) <= LONGEST_CLASS and not isinstance(spelled_value(text), dict | list)
+    return isinstance(expected, int) or (isinstance(expected, float) and expected.is_integer())
 
 
 def _confusion(classes: list[str], pairs: Counter[tuple[str, str]], cases: int) -> Confusion:

@@ -66,14 +66,17 @@ def contrast(
     # To be no worse on the cases that fail says nothing of the suite.
     saves = scope == "suite" and is_a_saving(spending) and bool(pairing.after.passes.any())
     standard = Standard(margin_on(cases, record.margin), 1 - alpha, here, saves, is_night)
-    figures = measures.figures(record, name, pairing, standard, accepted)
+    broken = {*in_state["regressed"], *in_state["suspect"]}
+    figures = measures.figures(record, name, pairing, standard, accepted, broken)
     figures["errors_could_change_verdict"] |= pairing.screen_was_errored(record.margin)
     passed = {v for side in sides for case in pairing.comparable for v in side.all_verdicts(case)}
     has_scored = any(
         found.scale and {found.baseline, found.candidate} != {found.scale[0]}
         for found in figures["scores"].values()
     )
-    if nothing_passed := False in passed and True not in passed and not has_scored:
+    has_failed = False in passed and True not in passed
+    is_all_worst = pairing.has_only_scores and figures["scores"] and None not in passed
+    if nothing_passed := bool(has_failed or is_all_worst) and not has_scored:
         figures["verdict"] = "inconclusive"
         figures["beyond"] = replace(figures["beyond"], verdict="inconclusive")
     infos = {info.name: info for info in record.variants}
@@ -103,6 +106,7 @@ def contrast(
         rose=in_state["rose"],
         mended=[*in_state["fixed"], *(c for c in in_state["rose"] if pairing.change(c) > BREAK)],
         unknown=in_state["errors"],
+        missing_checks=pairing.missing_checks(may_be_dropped=is_night),
         changed=in_state["changed"],
         removed=in_state["removed"],
         added=in_state["added"],

@@ -1,12 +1,13 @@
 """Whether the run passes, fails or leaves it undecided, and why."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from workbench.analysis.tally import Side, Tally
 from workbench.records.case import spelt_ids
 from workbench.records.findings import Contrast, Grounds
-from workbench.records.gate import OVERALL, Rule, Target, rule_for
+from workbench.records.gate import OVERALL, Rule, Target, flaw_in, without_a_rule
 from workbench.records.run import GateState, Objection, RunRecord
 from workbench.records.trial import Grade, Trial, on_scale
 
@@ -41,6 +42,12 @@ def against_baseline(found: Contrast, baseline: Side, record: RunRecord) -> Iter
         yield "undecided", cases_that(found.suspect, "may have regressed")
     if found.unknown:
         yield "undecided", cases_that(found.unknown, "could not be checked, because of errors")
+    for check in found.missing_checks:
+        yield (
+            "undecided",
+            f"{check!r} is missing from answers that had it under the baseline. Give it on every "
+            "trial, or make it advisory",
+        )
     if found.errors_could_change_verdict:
         yield "undecided", "errors could change the verdict"
     elif baseline.measured and all(trial.passed is None for trial in baseline.trials):
@@ -75,11 +82,37 @@ def on_its_own(side: Side, record: RunRecord) -> Iterator[Objection]:
 
 
 def under_rules(side: Side, rules: Mapping[str, Rule]) -> Iterator[Objection]:
-    for check, rule in rules.items():
-        if rule == "guardrail":
-            yield from _any_failure(_verdicts_on(side, check), f" the guardrail {check!r}")
+    for name, rule in rules.items():
+        if flaws := flaws_in(rule, name, side):
+            yield "undecided", flaws[0]
+        elif rule == "guardrail":
+            yield from _any_failure(_verdicts_on(side, name), f" the guardrail {name!r}")
         elif isinstance(rule, Target):
-            yield from _target(side, check, rule)
+            for check in _checks_under(name, side):
+                yield from _target(side, check, rule)
+
+
+def flaws_in(rule: Rule, name: str, side: Side) -> list[str]:
+    """What keeps the rule from working on the grades that were in fact given."""
+    if isinstance(rule, Target) and rule.sign == ">=":  # a bare number is stored with this sign
+        rule = replace(rule, sign="")
+    if name == OVERALL:
+        return list(filter(None, [flaw_in(rule, name, None, can_fail=not side.has_only_scores)]))
+    flaws = [
+        flaw_in(rule, c, side.scales.get(c), can_fail=c in side.can_fail or c not in side.scales)
+        for c in _checks_under(name, side)
+        if c in side.grades
+    ]
+    # One key that can fail is enough for a guardrail.
+    return [] if rule == "guardrail" and not all(flaws) else list(filter(None, flaws))
+
+
+def _checks_under(name: str, side: Side) -> list[str]:
+    """The check of that name, or else the keys of the function of that name."""
+    if name == OVERALL or name in side.grades:
+        return [name]
+    firsts = {check: next(iter(own.values()))[0] for check, own in side.grades.items()}
+    return [check for check, grade in firsts.items() if name in grade.names] or [name]
 
 
 def past_a_guardrail(trials: Iterable[Trial], rules: Mapping[str, Rule]) -> set[str]:
@@ -96,7 +129,7 @@ def past_a_guardrail(trials: Iterable[Trial], rules: Mapping[str, Rule]) -> set[
 def _verdict_without(trial: Trial, rules: Mapping[str, Rule]) -> bool | None:
     if trial.status != "ok" or not rules:
         return trial.passed
-    verdicts = [grade.passed for grade in trial.grades if not rule_for(grade, rules)]
+    verdicts = [grade.passed for grade in without_a_rule(trial.grades, rules)]
     return False if False in verdicts else None if None in verdicts else True
 
 
@@ -137,11 +170,12 @@ def _target(side: Side, check: str, target: Target) -> Iterator[Objection]:
     else:
         low, high = (_mean_score(grades.values(), unknown) for unknown in (0.0, 1.0))
     scale = (not target.k and side.scales.get(check)) or (0.0, 1.0)
-    wanted = (target.at_least - scale[0]) / (scale[1] - scale[0]) - ROUNDING
+    words = target.on(scale)
+    wanted = (target.threshold(scale) - scale[0]) / (scale[1] - scale[0]) - ROUNDING
     if high < wanted:
-        yield "fail", f"{check!r} is at {on_scale(low, scale):.3g}, short of its target of {target}"
+        yield "fail", f"{check!r} is at {on_scale(low, scale):.3g}, short of its target of {words}"
     elif low < wanted:
-        yield "undecided", f"errors could decide whether {check!r} meets its target of {target}"
+        yield "undecided", f"errors could decide whether {check!r} meets its target of {words}"
 
 
 def _mean_score(by_case: Iterable[Sequence[Grade]], unknown: float) -> float:

@@ -33,7 +33,12 @@ Measures = Mapping[str | None, Measured]
 
 
 def figures(
-    record: RunRecord, name: str, pairing: Pairing, standard: Standard, accepted: Collection[str]
+    record: RunRecord,
+    name: str,
+    pairing: Pairing,
+    standard: Standard,
+    accepted: Collection[str],
+    broken: Collection[str],
 ) -> dict[str, Any]:
     """The fields of a `Contrast` that are about means over cases."""
     screened = _spot_checked(pairing, accepted)
@@ -52,8 +57,13 @@ def figures(
         counted = [case_id for case_id in pairing.measured if case_id not in accepted]
         deciding = _deciding(pairing, _measures(pairing, counted, each, None))
         grounds = (rest := _weightiest(deciding)) and replace(rest, cases="not accepted")
-    if not (grounds and grounds.difference.verdict in ("better", "worse")):
-        grounds = _hidden_loss(pairing, standard, accepted, breakdowns["by_check"]) or grounds
+    if not (grounds and grounds.difference.verdict == "worse"):
+        # Beside a gain, a loss that lies in the broken cases alone is a matter for review.
+        is_better = grounds and grounds.difference.verdict == "better"
+        aside = {*accepted, *(broken if is_better else ())}
+        grounds = (
+            _hidden_loss(pairing, standard, aside, accepted, breakdowns["by_check"]) or grounds
+        )
     on_screened = _weightiest(_deciding(screened, elsewhere))
     if on_screened and on_screened.difference.verdict == "worse":
         grounds = replace(on_screened, cases="screened")
@@ -91,7 +101,9 @@ def _measures(
     found = {}
     for check in [*([] if pairing.has_only_scores else [None]), *pairing.scales]:
         if tallies := pairing.tallies(check, case_ids):
-            own = measure(*tallies, standard)
+            # No single case is guarded on a score, so a night must heed a loss on these cases.
+            strict = replace(standard, is_nightly=False, confidence_here=standard.confidence)
+            own = measure(*tallies, strict if check and standard.is_nightly else standard)
             own = as_stopped(own, looked_at[check], standard) if check in looked_at else own
             scale = pairing.scales[check] if check else None
             found[check] = own._replace(difference=on_its_scale(own.difference, scale))
@@ -124,24 +136,22 @@ def _errors_matter(found: Measures, standard: Standard) -> bool:
 def _hidden_loss(
     pairing: Pairing,
     standard: Standard,
+    aside: Collection[str],
     accepted: Collection[str],
     by_check: Mapping[str, Difference],
 ) -> Grounds | None:
-    """A check that is worse, which the pass rate does not show where another check fails anyway."""
+    """A check that is worse, even without the cases set `aside`, though the pass rate is not."""
     if len(by_check) < 2:
         return None
-    if accepted:
-        counted = [case_id for case_id in pairing.measured if case_id not in accepted]
-        by_check = _by_check(pairing, counted, standard)
-    worse = [
-        c for c, found in by_check.items() if found.verdict == "worse" and c in pairing.counted
-    ]
-    check = min(worse, key=lambda check: by_check[check].delta, default=None)
-    return (
-        Grounds(check, by_check[check], "not accepted" if accepted else "measured")
-        if check
-        else None
-    )
+    rest = by_check
+    if aside:
+        rest = _by_check(pairing, [c for c in pairing.measured if c not in aside], standard)
+    worse = [c for c, found in rest.items() if found.verdict == "worse" and c in pairing.counted]
+    if not (check := min(worse, key=lambda check: rest[check].delta, default=None)):
+        return None
+    if accepted or by_check[check].verdict != "worse":
+        return Grounds(check, rest[check], "not accepted" if accepted else "measured")
+    return Grounds(check, by_check[check])
 
 
 def _spot_checked(pairing: Pairing, accepted: Collection[str]) -> Pairing:

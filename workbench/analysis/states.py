@@ -16,9 +16,11 @@ from workbench.records.findings import CaseRow, CaseState, Findings
 from workbench.records.run import Claim, RunRecord
 from workbench.records.trial import SCORED, Grade, Trial, on_scale
 from workbench.stats.changes import BREAK, classify_changes
+from workbench.stats.recheck import fewer_passes_p
 
 ACCUSATIONS: tuple[Literal["regressed", "suspect"], ...] = ("regressed", "suspect")
 SEVERITY = {state: rank for rank, state in enumerate(get_args(CaseState))}
+MISSING_BY_CHANCE = 0.01
 MARKED_MOVE = 0.199
 """Of a score on one case, as a share of its scale."""
 
@@ -156,6 +158,20 @@ class Pairing:
         verdicts = [v for case_id in screened for v in self.candidate.all_verdicts(case_id)]
         return verdicts.count(None) > max(1, margin * len(verdicts))
 
+    def missing_checks(self, *, may_be_dropped: bool) -> list[str]:
+        """As when a mapping lacks a key. One whose grader is gone altogether is not missed."""
+        before, after = self.baseline, self.candidate
+        graders = {g.names[-1] for own in after.grades.values() for g in next(iter(own.values()))}
+        missing = []
+        for check in before.counted & before.grades.keys() if len(self.counted) > 1 else ():
+            cases = [case_id for case_id in before.grades[check] if case_id in after.measured]
+            grader = next(iter(before.grades[check].values()))[0].names[-1]
+            if check in after.grades or (grader in graders and not may_be_dropped):
+                had, has = (side.how_often_given(check, cases) for side in (before, after))
+                if has[0] < has[1] and fewer_passes_p(*had, *has) < MISSING_BY_CHANCE:
+                    missing.append(check)
+        return sorted(missing)
+
     def change(self, case_id: str) -> float:
         """The rise in the case's pass rate, over measured trials with a known outcome."""
         before, after = (
@@ -276,7 +292,7 @@ def _commonest_reason(trials: Iterable[Trial]) -> str:
 
 def shortfalls(row: CaseRow, findings: Findings) -> list[Trial]:
     """The trials to learn from. With scores alone, those short of the best count as failures."""
-    if findings.variants[findings.record.subject.name].pass_rate is not None:
+    if findings.variants[findings.record.subject.name].pass_rate not in (None, 1):
         return [trial for trial in row.candidate if not trial.passed]
 
     def as_failure(grade: Grade) -> Grade:

@@ -201,6 +201,18 @@ class Side:
                 grades[trial.case_id].append(ERRORED)
         return {case: found for case, found in grades.items() if found}
 
+    def how_often_given(self, check: str, case_ids: Sequence[str]) -> tuple[int, int]:
+        """Of the trials that passed: how many have this check, and how many there are."""
+        given = self.grades.get(check, {})
+        short = [c for c in case_ids if len(given.get(c, ())) < len(self.measured[c])]
+        lacking = sum(
+            bool(trial.passed) and all(grade.check != check for grade in trial.grades)
+            for case_id in short
+            for trial in self.measured[case_id]
+        )
+        passed = sum(self.verdicts[case_id].count(True) for case_id in case_ids)
+        return max(0, passed - lacking), max(passed, lacking)
+
     def verdicts_of(self, check: str, case_ids: Iterable[str]) -> Verdicts:
         grades = self.grades_of(check, case_ids)
         return {case: [grade.passed for grade in found] for case, found in grades.items()}

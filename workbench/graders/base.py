@@ -63,6 +63,7 @@ class Grader(ABC):
 
     scale: Scale | None = None
     """That of the numbers that it gives, where it has one."""
+    can_fail = True
 
     @property
     def models(self) -> Sequence[str]:

@@ -7,7 +7,7 @@ from typing import Any
 from workbench.graders.base import OWN_NAME, verdict
 from workbench.graders.values import UNREADABLE, answer_value, same_value, shown, spelled_value
 from workbench.records.hashing import jsonable
-from workbench.records.trial import Grade, scored
+from workbench.records.trial import SUMS_UP, Grade, scored
 
 MOST_FIELDS = 50
 """Of more, only the share that is right is kept."""
@@ -41,7 +41,11 @@ def by_field(whole: Grade, output: str, fields: Fields) -> Grade:
     right = len(fields) - len(wrong)
     share = scored(right / len(fields), (0, 1), explanation=f"{right} of {len(fields)} right")
     each = grades if len(grades) <= MOST_FIELDS else []
-    parts = [replace(whole, check=OWN_NAME), *each, replace(share, check=f"{OWN_NAME} fields")]
+    first, last = (
+        replace(grade, check=OWN_NAME + suffix, details={SUMS_UP: True})
+        for grade, suffix in ((whole, ""), (share, " fields"))
+    )
+    parts = [first, *each, last]
     return replace(whole, parts=tuple(parts))
 
 

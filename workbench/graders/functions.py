@@ -132,7 +132,7 @@ class Metric(FunctionGrader):
         if passes_at is not None and not (_is_a_number(passes_at) and low <= passes_at <= high):
             raise InputError(f"The metric {self.name!r} needs passes_at from {low:g} to {high:g}.")
         self.scale = (high, low) if lower_is_better else (low, high)
-        self._passes_at = passes_at
+        self._passes_at, self.can_fail = passes_at, passes_at is not None
         self._fingerprint = digest([self._fingerprint, self.scale, passes_at])
 
     def __call__(self, case: Case, trial: Trial) -> Any:
@@ -140,6 +140,15 @@ class Metric(FunctionGrader):
 
     def __repr__(self) -> str:
         return f"Metric({self.name}, range={self._range})"
+
+    def _of_a_value(self, value: Any) -> Grade:
+        """A `Grade`'s score is its number. From 0 to 1, so is a bool."""
+        if isinstance(value, Grade) and value.passed is not None:
+            grade = self._of_a_value(value.score)
+            said = (grade.passed is not None and value.explanation) or grade.explanation
+            return replace(grade, explanation=said, cost_usd=value.cost_usd)
+        is_number = self._range == (0, 1) and isinstance(jsonable(value), bool)
+        return super()._of_a_value(float(value) if is_number else value)
 
     def _of_a_number(self, number: float) -> Grade | None:
         low, high = self._range

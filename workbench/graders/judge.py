@@ -59,6 +59,7 @@ class Judge(Grader):
     def __init__(self, criterion: str, model: str | None = None, **settings: Any) -> None:
         self.settings = JudgeSettings.of({"criterion": criterion, "model": model, **settings})
         self.name, self.scale = self.settings.name, self.settings.scale
+        self.can_fail = not self.scale or self.settings.passes_at is not None
         self._own_endpoint = Endpoint.of(dict(self.settings))
         self._shown = self.settings.chosen() | self._own_endpoint.shown()
         self._cases: Sequence[Case] = ()

@@ -1,5 +1,6 @@
 """Retrieval: how many of a case's relevant documents are among those that the agent returned."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from workbench.records.trial import Grade, Trial, scored
 
 RELEVANT = "relevant"
 USUAL_K = 5
-NAMING_FIELDS = ("id", "doc_id", "source", "url", "title", "text", "content", "page_content")
+NAMING_FIELD = re.compile(r"(?:\w+_)?id|source|url|title|text|(?:page_)?content", re.IGNORECASE)
 RETURN_IT = "Have the agent return {'output': ..., 'context': [...]}, the best document first"
 
 _texts = TypeAdapter(Texts)
@@ -78,7 +79,7 @@ def _names_of(document: Any) -> set[str]:
     """What a case may call it: the text or number itself, or a field that names it."""
     if isinstance(document, Mapping):
         inner = document.get("metadata")
-        values = [document.get(field) for field in NAMING_FIELDS]
+        values = [value for field, value in document.items() if NAMING_FIELD.fullmatch(str(field))]
         return set().union(
             *map(_names_of, [*values, inner if isinstance(inner, Mapping) else None])
         )

@@ -8,9 +8,9 @@ from workbench.graders.base import Check, under_the_name
 from workbench.graders.functions import FunctionGrader
 from workbench.graders.suite import Step
 from workbench.records.errors import refuse, suggest
-from workbench.records.gate import OVERALL, Rule, targets_off_scale
+from workbench.records.gate import OVERALL, Rule, flaw_in
 from workbench.records.run import Objection
-from workbench.records.trial import Scale, Trial
+from workbench.records.trial import SCORED, Scale, Trial
 
 Plan = Mapping[str, Sequence[Step]]
 A_SLIP = 0.85
@@ -19,7 +19,7 @@ A_SLIP = 0.85
 
 def idle_rules(rules: Mapping[str, Rule], plan: Plan) -> list[str]:
     """The names in the gate that are no check of the plan."""
-    known = _scales(plan) if rules else {}
+    known = _kinds(plan) if rules else {}
     return [
         check
         for check, rule in rules.items()
@@ -31,12 +31,16 @@ def awaited_rules(rules: Mapping[str, Rule], plan: Plan) -> list[str]:
     """The names that only a function's mapping can supply. Refuses any other idle rule."""
     if not rules:
         return []
-    scales, idle = _scales(plan), idle_rules(rules, plan)
+    kinds, idle = _kinds(plan), idle_rules(rules, plan)
     graders = (step.grader for steps in plan.values() for step in steps)
     may_come = any(isinstance(grader, FunctionGrader) for grader in graders)
-    awaited = [c for c in idle if may_come and not get_close_matches(c, scales, 1, A_SLIP)]
-    refuse(_is_unknown(check, scales) for check in idle if check not in awaited)
-    refuse(targets_off_scale({c: rule for c, rule in rules.items() if c in scales}, scales))
+    awaited = [c for c in idle if may_come and not get_close_matches(c, kinds, 1, A_SLIP)]
+    refuse(_is_unknown(check, kinds) for check in idle if check not in awaited)
+    refuse(
+        flaw
+        for check, (scale, can_fail) in kinds.items()
+        if check in rules and (flaw := flaw_in(rules[check], check, scale, can_fail=can_fail))
+    )
     return awaited
 
 
@@ -60,12 +64,17 @@ def _is_unknown(check: str, known: Iterable[str]) -> str:
     return f"The gate names {check!r}, which is not a check in this run. {suggest(check, known)}"
 
 
-def _scales(plan: Plan) -> dict[str, Scale | None]:
-    """By check. A built-in one names the same parts for any answer, so an empty one shows them."""
-    scales: dict[str, Scale | None] = {OVERALL: None}
+def _kinds(plan: Plan) -> dict[str, tuple[Scale | None, bool]]:
+    """By check, its scale and whether it can fail.
+
+    A built-in check names the same parts for any answer, so an empty one shows them.
+    """
+    kinds: dict[str, tuple[Scale | None, bool]] = {}
     for step in {step.key: step for steps in plan.values() for step in steps}.values():
-        scales[step.name] = step.grader.scale
+        kinds[step.name] = step.grader.scale, step.grader.can_fail
         if isinstance(step.grader, Check):
-            grade = under_the_name(step.name, step.grader.test(Trial("", "", 0)))
-            scales |= {part.check: part.scale for part in grade.parts or ()}
-    return scales
+            grade = under_the_name(
+                step.name, step.grader.test(Trial("", "", 0, metadata={"context": []}))
+            )
+            kinds |= {g.check: (g.scale, g.label != SCORED) for g in grade.parts or (grade,)}
+    return {OVERALL: (None, any(can_fail for _, can_fail in kinds.values())), **kinds}

@@ -95,7 +95,9 @@ def _steps(
         seen[grader.name] += 1
         name = grader.name if seen[grader.name] == 1 else f"{grader.name} {seen[grader.name]}"
         steps.append(Step(name, f"{name}:{grader.key(case)}", grader))
-    if all(rules.get(step.name) == "advisory" for step in steps):
+    ruled = [name for name, rule in rules.items() if rule != "advisory"]
+    has_a_ruled_part = any(name.startswith(step.name) for name in ruled for step in steps)
+    if all(rules.get(step.name) == "advisory" for step in steps) and not has_a_ruled_part:
         raise InputError(
             "nothing checks it, so it cannot fail. Give it 'expected', 'must_include' or "
             "another check, or pass graders=."

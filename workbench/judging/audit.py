@@ -76,7 +76,7 @@ class Audit(ShownAsSheet):
     def sheet(self) -> Sheet:
         total, wrong, saved = len(self.audited), self.disagreements, self.saved_usd
         rows = [
-            (t.case_id, f"{t.variant} #{t.number}", g.check, g.label, s.label, s.explanation)
+            (t.case_id, f"{t.variant} #{t.number}", g.check, _said(g), _said(s), s.explanation)
             for t, g, s in wrong
         ]
         header = ("Case", "Trial", "Check", "Was", "Strict", "The strict judge's reason")
@@ -148,3 +148,7 @@ def _strict(judge: Judge, record: RunRecord, model: str | None) -> Judge:
     usual = default_model(strict_model_for(record.variants), recipients(record))
     own = judge.models[-1] if len(judge.models) > 1 or judge.settings.base_url else usual
     return judge.replace(model=model or own, cheap=None)
+
+
+def _said(grade: Grade) -> str:
+    return f"{grade.value:g}" if grade.scale and grade.value is not None else grade.label

@@ -7,6 +7,8 @@ from functools import partial
 from typing import Any, Unpack
 
 from workbench.agents.base import Agent, Attempt, Services
+from workbench.analysis.dips import dips
+from workbench.analysis.tally import Side
 from workbench.engine.ledger import Ledger, blank_record
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
@@ -38,7 +40,6 @@ from workbench.store.trials import TrialKey, insert_trial, read_trials
 from workbench.studies.results import Comparison, Result, Run, result_of
 from workbench.views.wording import listed
 
-Verdicts = defaultdict[tuple[str, str], list[bool | None]]
 CARRIED_OVER = ("accepted", "homes", "finalists", "none_was_passing", "focus")
 
 
@@ -200,36 +201,52 @@ def _remaining(record: RunRecord, steps: Mapping[str, Sequence[Step]]) -> dict[s
 
 
 def with_claims(regraded: RunRecord, original: RunRecord) -> RunRecord:
-    """Keep the original's `regressed` and `fixed` claims where no trial's outcome changed.
+    """Keep the original's claims and stopping points where what they rest on has not changed.
 
     A case that was only screened has no measured trials to test, so a new dip there is `suspect`.
     """
     if regraded.baseline is None:
         return regraded
-    old, new, baseline = _verdicts(original), _verdicts(regraded), regraded.baseline
+    old, new, baseline = _by_pair(original), _by_pair(regraded), regraded.baseline
     measured = {
         t.case_id for t in regraded.trials if (t.variant, t.purpose) == (baseline, "measure")
     }
     claims: defaultdict[str, dict[str, Claim]] = defaultdict(dict)
     for variant, case_id in [pair for pair in new if pair[0] != baseline]:
         before, after = new[baseline, case_id], new[variant, case_id]
-        if (before, after) == (old[baseline, case_id], old[variant, case_id]):
+        if _outcomes(before, after) == _outcomes(old[baseline, case_id], old[variant, case_id]):
             if claim := original.claims.get(variant, {}).get(case_id):
                 claims[variant][case_id] = claim
         elif (regraded.study == "regressions" or case_id not in measured) and _dips(before, after):
             claims[variant][case_id] = "suspect"
-    is_same = all(old[pair] == new[pair] for pair in [*old, *new])
-    return replace(regraded, claims=dict(claims), sequential=original.sequential if is_same else {})
+    was, now = (Side(record.trials, record.focus) for record in (original, regraded))
+    sequential = {
+        name: replace(
+            stopped,
+            scores={c: v for c, v in stopped.scores.items() if _scores(was, c) == _scores(now, c)},
+        )
+        for name, stopped in original.sequential.items()
+        if was.verdicts == now.verdicts
+    }
+    return replace(regraded, claims=dict(claims), sequential=sequential)
 
 
-def _verdicts(record: RunRecord) -> Verdicts:
-    verdicts: Verdicts = defaultdict(list)
+def _by_pair(record: RunRecord) -> defaultdict[tuple[str, str], list[Trial]]:
+    trials = defaultdict(list)
     for trial in record.trials:
-        verdicts[trial.variant, trial.case_id].append(trial.passed)
-    return verdicts
+        trials[trial.variant, trial.case_id].append(trial)
+    return trials
 
 
-def _dips(before: list[bool | None], after: list[bool | None]) -> bool:
+def _outcomes(before: Sequence[Trial], after: Sequence[Trial]) -> object:
+    """What a claim about the case rests on."""
+    return [[trial.passed for trial in side] for side in (before, after)], {*dips(before, after)}
+
+
+def _scores(side: Side, check: str) -> object:
+    return {c: [(g.score, g.scale) for g in own] for c, own in side.grades.get(check, {}).items()}
+
+
+def _dips(before: Sequence[Trial], after: Sequence[Trial]) -> bool:
     """A baseline that was never run may well have passed."""
-    failed_before = before.count(False) / len(before) if before else 0.0
-    return after.count(False) / len(after) > failed_before
+    return bool(dips(before, after)) if before else any(trial.passed is False for trial in after)

@@ -248,6 +248,8 @@ class Contrast:
     """Cases that were `fixed`, or seen to rise by over 50 points."""
     unknown: Sequence[str]
     """Cases where errors may hide a regression."""
+    missing_checks: Sequence[str]
+    """Checks that the candidate's answers got less often than chance explains."""
     changed: Sequence[str]
     removed: Sequence[str]
     added: Sequence[str]

@@ -23,6 +23,9 @@ SCORED = "scored"
 PART_OF = "part_of"
 """In the details of a grade that is one of several from a grader: the name of that grader."""
 
+SUMS_UP = "sums_up"
+"""In the details of such a grade, where it is worked out from the others."""
+
 Scale = tuple[float, float]
 """The worst value, then the best."""
 SPOT_CHECK = 0
@@ -156,6 +159,10 @@ class Grade:
         """Those under which a rule of the gate applies to it: its own, then its grader's."""
         whole = self.details and self.details.get(PART_OF)
         return (self.check, whole) if whole else (self.check,)
+
+    @property
+    def sums_up(self) -> bool:
+        return bool(self.details and self.details.get(SUMS_UP))
 
     @property
     def approves(self) -> bool | None:

@@ -6,13 +6,14 @@ from itertools import compress
 from typing import Any, TypedDict
 
 from workbench.analysis.changes import changes_between_runs
+from workbench.analysis.gate import flaws_in
 from workbench.analysis.tally import Side, Tally
 from workbench.formats.accepted import read_accepted
 from workbench.formats.cases.dataset import Dataset
 from workbench.graders.rules import refuse_unknown_rules
 from workbench.records.case import UNNAMED_SUITE, Case, Selection, bring_home, homes_of
 from workbench.records.errors import InputError, refuse, suggest
-from workbench.records.gate import targets_off_scale, under_rules
+from workbench.records.gate import under_rules
 from workbench.records.hashing import digest
 from workbench.records.options import Options
 from workbench.records.run import Note, RunRecord
@@ -43,8 +44,9 @@ def narrowed(
     trials = [trial for trial in record.trials if trial.variant in names]
     if "gate" in given:
         refuse_unknown_rules(rules, trials)
-        refuse(targets_off_scale(rules, Side(trials).scales))
         trials = [under_rules(trial, rules) for trial in trials]
+        side = Side(trials)
+        refuse(flaw for name, rule in rules.items() for flaw in flaws_in(rule, name, side))
     same_baseline = baseline == record.baseline
     return replace(
         record,
@@ -166,7 +168,8 @@ def failing_cases(
 
 def _weak_cases(side: Side, check: str | None) -> set[str]:
     """With no pass mark, a case fails if it is short of the best, and not above the mean."""
-    scores = side.counted if check is None and side.has_only_scores else {check}
+    nothing_failed = all(trial.passed is not False for trial in side.trials)
+    scores = side.counted if check is None and (side.has_only_scores or nothing_failed) else {check}
     weak: set[str] = set()
     for name in side.scales.keys() & side.grades.keys() & scores - side.can_fail:
         tally = Tally.of_scores(side.grades_of(name, side.grades[name]), side.scales[name])

@@ -4,12 +4,13 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
 from workbench.analysis.dips import WHOLE, counts_on, dips, guarded_checks, worst_by_case
-from workbench.analysis.tally import Side, Tally
+from workbench.analysis.tally import Side, Tally, share_of
 from workbench.engine.sampler import Sampler, Slot
 from workbench.records.case import Case
 from workbench.records.run import Claim
@@ -18,6 +19,8 @@ from workbench.records.variant import Variant
 from workbench.stats.retesting import Retest, dipped
 
 FIRST_SPOT_CHECKS = 12
+LOWEST, PLUNGE = 4, 0.399
+"""So many of the lowest cases are looked at, if they lie this share of the scale below the rest."""
 WORTH_A_FULL_LOOK = 1.0
 """By this many standard errors a score must have fallen there, for all cases to be compared."""
 
@@ -151,9 +154,32 @@ async def _spot_check(
         Slot(c, baseline, SPOT_CHECK, "retest") for c in order[:FIRST_SPOT_CHECKS]
     )
     old = Side([trial.but(purpose="measure") for trial in trials if trial])
-    if any(_looks_lower(old, new, check) for check in scores):
+    is_lower = any(_looks_lower(old, new, check) for check in scores)
+    for check in sorted(scores):
+        is_lower = is_lower or await _has_plunged(sampler, cases, baseline, new, check)
+    if is_lower:
         trials = await sampler.draw(Slot(case, baseline, SPOT_CHECK, "retest") for case in order)
     return _by_case(trials)
+
+
+async def _has_plunged(
+    sampler: Sampler, cases: Sequence[Case], baseline: Variant, new: Side, check: str
+) -> bool:
+    """A few cases may have fallen far, and a random handful would miss them."""
+    tally = Tally.of_scores(new.grades_of(check, new.grades[check]), new.scales[check])
+    shares = dict(zip(tally.case_ids, tally.rates().tolist(), strict=True))
+    low = median(shares.values()) - PLUNGE
+    lowest = sorted((c for c in cases if shares.get(c.id, 1) <= low), key=lambda c: shares[c.id])
+    if len(lowest) < 2:
+        return False
+    trials = await sampler.draw(Slot(case, baseline, 1, "retest") for case in lowest[:LOWEST])
+    falls = [
+        (share_of(grade, new.scales[check]) or 0) - shares[trial.case_id]
+        for trial in filter(None, trials)
+        for grade in trial.grades
+        if grade.check == check
+    ]
+    return sum(fall >= PLUNGE for fall in falls) >= 2
 
 
 def _looks_lower(old: Side, new: Side, check: str) -> bool:

@@ -190,6 +190,8 @@ def _scores(findings: Findings, contrast: Contrast) -> list[Figure]:
         further = _beyond(scores[check], contrast)
         note = f"on cases like them {further.range}, {further.reading}"
         aside = "(advisory)" if check in means and means[check].is_advisory else ""
+        if contrast.scope == "regressions only" and scores[check].cases < contrast.comparable:
+            note = f"a spot check of {count(scores[check].cases, 'case')}; {note}"
         rows.append(replace(difference_figure(check, scores[check]), caveat=aside, notes=(note,)))
     return rows
 

@@ -98,8 +98,10 @@ def _all_mended(findings: Findings, contrast: Contrast) -> str:
         return ""
     cases = {1: "the failing case", 2: "both failing cases"}.get(len(mended))
     rest = "one still passes" if len(others) == 1 else f"{len(others):,} still pass"
-    return f"mends {cases or f'all {len(mended):,} failing cases'}" + (
-        f", and the other {rest}" if others else ""
+    return (
+        f"mends {cases or f'all {len(mended):,} failing cases'}"
+        + (f", and the other {rest}" if others else "")
+        + (f", on {one_line(findings.record.focus, 60)}" if findings.record.focus else "")
     )
 
 

@@ -14,16 +14,21 @@ from workbench.records.trial import SCORED, Grade, Scale, scored
 
 SCORE = "score"
 UNIT = (0.0, 1.0)
+ROUNDING = 1e-6
 
 
 def read_score(cell: Any) -> float | str | None:
     """A number; a word for how the trial ended instead; or None if not recorded."""
     try:
-        return ending(cell) or parse_signed_number(
+        score = ending(cell) or parse_signed_number(
             normalize("NFKC", cell) if isinstance(cell, str) else cell
         )
     except InputError as error:
         raise InputError(str(error).replace(", of zero or more", " or -2")) from None
+    # Float arithmetic may put a share just outside 0 to 1.
+    if isinstance(score, float) and -ROUNDING < score < 1 + ROUNDING:
+        return min(1.0, max(0.0, score))
+    return score
 
 
 def scales_of(values: Sequence[Any], checks: Sequence[str | None]) -> list[Scale]:
