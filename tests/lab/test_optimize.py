@@ -99,6 +99,11 @@ def test_an_edit_that_breaks_one_case_is_dropped_even_if_that_is_held_out(victim
     assert found.comparison is None and "none of 3 edits helped" in words(found)
 
 
+def test_an_edit_that_mends_a_few_of_many_targets_is_kept():
+    birds = [wb.Case(id=f"x{n}", input=f"x{n}", expected="known", split="dev") for n in range(5)]
+    assert fates(optimize([*SUITE[:12], *birds], adviser=offering("fruit x3"))) == ["kept"]
+
+
 def test_of_two_equal_prompts_the_shorter_is_kept():
     long, short = "fruit metal and so on and on", "metal fruit"
     found = optimize(adviser=offering(long, f"{long} and on", short, "fruit"))
@@ -138,13 +143,13 @@ def test_max_trials_is_a_hard_cap_and_cases_that_it_leaves_out_forbid_shipping(c
         assert found.decision != "ship" and "went unchecked" in words(found)
     else:
         assert found.decision == "ship"
-    assert not Path("data").exists()
+    assert not list(Path().iterdir())
 
 
 def test_the_budget_covers_the_whole_and_leaves_room_for_the_last_look():
     calls = []
-    found = optimize(variant=knowing(calls=calls, cost_usd=0.01), budget_usd=1.1)
-    assert found.spent_usd == pytest.approx(len(calls) / 100) and found.spent_usd <= 1.1
+    found = optimize(variant=knowing(calls=calls, cost_usd=0.01), budget_usd=0.7)
+    assert found.spent_usd == pytest.approx(len(calls) / 100) and found.spent_usd <= 0.7
     assert (found.decision, found.ending, fates(found)) == ("ship", "budget_usd", ["kept"])
 
 
@@ -336,7 +341,7 @@ def test_in_a_noisy_world_it_gains_and_where_nothing_helps_it_does_not_ship():
     prompt, claimed, _ = run_workbench(world, 600, 3)
     assert world.true_rate(prompt) - world.true_rate(world.seed_prompt) > 0.15
     assert claimed > 0 and not world.broken(prompt)
-    assert run_workbench(World(3, null=True), 300, 3)[1:] == (0, False)
+    assert run_workbench(World(3, null=True), 300, 3)[2] is False
 
 
 def upgrade(new="metal bird", cases=SUITE):

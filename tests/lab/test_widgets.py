@@ -291,3 +291,46 @@ def test_the_labeler_shows_the_criterion_but_not_the_judges_reason(api):
 def test_what_is_not_a_result_is_refused(widget):
     with pytest.raises(wb.InputError, match="is not a result"):
         widget(Path("results.csv"))
+
+
+def test_optimize_shows_revisions_as_they_come_and_hands_over_when_stopped(api):
+    released, asked = threading.Event(), []
+
+    def adviser(texts, failures):
+        asked.append(texts["system"])
+        if len(asked) == 2:
+            released.wait(60)
+        return wb.Edit({"system": f"{texts['system']} {failures[0].case_id.split('-')[0]}"})
+
+    birds = [wb.Case(id=f"bird-{n}", input=f"bird {n}", expected="known") for n in range(6)]
+    lab = wb.PromptLab([*CASES, *birds], BASELINE, adviser=adviser, max_trials=200)
+    wait_for(lab, "Optimize up to 200 calls, $")
+    lab.act("optimize")
+    lab.act("optimize")  # a double click
+    wait_for(lab, "base-edit-1 kept by Optimize")
+    assert "1 edit tried, 1 kept" in words(lab)
+    with pytest.raises(wb.InputError, match="already running"):
+        lab.iteration.start()
+    lab.act("take_over")
+    wait_for(lab, "The last search is unfinished")
+    released.set()
+    assert lab.iteration.draft["system"] == asked[1] and lab.variant is BASELINE
+    assert not lab.iteration.revisions.looks
+
+    lab.act("optimize")
+    wait_for(lab, "Held-out cases · base → base-edit-1b")
+    assert {"metal", "bird"} <= set(lab.variant.system.split())
+    again = wb.PromptLab([*CASES, *birds], BASELINE)
+    assert "Ship base-edit-1b" in words(again) and "Run the baseline" in words(again)
+    assert again.variant == lab.variant
+
+
+def test_suggest_reads_the_shortfalls_of_a_score(api):
+    def stars(case, trial):
+        return 5 if trial.output == "known" else 2
+
+    cases = [wb.Case(id=case.id, input=case.input, split=case.split) for case in CASES]
+    lab = wb.PromptLab(cases, BASELINE, graders=[wb.Metric(stars, range=(1, 5))], progress=False)
+    lab.run()
+    lab.act("suggest")
+    wait_for(lab, "It knows no metal.")

@@ -36,8 +36,8 @@ from workbench.studies.results import Result
 from workbench.studies.running import Running
 from workbench.views.html import IN_A_NOTEBOOK, grid
 from workbench.views.shown import scoped
-from workbench.views.templating import ENVIRONMENT, macros
-from workbench.views.widget import with_panel_styles
+from workbench.views.templating import ENVIRONMENT, asset, macros
+from workbench.views.widget import PANEL_CSS, with_panel_styles
 
 TEXT_FIELD = "text "
 Loaded = tuple[Result | None, Result | None]
@@ -64,6 +64,7 @@ class PromptLab(GridPanel):
     """
 
     _page_size = 10
+    _css = PANEL_CSS + asset("optimization.css")
 
     def __init__(
         self,

@@ -26,8 +26,9 @@ SMALLEST_MOVE = 0.19
 
 # The thresholds are Bayes factors, set by simulation for the most gain from a number of trials.
 MENDED_SHARES = (0.5, 0.95)
-FIRST_TRIALS, MOST_IN_A_RACE = 2, 24
-DROP_BELOW, PROMISING_ABOVE, WIN_ABOVE, WIN_AT_THE_END = 0.5, 3.0, 12.0, 4.0
+FIRST_TRIALS, MOST_UNAIMED, MOST_IN_A_RACE = 2, 12, 24
+HOPEFUL_ABOVE, MOST_A_HOPEFUL = 2.0, 5
+DROP_BELOW, PROMISING_ABOVE, WIN_ABOVE, WIN_AT_THE_END = 0.5, 2.5, 9.0, 3.0
 FEWEST_FRESH, LEAST_LEAD = 2, 2
 
 BROKEN_SHARES, FEW_CASES = (0.1, 0.25), 3
@@ -116,35 +117,49 @@ def _pooled(odds: Floats, shares: tuple[float, ...]) -> float:
 
 
 class EditRace(Duel):
-    """The edit runs alone while it may be a dud, and then beside fresh trials of the incumbent."""
+    """The edit runs alone while it may be a dud, and then beside fresh trials of the incumbent.
 
-    def __init__(self, known: Floats, entered: Ints, *, may_tie: bool = False) -> None:
+    An edit that `is_unaimed` may mend any few of its targets, so it meets more of them before it
+    is dropped. One that `may_tie` needs no gain.
+    """
+
+    def __init__(
+        self, known: Floats, entered: Ints, *, is_unaimed: bool = False, may_tie: bool = False
+    ) -> None:
         super().__init__(known, entered, np.subtract.outer(_RATES, _RATES) <= -SMALLEST_MOVE)
         self._may_tie = may_tie
+        self._fewest = max(FIRST_TRIALS, min(len(entered), MOST_UNAIMED) * is_unaimed)
+        self._any = (min(1 / len(entered), MENDED_SHARES[0]), *MENDED_SHARES)
 
     def wanted(self) -> Ints:
-        trials, wanted = self._trials, np.zeros_like(self._trials)
-        old, new = trials.sum(axis=0)
-        odds = _pooled(self.odds_by_case(), MENDED_SHARES)
-        is_over = odds < DROP_BELOW or new >= MOST_IN_A_RACE
-        is_owed = odds > PROMISING_ABOVE and (old < FEWEST_FRESH or 2 * old < new)
-        if is_owed or (is_over and self._may_tie and 2 * old < new):
-            for _ in range(max(FEWEST_FRESH, (new + 1) // 2) - old):
-                wanted[np.argmax(trials[:, 1] - trials[:, 0] - wanted[:, 0]), 0] += 1
-        elif not is_over and self.outcome != "won":
-            for _ in range(max(1, new // 3) if new else FIRST_TRIALS):
+        trials, wanted, odds = self._trials, np.zeros_like(self._trials), self.odds_by_case()
+        (old, new), (good, bad) = trials.sum(axis=0), self.fresh[:, 1].T
+        if self.outcome == "won":
+            return wanted
+        goes_on = new < self._fewest or _pooled(odds, MENDED_SHARES) >= DROP_BELOW
+        hopefuls = np.flatnonzero((odds > HOPEFUL_ABOVE) & (bad == 0) & (good < MOST_A_HOPEFUL))
+        is_over = new >= MOST_IN_A_RACE or not (goes_on or hopefuls.size)
+        is_promising = _pooled(odds, self._any) > PROMISING_ABOVE or (is_over and self._may_tie)
+        is_promising |= bool((good[bad == 0] >= MOST_A_HOPEFUL).any())
+        if is_promising and (owed := max(FEWEST_FRESH, (good.sum() + 1) // 2) - old) > 0:
+            for _ in range(owed):
+                wanted[np.argmax(good + trials[:, 1] / 2 - trials[:, 0] - wanted[:, 0]), 0] += 1
+        elif not is_over and goes_on:
+            for _ in range(max(1, new // 3) if new >= FIRST_TRIALS else FIRST_TRIALS):
                 wanted[np.argmin(trials[:, 1] + wanted[:, 1]), 1] += 1
+        elif not is_over:
+            wanted[hopefuls, 1] = 1
         return wanted
 
     @property
     def outcome(self) -> Outcome:
         old, new = self._trials.sum(axis=0)
         old_good, new_good = self.fresh[:, :, 0].sum(axis=0)
-        if old < FEWEST_FRESH and not (self._may_tie and old):
+        if old < FEWEST_FRESH:
             return "lost"
         lead = new_good - old_good * new / old
         bar = WIN_AT_THE_END if new >= MOST_IN_A_RACE else WIN_ABOVE
-        if lead >= LEAST_LEAD and _pooled(self.odds_by_case(), MENDED_SHARES) > bar:
+        if lead >= LEAST_LEAD and _pooled(self.odds_by_case(), self._any) > bar:
             return "won"
         return "tied" if self._may_tie and lead >= 0 else "lost"
 

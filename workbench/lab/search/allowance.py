@@ -17,7 +17,7 @@ TRIALS_A_CASE = 4
 RETESTS_A_CASE, FEWEST_RETESTS_A_CASE = 1.5, 0.5
 LARGEST_LOOK = (0.25, 0.65)
 """The most that is set aside, as a share of a cap: for a look at few cases, and at all of them."""
-PLAIN_LOOK = 48
+PLAIN_LOOK = 40
 """About so many trials of each side show a plain gain, however few the cases."""
 PRICE_MARGIN = 1.15
 FEWEST_TO_PRICE = 6

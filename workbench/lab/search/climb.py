@@ -117,7 +117,7 @@ class Climb:
             fate, why = Ruling("refused", one_line(str(error).partition("\n")[0], 200))
         else:
             is_shorter = _length(texts) < _length(self.texts)
-            fate, why = await self._contest(number, candidate, list(edit.targets), is_shorter)
+            fate, why = await self._contest(number, candidate, proposal, is_shorter)
         changed = {key: text for key, text in texts.items() if text != self.texts[key]}
         change = in_one_line(self.texts, changed)
         if proposal.quoted:
@@ -149,13 +149,16 @@ class Climb:
         return candidate
 
     async def _contest(
-        self, number: int, candidate: Variant, targets: list[str], is_shorter: bool
+        self, number: int, candidate: Variant, proposal: Proposal, is_shorter: bool
     ) -> Ruling:
         self._session.phase = f"edit {number}, racing"
+        targets = list(proposal.edit.targets)
         self._shuffler.shuffle(targets)
         targets.sort(key=lambda case_id: round(self._known.mean_merit(case_id), 1))
         test, counts = self._known.improves()
-        race = EditRace(counts, self._rows(targets), may_tie=is_shorter)
+        race = EditRace(
+            counts, self._rows(targets), is_unaimed=proposal.is_unaimed, may_tie=is_shorter
+        )
         cases, sides = [self._cases[c] for c in targets], [self.variant, candidate]
         self._drawn = await self._contests.duel(f"{number}-race", cases, sides, race, test)
         (old_good, old_bad), (new_good, new_bad) = race.fresh.sum(axis=0).tolist()

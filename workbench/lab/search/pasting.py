@@ -10,7 +10,7 @@ from workbench.records.case import Case
 from workbench.records.hashing import as_text, jsonable
 from workbench.studies.prompt_files import Texts
 
-SHORTEST_ANSWER, SHORTEST_QUESTION = 3, 8
+SHORTEST_ANSWER, SHORTEST_QUESTION = 3, 6
 """In characters. Anything shorter turns up in prose by chance."""
 COMMON_WORDS = {"true", "false", "null", "none", "yes", "no"}
 

@@ -32,6 +32,8 @@ class Proposal(NamedTuple):
     source: str
     edit: Edit
     cost_usd: float | None = 0.0
+    is_unaimed: bool = True
+    """Whether its targets are simply all the failures at hand."""
     quoted: Sequence[str] = ()
     """The cases that it makes into examples."""
 
@@ -114,7 +116,9 @@ class Proposer:
             self._adviser = None
             return None
         targets = [case_id for case_id in edit.targets if case_id in failing] or shown
-        return Proposal(adviser.name, replace(edit, targets=targets), cost)
+        return Proposal(
+            adviser.name, replace(edit, targets=targets), cost, len(targets) >= len(shown)
+        )
 
     def _to_show(self, failing: Sequence[str], known: Knowledge) -> list[str]:
         """The worst first, and those that have had the fewest tries."""

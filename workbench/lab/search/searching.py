@@ -26,6 +26,16 @@ from workbench.views.wording import count, listed
 ON_THESE_ONLY = "There are too few cases to hold any out, so the mend is shown on these cases only"
 
 
+class _CappedSession(Session):
+    """A search cannot know how many trials it will take, so its progress is toward the cap."""
+
+    max_trials = 0
+
+    @property
+    def progress(self) -> Progress:
+        return replace(super().progress, total=self.max_trials, remaining_s=None)
+
+
 class Searching:
     """A search under way in the background. Its inputs are checked at once.
 
@@ -47,7 +57,8 @@ class Searching:
                 "a model or a function."
             )
         self._log = SearchLog(0, brief.key)
-        self._session = Session(space.name, self._options, space.redact)
+        self._session = _CappedSession(space.name, self._options, space.redact)
+        self._session.max_trials = brief.max_trials
         self.job: Job[Optimization] = self._session.start(self._conduct)
 
     @property
