@@ -174,25 +174,39 @@ def test_a_stopped_search_resumes_without_paying_or_asking_again():
 
 
 def test_an_outage_is_no_gain_and_the_search_goes_on_after_it():
-    service = {"is_down": False}
+    outages = [False, True]
 
     def adviser(texts, failures):
-        service["is_down"] = service.get("is_mended") is None
-        kind = kind_of(failures[0])
-        return wb.Edit({"system": f"{texts['system']} {kind} {len(failures)}{next(spaces)}"})
+        if outages and not outages[0]:
+            del outages[0]
+        return teacher(texts, failures)
 
     async def agent(case, system="fruit"):
-        if service["is_down"]:
+        if outages[:1] == [True]:
             raise ConnectionError("the database is down")
         return "known" if case.input.split()[0] in system else "no idea"
 
-    spaces = ("." * n for n in range(99))
     variant = wb.Variant("base", task=agent)
     found = optimize(variant=variant, adviser=adviser, name="down")
     assert (found.decision, found.gate, found.delta) == ("open", "undecided", 0)
-    assert fates(found) == ["errors"] * 3 and "the database is down" in words(found)
-    service.update(is_down=False, is_mended=True)
-    assert optimize(variant=variant, adviser=adviser, name="down").decision == "ship"
+    assert fates(found) == ["errors"] and "the database is down" in words(found)
+    outages.clear()
+    found = optimize(variant=variant, adviser=adviser, name="down")
+    assert (found.decision, fates(found)) == ("ship", ["kept", "kept"])
+
+
+def test_an_edit_that_crashes_the_agent_or_fails_a_guardrail_is_dropped():
+    async def agent(case, system="fruit"):
+        return "known" if case.input.split()[0] in system.format() else f"no idea of {system}"
+
+    def discreet(case, trial):
+        return "secret" not in trial.output or case.id != "bird-0"
+
+    adviser = offering("fruit metal {x}", "fruit secret", "fruit metal")
+    rules = {"graders": [discreet], "gate": {"discreet": "guardrail"}}
+    found = optimize(variant=wb.Variant("base", task=agent), adviser=adviser, **rules)
+    assert fates(found) == ["errors", "broke cases", "kept"]
+    assert "guardrail on bird-0" in found.steps[1].why
 
 
 def test_a_last_look_that_says_keep_gives_back_the_first_prompt():

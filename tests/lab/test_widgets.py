@@ -318,10 +318,10 @@ def test_optimize_shows_revisions_as_they_come_and_hands_over_when_stopped(api):
     assert not lab.iteration.revisions.looks
 
     lab.act("optimize")
-    wait_for(lab, "Held-out cases · base → base-edit-1b")
+    wait_for(lab, "Held-out cases · base → base-edit-2")
     assert {"metal", "bird"} <= set(lab.variant.system.split())
     again = wb.PromptLab([*CASES, *birds], BASELINE)
-    assert "Ship base-edit-1b" in words(again) and "Run the baseline" in words(again)
+    assert "Ship base-edit-2" in words(again) and "Run the baseline" in words(again)
     assert again.variant == lab.variant
 
 

@@ -184,7 +184,7 @@ class PromptLab(GridPanel):
         if fields.keys() & {"shown", "against"}:
             shown = fields.get("shown", self._view.revision)
             against = fields.get("against", self._view.against)
-            self._show(View(shown, "" if against == shown else against))
+            self._show(View(shown, against) if against not in ("", shown) else self._view_of(shown))
 
     def _edit(self, texts: Mapping[str, str]) -> None:
         self._undo = self.iteration.draft

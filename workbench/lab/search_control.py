@@ -47,7 +47,7 @@ class SearchControl:
                 label=f"up to {price.label}" if price.detail else price.label,
                 detail=price.detail and "The adviser's calls come on top, within budget_usd.",
             )
-        log = SearchLog(0, "", searching.steps) if searching else self._latest
+        log = SearchLog(0, "", steps=searching.steps) if searching else self._latest
         html: Markup = macros("lab").search_section(log, price, searching and searching.progress)
         return html
 

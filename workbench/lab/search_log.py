@@ -35,6 +35,8 @@ class Step:
     """Of its trials and their judging, and of the advice."""
     revision: str | None = None
     """The lab's name for it, if it was kept."""
+    broken: Sequence[str] = ()
+    """The ids of the cases that it seemed to break."""
 
 
 @dataclass
@@ -42,13 +44,21 @@ class SearchLog:
     number: int
     key: str
     """A digest of the texts that it starts from, and the cases and graders that it works with."""
+    first_step: int = 1
+    """Edits are numbered on from the lab's earlier searches."""
     steps: list[Step] = field(default_factory=list)
     advice: dict[str, dict[str, object]] = field(default_factory=dict)
     """The adviser's edits by a digest of what it was shown, so that none is paid for twice."""
     looks: dict[str, str] = field(default_factory=dict)
     """The name of the last look's run, by the revision that it is at."""
+    headroom_usd: float = 0.0
+    """The worst case of a trial's dearest call. The budget must have that much to spare."""
     conclusion: str = ""
     """Empty until it has finished."""
+
+    @property
+    def next_step(self) -> int:
+        return self.first_step + len(self.steps)
 
 
 def read_searches(store: Store, lab: str) -> list[SearchLog]:

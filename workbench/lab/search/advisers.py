@@ -34,8 +34,9 @@ TOLD: Mapping[Fate, str] = {
     "kept": "kept",
     "no gain": "dropped, as it did not mend its targets",
     "broke cases": "dropped, as it broke cases that passed",
+    "refused": "dropped, as it was a repeat, copied an answer or spoilt a placeholder",
 }
-"""All that a model hears of an edit's fate. The details may be about held-out cases."""
+"""A model hears this of an edit's fate, since `Step.why` may be about held-out cases."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,8 @@ class FunctionAdviser(Adviser):
 
 
 class ModelAdviser(Adviser):
+    """`record` has the cases that it may see, and says where their data already goes."""
+
     patience, is_paid = 12, True
 
     def __init__(self, model: str, record: RunRecord) -> None:
@@ -122,7 +125,7 @@ class ModelAdviser(Adviser):
     async def propose(
         self, texts: Texts, failures: Sequence[Trial], steps: Sequence[Step], session: Session
     ) -> Edit | None:
-        tried = [f"{s.change} ({TOLD.get(s.fate, 'dropped')})" for s in steps[-MOST_RECALLED:]]
+        tried = map(self._recalled, steps[-MOST_RECALLED:])
         sections = [
             ("texts", texts),
             ("failures", "\n".join(as_text(self._described(trial)) for trial in failures)),
@@ -136,6 +139,11 @@ class ModelAdviser(Adviser):
         targets = {"type": "array", "items": TEXT}
         schema = object_of(reason=TEXT, targets=targets, edits=edits_schema(texts))
         return request_for(self.name, PROPOSE, material, schema) | self._routing
+
+    def _recalled(self, step: Step) -> str:
+        asked = [as_text(self._cases[c].input) for c in step.broken if c in self._cases]
+        such = f", such as: {asked[0][:LONGEST_EXCERPT]}" if asked else ""
+        return f"{step.change} ({TOLD.get(step.fate, 'dropped')}{such})"
 
     def _described(self, trial: Trial) -> dict[str, str]:
         faults = [

@@ -1,14 +1,19 @@
 """A search's two caps, and the part of each that is set aside for the last look."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Literal
 
 from workbench.engine.session import Session
-from workbench.engine.setup import Setup
-from workbench.models.calls import count_input
+from workbench.lab.search_log import SearchLog
+from workbench.models.budget import Budget, Hold
+from workbench.records.findings import Findings
 from workbench.records.gate import Target
 from workbench.records.options import Options
+from workbench.records.run import Progress
+from workbench.records.secrets import Redactor
 from workbench.records.trial import Trial, total_cost
 
 FEWEST_TRIALS = 20
@@ -28,13 +33,37 @@ def fewest_in_a_look(options: Options) -> int:
     return max([1, *(rule.k or 1 for rule in options.rules.values() if isinstance(rule, Target))])
 
 
+class CappedSession(Session):
+    """A search cannot know how many trials it will take, so its progress is toward the cap."""
+
+    budget: "_WatchedBudget"
+
+    def __init__(self, name: str, options: Options, redact: Redactor, max_trials: int) -> None:
+        super().__init__(name, options, redact)
+        self.budget, self.max_trials = _WatchedBudget(options.budget_usd), max_trials
+
+    @property
+    def progress(self) -> Progress:
+        return replace(super().progress, total=self.max_trials, remaining_s=None)
+
+
+class _WatchedBudget(Budget):
+    largest_hold_usd = 0.0
+
+    @asynccontextmanager
+    async def reserve(self, worst_case_usd: float, *, ahead: bool = False) -> AsyncIterator[Hold]:
+        self.largest_hold_usd = max(self.largest_hold_usd, worst_case_usd)
+        async with super().reserve(worst_case_usd, ahead=ahead) as hold:
+            yield hold
+
+
 class Allowance:
     """Replayed trials count as they did when they were drawn, so a resumed search ends alike."""
 
-    def __init__(self, max_trials: int, look_cases: int, setup: Setup, session: Session) -> None:
-        self.max_trials, self._look_cases, self._session = max_trials, look_cases, session
-        options = setup.options
-        self._largest_look = max(LARGEST_LOOK[0], LARGEST_LOOK[1] * look_cases / len(setup.cases))
+    def __init__(self, session: CappedSession, log: SearchLog, cases: int, look_cases: int) -> None:
+        self.max_trials, self._budget, options = session.max_trials, session.budget, session.options
+        self._log, self._look_cases = log, look_cases
+        self._largest_look = max(LARGEST_LOOK[0], LARGEST_LOOK[1] * look_cases / cases)
         self._fewest = fewest_in_a_look(options)
         if "trials" in options.model_fields_set:
             self._usual = self._most = int(options.trials)
@@ -42,23 +71,20 @@ class Allowance:
         else:
             self._usual = max(2, self._fewest, min(10, PLAIN_LOOK // 2 // look_cases))
             self._most = max(3, self._fewest, min(10, math.ceil(PLAIN_LOOK / look_cases)))
-        # The budget admits a call only if its worst case fits, so that much can never be spent.
-        self._headroom_usd = max(
-            (
-                session.prices.ceiling(r["model"], count_input(r).at_most, r["max_tokens"])
-                for r in setup.requests(of_agents=True)
-            ),
-            default=0.0,
-        )
         self.trials, self._counted_usd = 0, 0.0
         self._price_usd = self._advice_usd = 0.0
 
-    def count_trials(self, trials: Sequence[Trial], spent_usd: float) -> None:
-        """`spent_usd` is what the budget was charged for them."""
-        cost = max(spent_usd, sum(cost_of([trial]) or 0 for trial in trials))
+    async def counting(self, run: Awaitable[Findings]) -> Findings:
+        """Wait for a run, and count its trials."""
+        budget, before = self._budget, self._budget.spent_usd
+        budget.largest_hold_usd = self._log.headroom_usd
+        findings = await run
+        self._log.headroom_usd, trials = budget.largest_hold_usd, findings.record.trials
+        cost = max(budget.spent_usd - before, sum(cost_of([trial]) or 0 for trial in trials))
         self.trials += len(trials)
         self._counted_usd += cost
         self._price_usd = max(self._price_usd, cost / max(len(trials), FEWEST_TO_PRICE))
+        return findings
 
     def count_advice(self, cost_usd: float) -> None:
         self._counted_usd += cost_usd
@@ -97,9 +123,9 @@ class Allowance:
         return "budget_usd" if is_money else "max_trials"
 
     def _affordable(self, less_usd: float) -> int:
-        budget = self._session.budget
+        budget = self._budget
         spent = max(self._counted_usd, budget.spent_usd + budget.unsure_usd)
-        left = budget.cap_usd - spent - self._headroom_usd - less_usd
+        left = budget.cap_usd - spent - self._log.headroom_usd - less_usd
         if not self._price_usd:
             return self.max_trials
         return int(min(self.max_trials, max(0, left / self._price_usd / PRICE_MARGIN)))

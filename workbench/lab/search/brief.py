@@ -20,6 +20,8 @@ from workbench.studies.prompt_files import Texts
 from workbench.studies.results import Comparison
 from workbench.views.wording import count
 
+UNGUARDED: Objection = "undecided", "no passing case was checked"
+
 
 @dataclass(frozen=True)
 class Brief:
@@ -53,7 +55,7 @@ class Brief:
             {case.id: [focus] if focus else [] for case in cases},
             usual_trials(len(cases)) if max_trials is None else max_trials,
             focus,
-            [("undecided", "no passing case was checked")] if is_unguarded else [],
+            [UNGUARDED] if is_unguarded else [],
         )
         return brief.checked()
 

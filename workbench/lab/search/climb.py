@@ -1,15 +1,14 @@
 """Try one edit after another, and keep each that wins its race and passes its screen."""
 
 import random
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from workbench.agents import make_agent
 from workbench.analysis.gate import past_a_guardrail
 from workbench.engine.session import Session
-from workbench.engine.setup import set_up
 from workbench.lab.revisions import Revision, add_revision
 from workbench.lab.search.allowance import Allowance, cost_of
 from workbench.lab.search.brief import Brief
@@ -31,12 +30,12 @@ from workbench.views.wording import count, listed, one_line
 
 Ending = Literal["mended", "no ideas", "max_trials", "budget_usd", "outage", "interrupted"]
 SHORTEST_RACE = 6
-MOST_ERRORS_IN_A_ROW = 3
 
 
 class Ruling(NamedTuple):
     fate: Fate
     why: str
+    broken: Sequence[str] = ()
 
 
 class Climb:
@@ -69,25 +68,26 @@ class Climb:
     async def run(self) -> Ending:
         self._session.phase = "finding what fails"
         self._known.add(self._brief.known)
-        await self._survey("survey", lambda case_id: not self._known.trials[case_id], self._cases)
+        await self._survey("survey", [c for c in self._cases if not self._known.trials[c]])
         if self._is_an_outage():
             return "outage"
         while not self._contests.has_met_the_budget:
-            fates = [step.fate for step in self._log.steps[-MOST_ERRORS_IN_A_ROW:]]
-            if fates.count("errors") == MOST_ERRORS_IN_A_ROW:
-                return "outage"
             if not self._known.failing(self._aims):  # one pass may have been luck
-                label = f"{len(self._log.steps)}-again"
-                await self._survey(label, lambda c: len(self._known.trials[c]) < 2, self._aims)
+                unsure = [c for c in self._aims if len(self._known.trials[c]) < 2]
+                await self._survey(f"{self._log.next_step}-again", unsure)
             if not (failing := self._known.failing(self._aims)):
                 return "mended"
             if self._allowance.left_to_search < len(self._known.holds()[2]) + SHORTEST_RACE:
                 return self._allowance.binding_cap
-            self._session.phase = f"edit {len(self._log.steps) + 1}, proposing"
+            self._session.phase = f"edit {self._log.next_step}, proposing"
             proposal = await self._proposer.next(self.texts, self.variant, failing, self._known)
             if proposal is None:
                 return "no ideas"
-            await self._step(proposal, failing)
+            if await self._step(proposal, failing) == "errors":
+                # The edit may have made the agent crash. Only the incumbent can tell.
+                await self._survey(f"{self._log.next_step}-check", failing[:2])
+                if self._is_an_outage():
+                    return "outage"
         return "budget_usd"
 
     @property
@@ -95,10 +95,8 @@ class Climb:
         aims, quoted = self._brief.aims, self._proposer.quoted
         return [c.id for c in self._brief.working if c.id in aims and c.id not in quoted]
 
-    async def _survey(
-        self, label: str, is_wanted: Callable[[str], bool], among: Iterable[str]
-    ) -> None:
-        cases = [self._cases[case_id] for case_id in among if is_wanted(case_id)]
+    async def _survey(self, label: str, case_ids: Sequence[str]) -> None:
+        cases = [self._cases[case_id] for case_id in case_ids]
         self._drawn = await self._contests.survey(label, cases, self.variant)
         self._known.add(self._drawn)
 
@@ -107,35 +105,49 @@ class Climb:
         self.error = errors[-1] if errors else self.error
         return 2 * len(errors) > len(self._drawn)
 
-    async def _step(self, proposal: Proposal, failing: Sequence[str]) -> None:
-        number, edit, self._drawn = len(self._log.steps) + 1, proposal.edit, []
-        texts = {**self.texts, **edit.texts}
+    async def _step(self, proposal: Proposal, failing: Sequence[str]) -> Fate:
+        number, self._drawn = self._log.next_step, []
+        texts = {**self.texts, **proposal.edit.texts}
         name = self._name_for(number, texts)
         try:
             candidate = self._admitted(proposal, texts, name)
         except InputError as error:
-            fate, why = Ruling("refused", one_line(str(error).partition("\n")[0], 200))
+            ruling = Ruling("refused", one_line(str(error).partition("\n")[0], 200))
         else:
             is_shorter = _length(texts) < _length(self.texts)
-            fate, why = await self._contest(number, candidate, proposal, is_shorter)
-        changed = {key: text for key, text in texts.items() if text != self.texts[key]}
-        change = in_one_line(self.texts, changed)
-        if proposal.quoted:
-            change = f"+ {count(len(proposal.quoted), 'example')}: {listed(proposal.quoted)}"
-        cost = total_cost([proposal.cost_usd, cost_of(self._drawn)])
-        about = number, proposal.source, change, edit.reason, changed, list(edit.targets)
-        step = Step(*about, fate, why, len(self._drawn), cost, name if fate == "kept" else None)
+            ruling = await self._contest(number, candidate, proposal, is_shorter)
+        step = self._described(proposal, texts, name, ruling)
         self._known.add(trial for trial in self._drawn if trial.variant != name)
-        if fate == "kept":
+        if step.revision:
             self._keep(proposal, texts, candidate)
-        redact = self._session.redact
-        self._log.steps.append(replace(step, change=redact(change), texts=redact(changed)))
+        self._log.steps.append(step)
         write_search(self._session.journal, self._log)
-        if fate == "kept":  # the adviser must read this prompt's failures, not an older one's
+        if step.revision:  # the adviser must read this prompt's failures, not an older one's
             seen = {trial.case_id for trial in self._drawn if trial.variant == name}
             unseen = [c for c in failing if c not in seen and c not in self._proposer.quoted]
             cases = [self._cases[case_id] for case_id in unseen]
             self._known.hand_over(await self._contests.survey(f"{number}-rest", cases, candidate))
+        return ruling.fate
+
+    def _described(self, proposal: Proposal, texts: Texts, name: str, ruling: Ruling) -> Step:
+        redact, quoted = self._session.redact, proposal.quoted
+        changed = redact({key: text for key, text in texts.items() if text != self.texts[key]})
+        return Step(
+            number=self._log.next_step,
+            source=proposal.source,
+            change=f"+ {count(len(quoted), 'example')}: {listed(spelt_ids(quoted))}"
+            if quoted
+            else in_one_line(redact(self.texts), changed),
+            reason=redact(proposal.edit.reason),
+            texts=changed,
+            targets=list(proposal.edit.targets),
+            fate=ruling.fate,
+            why=redact(ruling.why),
+            trials=len(self._drawn),
+            cost_usd=total_cost([proposal.cost_usd, cost_of(self._drawn)]),
+            revision=name if ruling.fate == "kept" else None,
+            broken=ruling.broken,
+        )
 
     def _admitted(self, proposal: Proposal, texts: Texts, name: str) -> Variant:
         """Raises `InputError` for an edit that is not worth a trial."""
@@ -145,7 +157,9 @@ class Climb:
         if proposal.source != EXAMPLES and (case := self._answers.pasted_by(self.texts, texts)):
             raise InputError(f"it pastes in the answer of {spelt_ids([case])[0]}")
         candidate = edited(self._space.baseline, texts, name)
-        set_up(self._brief.cases, [candidate], self._space.options, None)
+        agent = make_agent(candidate)
+        for own in self._cases.values():
+            agent.check(own)
         return candidate
 
     async def _contest(
@@ -171,9 +185,9 @@ class Climb:
         if race.outcome == "lost":
             return Ruling("no gain", score)
         self._session.phase = f"edit {number}, screening"
-        fate, why = await self._screen(number, candidate)
+        ruling = await self._screen(number, candidate)
         gain = score if race.outcome == "won" else "shorter, and no worse on its targets"
-        return Ruling(fate, f"{gain}; {why}" if fate == "kept" else why)
+        return Ruling("kept", f"{gain}; {ruling.why}") if ruling.fate == "kept" else ruling
 
     async def _screen(self, number: int, candidate: Variant) -> Ruling:
         """The steadiest cases come first, since a failure there says the most."""
@@ -190,7 +204,7 @@ class Climb:
         if objection := self._objection(screen, candidate):
             return objection
         if broken := [ids[place] for place in screen.broken]:
-            return Ruling("broke cases", f"it did worse on {listed(spelt_ids(broken))}")
+            return Ruling("broke cases", f"it did worse on {listed(spelt_ids(broken))}", broken)
         return Ruling("kept", f"what passed held, on {count(len(ids), 'case')}")
 
     def _objection(self, duel: Duel, candidate: Variant) -> Ruling | None:

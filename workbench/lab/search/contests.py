@@ -102,7 +102,4 @@ class Contests:
         earlier = earlier_runs(session.store, str(design.options.name), design.role)
         if self._resumes and earlier:
             design = replace(design, reopen=earlier[-1].id)
-        before = session.budget.spent_usd
-        findings = await LiveRun(design).conduct(session)
-        self._allowance.count_trials(findings.record.trials, session.budget.spent_usd - before)
-        return findings
+        return await self._allowance.counting(LiveRun(design).conduct(session))

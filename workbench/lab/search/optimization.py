@@ -23,7 +23,7 @@ from workbench.studies.prompt_files import prompt_file, texts_of
 from workbench.studies.results import Comparison, assertion_listeners
 from workbench.views.card import Card, build_card
 from workbench.views.headline import Headline, is_unfinished
-from workbench.views.next_step import run_again
+from workbench.views.next_step import next_step, run_again
 from workbench.views.sheet import table_text
 from workbench.views.shown import Shown
 from workbench.views.templating import macros
@@ -65,7 +65,7 @@ class Optimization(Shown):
 
     @property
     def variant(self) -> Variant:
-        """The revised variant; the one that was given unless the last look bore the edits out."""
+        """The revised variant; the given one if there was no last look, or it says keep."""
         return self.best if self._standing_look else self.brief.space.baseline
 
     @property
@@ -188,7 +188,7 @@ class Optimization(Shown):
         more = len(self.steps) - len(rows)
         blocks = [
             sink.getvalue().rstrip(),
-            visible(unified_diff(self.brief.space.original, self._shown_texts)),
+            visible(unified_diff(self.brief.space.original, texts_of(self.best))),
             table_text(rows) + f"\nand {more:,} more, which the HTML report lists" * bool(more),
             self._bill(),
         ]
@@ -199,10 +199,6 @@ class Optimization(Shown):
         """A repair that is still worse than the baseline is the better candidate all the same."""
         is_turned_down = self.decision == "keep" and not self.brief.repairs
         return None if is_turned_down else self.comparison
-
-    @property
-    def _shown_texts(self) -> dict[str, str]:
-        return texts_of(self.best)
 
     def _look(self) -> Comparison:
         if last := self.comparison or self.brief.repairs:
@@ -261,6 +257,8 @@ class Optimization(Shown):
             return (
                 "Save the prompt with --save FILE, then compare with workbench run --trials auto."
             )
+        if self.ending == "mended" and self.brief.repairs:
+            return next_step(self.brief.repairs.findings, in_a_shell=in_a_shell)
         if self.ending in ("max_trials", "budget_usd"):
             return f"Raise {self.ending}, and {run_again(self.name)}."
         return "" if self.ending == "mended" else "Try another adviser, or edit by hand in the lab."
@@ -285,7 +283,7 @@ class Optimization(Shown):
 
     def _html(self) -> str:
         redact, space = self.brief.space.redact, self.brief.space
-        changes = changes_between(redact(space.original), redact(self._shown_texts))
+        changes = changes_between(redact(space.original), redact(texts_of(self.best)))
         title = "The change" if self._standing_look else "The change, which is not taken up"
         html = macros("optimization").optimization(
             self._card(), bool(self.comparison), title, changes, self.steps, FATES, self._bill()

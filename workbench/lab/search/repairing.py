@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from workbench.analysis.decision import is_unguarded
 from workbench.analysis.dips import plainest_dips
 from workbench.lab.search.advisers import AdviserArgument
-from workbench.lab.search.brief import Brief
+from workbench.lab.search.brief import UNGUARDED, Brief
 from workbench.lab.search.optimization import Optimization
 from workbench.lab.search.optimizing import inherited_options, search_options
 from workbench.lab.search.searching import Searching
@@ -52,6 +53,7 @@ class Repair:
             aims,
             usual_trials(len(cases), is_a_repair=True) if max_trials is None else max_trials,
             focus=design.focus,
+            objections=[UNGUARDED] if is_unguarded(found, result.record) else [],
             repairs=result,
             known=[trial for trial in result.trials if trial.variant == candidate.name],
         ).checked()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from workbench.engine.session import Job, Session
 from workbench.lab.revisions import Look, add_look
 from workbench.lab.search.advisers import AdviserArgument, chosen_adviser
-from workbench.lab.search.allowance import Allowance
+from workbench.lab.search.allowance import Allowance, CappedSession
 from workbench.lab.search.brief import Brief
 from workbench.lab.search.climb import Climb, Ending
 from workbench.lab.search.contests import Contests
@@ -26,16 +26,6 @@ from workbench.views.wording import count, listed
 ON_THESE_ONLY = "There are too few cases to hold any out, so the mend is shown on these cases only"
 
 
-class _CappedSession(Session):
-    """A search cannot know how many trials it will take, so its progress is toward the cap."""
-
-    max_trials = 0
-
-    @property
-    def progress(self) -> Progress:
-        return replace(super().progress, total=self.max_trials, remaining_s=None)
-
-
 class Searching:
     """A search under way in the background. Its inputs are checked at once.
 
@@ -49,16 +39,18 @@ class Searching:
         self._options = space.options.model_copy(update={"name": space.name, "batch": False})
         start = edited(space.baseline, brief.start, space.baseline.name)
         first = replace(design_study("run", brief.cases, [start], self._options), parent=space.name)
-        self._first = LiveRun(first)
-        self._adviser = chosen_adviser(adviser, start, self._options, self._first.record())
+        record = LiveRun(first).record()
+        working = {case.id: record.cases[case.id] for case in brief.working}
+        self._adviser = chosen_adviser(
+            adviser, start, self._options, replace(record, cases=working)
+        )
         if not self._adviser and not takes_examples(start):
             raise InputError(
                 f"{start.name} takes no more example turns, so it needs an adviser. Give adviser= "
                 "a model or a function."
             )
         self._log = SearchLog(0, brief.key)
-        self._session = _CappedSession(space.name, self._options, space.redact)
-        self._session.max_trials = brief.max_trials
+        self._session = CappedSession(space.name, self._options, space.redact, brief.max_trials)
         self.job: Job[Optimization] = self._session.start(self._conduct)
 
     @property
@@ -88,7 +80,7 @@ class Searching:
         if self._adviser:
             self._adviser.check(session)
         log, name = self._log, f"{brief.space.name}/search-{self._log.number}"
-        allowance = Allowance(brief.max_trials, len(brief.look_cases), self._first.setup, session)
+        allowance = Allowance(self._session, log, len(brief.cases), len(brief.look_cases))
         contests = Contests(name, self._options, session, allowance, resumes=resumes)
         proposer = Proposer(brief, self._adviser, log, session, allowance, resumes=resumes)
         climb = Climb(brief, log, session, allowance, contests, proposer)
@@ -124,6 +116,7 @@ class Searching:
         reruns = self._afresh or self.brief.space.baseline.is_opaque
         if last is None or (last.conclusion and reruns):
             self._log.number = len(logs) + 1
+            self._log.first_step = max((log.next_step for log in logs), default=1)
             return False
         self._log = replace(last, steps=[], conclusion="")
         return not last.conclusion
