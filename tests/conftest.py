@@ -19,6 +19,9 @@ QUIET = {
     "ANTHROPIC_OPEN_TELEMETRY": "false",
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "LANGCHAIN_TRACING_V2": "false",
+    "LANGSMITH_TRACING": "false",
+    "LOGFIRE_SEND_TO_LOGFIRE": "false",
     "PHOENIX_DISCOVER_CONFIG": "false",
     "PHOENIX_TELEMETRY_ENABLED": "false",
 }

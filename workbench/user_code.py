@@ -15,9 +15,9 @@ import sysconfig
 import threading
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -51,6 +51,14 @@ LIBRARY_FOLDERS = (
     sysconfig.get_path("stdlib"),
     f"{Path(__file__).parent}{os.sep}",
     "<frozen",
+)
+OUR_TASK = "workbench-call"
+"""The name of the asyncio task that runs one async call of the user's."""
+TRACE_PARENT: contextvars.ContextVar[str] = contextvars.ContextVar("trace_parent", default="")
+"""The span of the trial that is being made, as W3C's `traceparent`. Empty unless it is traced."""
+SHORTEST_EXTENSION_S = 0.01
+_excused: contextvars.ContextVar[Callable[[], float]] = contextvars.ContextVar(
+    "excused", default=float
 )
 
 
@@ -244,7 +252,7 @@ async def _on_user_loop(call: Callable[[], Awaitable[Any]], timeout_s: float | N
             done.set_result(returned)  # at once: the next call may block this loop
 
     loop, tasks = _user_loop.loop, []
-    loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(work())))
+    loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(work(), name=OUR_TASK)))
     try:
         returned = await _wait(done, timeout_s)
     finally:
@@ -257,9 +265,41 @@ async def _on_user_loop(call: Callable[[], Awaitable[Any]], timeout_s: float | N
     return returned
 
 
+@contextmanager
+def excusing(waited_s: Callable[[], float]) -> Iterator[None]:
+    """Within this, time limits leave out the seconds for which we have held the code back."""
+    token = _excused.set(waited_s)
+    try:
+        yield
+    finally:
+        _excused.reset(token)
+
+
+@asynccontextmanager
+async def time_limit(seconds: float | None) -> AsyncIterator[None]:
+    loop, waited_s = asyncio.get_running_loop(), _excused.get()
+    end = loop.time() + (seconds or 0)
+    timer: asyncio.TimerHandle | None
+
+    def check() -> None:
+        nonlocal timer
+        if (left := end + waited_s() - loop.time()) > 0:
+            timer = loop.call_later(max(left, SHORTEST_EXTENSION_S), check)
+        else:
+            limit.reschedule(0)
+
+    async with asyncio.timeout(None) as limit:
+        timer = None if seconds is None else loop.call_at(end, check)
+        try:
+            yield
+        finally:
+            if timer:
+                timer.cancel()
+
+
 async def _wait(done: Future[Returned], timeout_s: float | None) -> Returned:
     try:
-        async with asyncio.timeout(timeout_s):
+        async with time_limit(timeout_s):
             return await asyncio.wrap_future(done)
     except TimeoutError:
         return Returned.late(timeout_s)

@@ -3,7 +3,8 @@
 from workbench.agents.agent_sdk import SdkAgent
 from workbench.agents.base import Agent, AgentMaker
 from workbench.agents.builtin import BuiltInAgent
-from workbench.agents.own import FunctionAgent
+from workbench.agents.command import CommandAgent
+from workbench.agents.watched import FunctionAgent
 from workbench.records.variant import Variant
 
 
@@ -15,6 +16,8 @@ def make_agent(variant: Variant) -> Agent:
         from workbench.agents.http import HttpAgent  # aiohttp is slow to import
 
         return HttpAgent(variant)
+    if variant.command:
+        return CommandAgent(variant)
     if variant.task:
         return FunctionAgent(variant)
     return SdkAgent(variant) if variant.agent_sdk else BuiltInAgent(variant)

@@ -4,6 +4,7 @@ import asyncio
 import os
 import tempfile
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -46,6 +47,11 @@ class SdkAgent(OwnAgent):
             raise InputError(
                 f"variant {variant.name!r}: the Agent SDK is given Anthropic's ids, and {model} is "
                 "none. Drop agent_sdk=True, or the prefix."
+            )
+        if any(isinstance(tool, Mapping) for tool in variant.tools):
+            raise InputError(
+                f"variant {variant.name!r}: the Agent SDK needs a function for each tool. Write "
+                "wb.Tool(function, schema=...), and name its own tools in builtin_tools."
             )
         self._sdk = import_extra("claude_agent_sdk", "agent-sdk")
         self._toolbox, self._templates = Toolbox(variant), templates_of(variant)

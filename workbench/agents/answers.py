@@ -43,12 +43,21 @@ A_REPR = re.compile(
 )
 
 
-def read_answer(answer: Any, attempt: Attempt) -> None:
+def take_answer(answer: Any, attempt: Attempt) -> None:
     """Raises `CallError`, with any cost that the agent reported already on the meter."""
     if type(answer) is str and not any(_unreadable(answer)):  # the usual kind needs no reading
-        attempt.output, attempt.metadata[CALLS_UNSEEN] = answer, True
+        attempt.output = answer
+        _note_calls(attempt, are_known=attempt.saw_calls)
     else:
         _read_structure(answer, attempt)
+
+
+def _note_calls(attempt: Attempt, *, are_known: bool) -> None:
+    if not are_known:
+        attempt.metadata[CALLS_UNSEEN] = True
+    # A failure that the agent got past, by trying again, is none.
+    for call in filter(is_down, {call.name: call for call in attempt.tool_calls}.values()):
+        raise CallError(outage_of(call))
 
 
 def _read_structure(answer: Any, attempt: Attempt) -> None:
@@ -63,17 +72,16 @@ def _read_structure(answer: Any, attempt: Attempt) -> None:
         raise CallError(
             f"the agent returned {slip!r}, which would be ignored; call it 'tool_calls'"
         )
+    was_seen = bool(attempt.seen and attempt.seen.answered)
     output = _read_output(fields, attempt)
-    # A chat with no call in it may have left them out, unless it is given as the transcript.
     if fields.get("tool_calls") is not None:
         _read_calls(fields["tool_calls"], attempt)
-    elif not attempt.tool_calls and fields.get("transcript") is None:
-        attempt.metadata[CALLS_UNSEEN] = True
     if output is None and not attempt.tool_calls:
         raise CallError(f"the agent's output is None; it must return {ANSWER_SHAPE}")
-    # A failure that the agent got past, by trying again, is none.
-    for call in filter(is_down, {call.name: call for call in attempt.tool_calls}.values()):
-        raise CallError(outage_of(call))
+    # A chat with no call in it may have left them out, unless it is given as the transcript.
+    is_stated = any(fields.get(key) is not None for key in ("tool_calls", "transcript"))
+    is_shown = attempt.saw_calls if was_seen else bool(attempt.tool_calls)
+    _note_calls(attempt, are_known=is_stated or is_shown)
     attempt.output = "" if output is None else as_text(output)
     if isinstance(fields.get("metadata"), Mapping):
         attempt.metadata |= jsonable(fields["metadata"])
@@ -123,8 +131,10 @@ def _read_output(fields: Mapping[str, Any], attempt: Attempt) -> Any:
 
 
 def _read_messages(value: Any, attempt: Attempt, *, is_whole: bool = False) -> str:
-    """A lone reply is no transcript."""
+    """A lone reply is no transcript, and only a transcript takes the place of what was seen."""
     conversation = read_conversation(value)
+    if attempt.seen and attempt.seen.answered and not is_whole:
+        return str(conversation["output"])
     attempt.tool_calls[:] = conversation["tool_calls"]
     if is_whole or any(turn["role"] == "user" for turn in conversation["transcript"]):
         attempt.transcript[:] = conversation["transcript"]

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,6 +12,8 @@ from workbench.models.budget import Budget
 from workbench.models.calls import Meter, Reply, Request
 from workbench.models.gateway import Gateway
 from workbench.models.providers import Endpoints, destination, through
+from workbench.models.recording.recorder import Recorder
+from workbench.models.recording.seen_calls import SeenCalls
 from workbench.records.case import Case
 from workbench.records.endpoint import Endpoint
 from workbench.records.errors import CallError
@@ -28,6 +30,7 @@ class Services:
     """What the agents of one run share."""
 
     gateway: Gateway
+    recorder: Recorder
     budget: Budget
     run_tool: Runner
     run_task: Runner
@@ -55,6 +58,10 @@ class Attempt:
     metadata: dict[str, Any] = field(default_factory=dict)
     state: Any = None
     """What the variant's `setup` returned for this trial."""
+    seen: SeenCalls | None = None
+    """While the user's own agent runs, its model calls."""
+    saw_calls: bool = False
+    """Whether those show every tool call that it made."""
 
     def end(self, status: Status, why: str) -> None:
         self.status, self.error = status, why
@@ -96,7 +103,7 @@ class Agent(ABC):
         """Take up a run's `endpoints`. Its judges and advisers find them among the settings."""
         self.routing: Request = {}
         """The part of a request that says where it goes."""
-        if model := self.variant.model:
+        if (model := self.variant.model) and not self.variant.is_own:
             self.routing = through(endpoints, model, self.variant.endpoint).chosen()
             self.endpoint = destination({"model": model, **self.routing})
         if shown := {prefix: Endpoint.of(own).shown() for prefix, own in endpoints.items()}:
@@ -115,11 +122,15 @@ class Agent(ABC):
 
     def needs_rerun(self, trial: Trial) -> bool:
         """Whether any of the user's code had a hand in a trial, and no version vouches for it."""
-        return self.variant.version is None and bool(self.variant.setup or trial.tool_calls)
+        variant = self.variant
+        return variant.version is None and bool(variant.is_own or variant.setup or trial.tool_calls)
 
     def replies_in(self, case: Case, trial: Trial, *, is_same: bool) -> StoredReplies:
         """The model's replies in an earlier trial. `is_same`: of this very agent and case."""
         return {}
+
+    def refuse_idle_swaps(self, trials: Sequence[Trial]) -> None:  # noqa: B027
+        """Raise `FatalError` if these trials of its own show a swap that changed nothing."""
 
     async def would_repeat(
         self, case: Case, trial: Trial, attempt: Attempt, services: Services
@@ -128,8 +139,6 @@ class Agent(ABC):
         return False
 
     async def run(self, case: Case, attempt: Attempt, services: Services) -> None:
-        if self.variant.setup is None:
-            return await self.attempt(case, attempt, services)
         async with self.state_for(case, attempt, services):
             return await self.attempt(case, attempt, services)
 

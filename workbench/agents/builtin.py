@@ -7,17 +7,20 @@ from typing import Any
 
 from workbench.agents.base import DEFAULT_MAX_TURNS, Agent, Attempt, Services, StoredReplies
 from workbench.agents.prompting import Script, script_for, templates_of
-from workbench.agents.tools import Toolbox
+from workbench.agents.tools import Toolbox, server_calls
 from workbench.models.calls import ANSWER_TOKENS, THINKING_TOKENS, Reply, Request, digest_of
 from workbench.models.providers import provider_of
+from workbench.models.providers.base import FURTHER
+from workbench.models.recording.seen_calls import seen_replies
 from workbench.records.case import Case
-from workbench.records.errors import CallError
-from workbench.records.trial import Timing, Trial, Usage
+from workbench.records.errors import CallError, refuse
+from workbench.records.trial import Timing, ToolCall, Trial, Usage
 from workbench.records.variant import Variant
 
 COMPLETE = ("end_turn", "stop_sequence")
 GOING_ON = ("tool_use", "pause_turn")
 MODEST_REPLY_TOKENS = 300
+OURS = ("messages", "input", "system", "stream", "tools", "max_completion_tokens", "n")
 
 
 class BuiltInAgent(Agent):
@@ -52,7 +55,7 @@ class BuiltInAgent(Agent):
         return is_old_cut_off or super().needs_rerun(trial)
 
     def replies_in(self, case: Case, trial: Trial, *, is_same: bool) -> StoredReplies:
-        replies = {}
+        replies = seen_replies(trial)  # those to the tools' own calls
         calls = [timing for timing in trial.timings if timing.kind == "model"]
         for number, call in enumerate(calls if trial.transcript else ()):
             asked, ended = call.request, call.stop_reason
@@ -61,7 +64,12 @@ class BuiltInAgent(Agent):
                 asked = digest_of(self.first_request(case) | {"messages": messages})
                 ended = self._how_it_ended(trial, call.index)
             # The last reply of a trial that ended in an error may be the cause.
-            if asked and ended and (trial.status != "error" or ended in GOING_ON):
+            if (
+                asked
+                and ended
+                and not call.exchange
+                and (trial.status != "error" or ended in GOING_ON)
+            ):
                 said = trial.transcript[call.index]["content"], ended, trial.model or ""
                 reply = Reply(*said, call.usage or Usage(), call.cost_usd, request=asked)
                 replies[number, asked] = reply, call.seconds
@@ -117,8 +125,12 @@ class BuiltInAgent(Agent):
             attempt.transcript.append({"role": "assistant", "content": reply.content})
             attempt.output = said + reply.text
             uses = [block for block in reply.content if block["type"] == "tool_use"]
+            attempt.tool_calls += server_calls(reply.content)
             if reply.stop_reason == "pause_turn":
                 said = attempt.output
+            elif any(use["name"] in self._toolbox.unanswered for use in uses):
+                attempt.tool_calls += [ToolCall(use["name"], use["input"]) for use in uses]
+                return None
             elif reply.stop_reason == "tool_use" and uses:
                 said = ""
                 results = [await self._use_tool(use, attempt, services) for use in uses]
@@ -169,7 +181,14 @@ def _request_settings(variant: Variant, tools: list[dict[str, Any]]) -> Request:
         "stop_sequences": list(variant.stop_sequences) or None,
         "temperature": variant.temperature,
     }
-    return {name: value for name, value in settings.items() if value is not None}
+    chosen = {name: value for name, value in settings.items() if value is not None}
+    refuse(
+        f"variant {variant.name!r}: request_fields has {name!r}, which the workbench sets. Leave "
+        "it out, or give the variant's own setting."
+        for name in variant.request_fields
+        if name in (*chosen, *OURS)
+    )
+    return chosen | ({FURTHER: variant.request_fields} if variant.request_fields else {})
 
 
 def _default_max_tokens(variant: Variant) -> int:

@@ -8,13 +8,14 @@ from typing import Any
 
 import aiohttp
 
-from workbench.agents.answers import ANSWER_SHAPE
+from workbench.agents.answers import ANSWER_KEYS, ANSWER_SHAPE
 from workbench.agents.base import Attempt, Services
 from workbench.agents.own import OwnAgent
+from workbench.agents.prompting import fill, placeholders
 from workbench.models.calls import Meter
 from workbench.models.pacing import BUSY_STATUSES, HttpFault
 from workbench.records.case import Case
-from workbench.records.errors import CallError, FatalError, InputError
+from workbench.records.errors import CallError, FatalError, InputError, refuse, suggest
 from workbench.records.hashing import as_text, jsonable
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.secrets import Redactor, public_url
@@ -36,6 +37,17 @@ class HttpAgent(OwnAgent):
         self._session: aiohttp.ClientSession | None = None
         self._is_down = self._has_answered = False
         self._lost: set[str] = set()
+        known, where = sorted({"output", *ANSWER_KEYS}), f"variant {variant.name!r}"
+        refuse(
+            f"{where}: reply_fields has {name!r}, which is not known. {suggest(name, known)}"
+            for name in variant.reply_fields
+            if name not in known
+        )
+        if variant.request_fields and not placeholders(as_text(variant.request_fields)):
+            raise InputError(
+                f"{where}: request_fields has no placeholder, so every case would get the same "
+                "request. Write it as in {'question': '{input}'}."
+            )
 
     def check(self, case: Case) -> None:
         if case.later_turns:
@@ -43,13 +55,17 @@ class HttpAgent(OwnAgent):
                 f"{case.label}: an HTTP agent is sent one input, so it cannot be given "
                 "later_turns. Call it from a task= function, or drop them."
             )
+        _filled(self.variant.request_fields, case)
 
     def may_be_down(self, fault: HttpFault) -> bool:
         """Only an agent that says it is busy is waited for. A 502 may be its own crash."""
         return fault.status in BUSY_STATUSES or (fault.status == 503 and self._has_answered)
 
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
-        post = partial(self._post, {"input": jsonable(case.input)}, attempt.meter)
+        payload = {"input": jsonable(case.input)}
+        post = partial(
+            self._post, _filled(self.variant.request_fields, case) or payload, attempt.meter
+        )
         try:
             # Once one trial has waited out an outage in vain, the others need not.
             body = await (post() if self._is_down else self.patiently(post, services))
@@ -61,6 +77,16 @@ class HttpAgent(OwnAgent):
             answer = json.loads(body)
         except (ValueError, RecursionError):
             answer = None
+        if paths := self.variant.reply_fields:
+            found = {
+                name: _at(path, answer) for name, path in ({"output": "output"} | paths).items()
+            }
+            if found["output"] is None and not (found.get("error") or found.get("tool_calls")):
+                where = paths.get("output", "output")
+                raise CallError(
+                    f"the agent answered {self._excerpt(body)}, with nothing at {where!r}"
+                )
+            return found
         if isinstance(answer, str) or (isinstance(answer, dict) and "output" in answer):
             return answer
         raise CallError(f"the agent answered {self._excerpt(body)}; it must answer {ANSWER_SHAPE}")
@@ -92,8 +118,8 @@ class HttpAgent(OwnAgent):
             self._lost.add(as_text(payload))
             if len(self._lost) >= MOST_LOST:
                 raise FatalError(f"{problem}. Check the URL of variant {self.variant.name!r}.")
-        if response.status in (400, 422):
-            problem += '. It was sent {"input": ...}; for another shape, call it from a task='
+        if response.status in (400, 422) and not self.variant.request_fields:
+            problem += '. It was sent {"input": ...}; for another shape, give request_fields='
         if response.status in NEVER_REACHED:
             raise HttpFault(problem, response.status, response.headers)
         raise CallError(problem)
@@ -113,6 +139,27 @@ class HttpAgent(OwnAgent):
     async def close(self) -> None:
         if self._session:
             await self._session.close()
+
+
+def _filled(template: Any, case: Case) -> Any:
+    """Each text is a template. One that is only `{input}` becomes the input, of any type."""
+    if isinstance(template, dict):
+        return {name: _filled(value, case) for name, value in template.items()}
+    if isinstance(template, (list, tuple)):
+        return [_filled(value, case) for value in template]
+    if template == "{input}":
+        return jsonable(case.input)
+    return fill(template, case) if isinstance(template, str) else template
+
+
+def _at(path: str, value: Any) -> Any:
+    """What a path such as `choices.0.message.content` leads to; None if it leads nowhere."""
+    try:
+        for step in path.split("."):
+            value = value[int(step) if isinstance(value, list) else step]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return value
 
 
 async def _read(response: aiohttp.ClientResponse) -> bytes:

@@ -1,49 +1,55 @@
-"""The user's own agent: what a function and a URL share, and the function itself."""
+"""The user's own agent: how it is held to the budget, whatever of it can be seen."""
 
 import asyncio
-import re
 import sys
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable
-from functools import partial
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any, TypeVar
 
-from workbench.agents.answers import read_answer
-from workbench.agents.base import Agent, Attempt, Services, describe_function
+from workbench.agents.answers import take_answer
+from workbench.agents.base import Agent, Attempt, Services
+from workbench.models.budget import ROUNDING_USD, Hold
+from workbench.models.calls import Meter
 from workbench.models.downtime import Downtime, GaveUp, Tries
 from workbench.models.pacing import HttpFault
-from workbench.models.providers.complaints import SPEND_WORDS
+from workbench.models.recording.seen_calls import SeenCalls
 from workbench.records.case import Case
-from workbench.records.errors import CallError, InputError
-from workbench.records.hashing import digest
-from workbench.records.trial import Usage
+from workbench.records.trial import Usage, total_cost
 from workbench.records.variant import Variant
-from workbench.user_code import bound_values, own_copy, require_parameters, wants_text
 
 T = TypeVar("T")
-# How Anthropic's and OpenAI's SDKs, and Pydantic AI, tell of a service that is too busy.
-BUSY = re.compile(r"(?:^anthropic\.\w+|Error code|status_code): (429|503|529)\b(?!.*too large)")
 LEAST_USD = 1e-9
 """Set aside for a trial of unknown cost, so that none starts once the budget is spent."""
 MOST_AT_ONCE = 1_000
 
 
 class OwnAgent(Agent):
-    """An agent whose insides we cannot see. Its cost is unknown unless it reports one.
+    """Its cost is unknown unless its calls are seen, or it reports one.
 
     With no `max_cost_usd`, its dearest trial so far is set aside for each one. So that there is
     such a trial to go by, the first runs alone, and each that ends lets one more run at once.
     Until it has a trial of its own, it goes by the dearest of the other variants'.
+    An agent whose calls are seen needs none of that, since each call is held to the budget.
     """
 
     def __init__(self, variant: Variant, **described: Any) -> None:
         super().__init__(variant, **described)
-        self._is_unmetered = False
+        self._is_unramped = False
         self._ramp = asyncio.Semaphore(1 if variant.max_cost_usd is None else sys.maxsize)
         self._downtime = Downtime(f"the agent {variant.name!r}", self.may_be_down)
 
     def may_be_down(self, fault: HttpFault) -> bool:
         return True
+
+    def is_seen(self, meter: Meter) -> bool:
+        """Whether its calls are known to pass through the recorder."""
+        return False
+
+    def watching(
+        self, case: Case, attempt: Attempt, services: Services, hold: Hold
+    ) -> AbstractAsyncContextManager[SeenCalls | None]:
+        return nullcontext()
 
     async def patiently(self, ask: Callable[[], Awaitable[T]], services: Services) -> T:
         """Try again after an `HttpFault`, and wait out an overload as for a model."""
@@ -70,8 +76,8 @@ class OwnAgent(Agent):
             finally:
                 self._ramp.release()
         is_silent = attempt.meter.cost_usd is None and not services.dearest_usd[self.variant.name]
-        if is_silent and not self._is_unmetered:
-            self._is_unmetered = True  # it reports no cost, so there is nothing to wait for
+        if not self._is_unramped and (is_silent or self.is_seen(attempt.meter)):
+            self._is_unramped = True  # there is no more to learn of its cost
             for _ in range(MOST_AT_ONCE):
                 self._ramp.release()
 
@@ -83,51 +89,64 @@ class OwnAgent(Agent):
         return await self._within_budget(case, attempt, services)
 
     async def _within_budget(self, case: Case, attempt: Attempt, services: Services) -> None:
-        ceiling, meter, prices = self.variant.max_cost_usd, attempt.meter, services.gateway.prices
-        meter.cost_usd = 0.0 if ceiling == 0 else None
-        name, dearest = self.variant.name, services.dearest_usd
-        likely = dearest.get(name, max(dearest.values(), default=0)) or LEAST_USD
-        async with services.budget.reserve(likely if ceiling is None else ceiling) as hold:
+        """A trial may hold several runs of the agent, so each only adds to the trial's meter."""
+        whole, before = attempt.meter, attempt.meter.cost_usd
+        said = Meter(whole.key, whole.timeout_s, cost_usd=None)
+        async with self._room(whole, services) as hold:
             try:
-                read_answer(await self.ask(case, attempt, services), attempt)
+                async with self.watching(case, attempt, services, hold) as attempt.seen:
+                    attempt.meter = said
+                    answer = await self.ask(case, attempt, services)
+                take_answer(answer, attempt)
             finally:
-                if meter.cost_usd is None and meter.usage != Usage():
-                    meter.cost_usd = prices.cost(meter.model or "", meter.usage)
-                charge = meter.cost_usd
-                if charge is None and meter.usage != Usage() and ceiling is None:
-                    services.budget.unpriced_models.add(meter.model or "")
-                    charge = prices.charge(meter.model or "", meter.usage)
-                if charge is not None:
-                    hold.settle(charge)
-                dearest[name] = max(dearest.get(name, 0), charge or 0)
+                seen, attempt.seen, attempt.meter = attempt.seen, None, whole
+                if seen and seen.calls:
+                    cost, counted = self._with_seen(said, seen, hold)
+                else:
+                    cost, counted = self._as_reported(said, hold, services)
+                    whole.usage, whole.model = whole.usage + said.usage, said.model or whole.model
+                whole.cost_usd = total_cost([before, cost])
+                whole.working_s += said.working_s
+                dearest, name = services.dearest_usd, self.variant.name
+                dearest[name] = max(dearest.get(name, 0), counted)
 
+    @asynccontextmanager
+    async def _room(self, meter: Meter, services: Services) -> AsyncIterator[Hold]:
+        budget, dearest, ceiling = services.budget, services.dearest_usd, self.variant.max_cost_usd
 
-class FunctionAgent(OwnAgent):
-    def __init__(self, variant: Variant) -> None:
-        assert variant.task
-        require_parameters(variant.task, "task", "case", *(["state"] if variant.setup else []))
-        bound = bound_values(variant.task)
-        arguments = {"task_arguments": digest(bound)[:12]} if bound else {}
-        super().__init__(variant, task=describe_function(variant.task), **arguments)
-        self._task, self._wants_text = variant.task, wants_text(variant.task)
+        def likely() -> float:
+            return dearest.get(self.variant.name, max(dearest.values(), default=0)) or LEAST_USD
 
-    def check(self, case: Case) -> None:
-        if self._wants_text and case.later_turns:
-            raise InputError(f"{case.label} has later_turns, so the task must take the whole case.")
+        is_seen = self.is_seen(meter)
+        async with (
+            budget.expecting(likely) if is_seen and not meter.stored else nullcontext(),
+            budget.reserve(0 if is_seen else likely() if ceiling is None else ceiling) as hold,
+        ):
+            yield hold
 
-    async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
-        once = partial(self._ask_once, case, attempt, services)
-        # A second try would find the state as the first one left it.
-        return await (once() if self.variant.setup else self.patiently(once, services))
+    def _with_seen(self, said: Meter, seen: SeenCalls, hold: Hold) -> tuple[float | None, float]:
+        """The run's cost, and what it counts for. What the agent reports includes what was seen."""
+        unseen = (said.cost_usd or 0.0) - seen.counted_usd
+        hold.settle(unseen if unseen > ROUNDING_USD else 0.0)
+        if seen.cost_usd is None:
+            return said.cost_usd, seen.counted_usd + hold.spent_usd
+        return seen.cost_usd + hold.spent_usd, seen.counted_usd + hold.spent_usd
 
-    async def _ask_once(self, case: Case, attempt: Attempt, services: Services) -> Any:
-        given = str(case) if self._wants_text else own_copy(case)
-        call = partial(self._task, given, *([attempt.state] if self.variant.setup else []))
-        returned = await services.run_task(call, attempt.meter.timeout_s)
-        attempt.meter.working_s = returned.seconds
-        if returned.error:
-            if (busy := BUSY.search(returned.error)) and not SPEND_WORDS.search(returned.error):
-                raise HttpFault(returned.problem, int(busy[1]))
-            hint = ". A task is given a case: use case.input" if "'Case'" in returned.error else ""
-            raise CallError(returned.problem + hint)
-        return returned.value
+    def _as_reported(
+        self, said: Meter, hold: Hold, services: Services
+    ) -> tuple[float | None, float]:
+        ceiling, prices, model = (
+            self.variant.max_cost_usd,
+            services.gateway.prices,
+            said.model or "",
+        )
+        cost = 0.0 if said.cost_usd is None and ceiling == 0 else said.cost_usd
+        if cost is None and said.usage != Usage():
+            cost = prices.cost(model, said.usage)
+        charge = cost
+        if charge is None and said.usage != Usage() and ceiling is None:
+            services.budget.unpriced_models.add(model)
+            charge = prices.charge(model, said.usage)
+        if charge is not None:
+            hold.settle(services.recorder.beyond_strays(charge))
+        return cost, charge or 0.0

@@ -15,6 +15,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from workbench.agents.base import Attempt, Services
 from workbench.agents.mcp_tools import MCP, Connection
+from workbench.models.recording.evidence import IN_A_TOOL
 from workbench.records.errors import CallError, InputError, ToolError, explain, refuse
 from workbench.records.hashing import as_text, digest, jsonable
 from workbench.records.limits import MAX_OUTPUT_CHARS
@@ -32,11 +33,20 @@ State = Annotated[T, STATE_MARK]
 
 @dataclass(frozen=True)
 class Tool:
-    """A function that the model may call. Wrap one only to change its name or description."""
+    """A function that the model may call. Wrap one only to change what the model is told of it.
+
+    Args:
+        function: It gets the model's arguments by name.
+        name: By default the schema's, or else the function's.
+        description: By default the schema's, or else the function's docstring.
+        schema: A tool definition that you have already, in Anthropic's or OpenAI's shape, or the
+            JSON schema of the arguments alone. By default it is made from the signature.
+    """
 
     function: Callable[..., Any]
     name: str = ""
     description: str | None = None
+    schema: Mapping[str, Any] | None = None
 
     @classmethod
     def of(cls, tool: object) -> Self:
@@ -61,11 +71,20 @@ class _WithoutTitles(GenerateJsonSchema):
 class ReadyTool:
     schema: dict[str, Any]
     function: Callable[..., Any]
-    arguments: type[BaseModel] = field(repr=False)
+    arguments: type[BaseModel] | None = field(repr=False)
+    """None where the user gave the schema."""
     state_parameters: tuple[str, ...]
 
     def bind(self, given: Mapping[str, Any], state: Any) -> Callable[[], Any]:
         """The call that the model asked for. Raises `ValueError` with a message for the model."""
+        states = dict.fromkeys(self.state_parameters, state)
+        if self.arguments is None:
+            from jsonschema import validators
+
+            schema = self.schema["input_schema"]
+            for problem in validators.validator_for(schema)(schema).iter_errors(given):
+                raise ValueError(problem.message)
+            return partial(self.function, **{**given, **states})
         try:
             checked = self.arguments.model_validate(given)
         except ValidationError as error:
@@ -73,17 +92,38 @@ class ReadyTool:
         fields = self.arguments.model_fields
         values = {str(fields[n].alias): getattr(checked, n) for n in checked.model_fields_set}
         values |= checked.model_extra or {}
-        return partial(self.function, **values | dict.fromkeys(self.state_parameters, state))
+        return partial(self.function, **values | states)
+
+
+def read_schema(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A tool's definition in Anthropic's shape. That of a tool which the server runs is kept."""
+    fields = dict(jsonable(given.get("function") or given))
+    if fields.get("type") == "object":
+        fields = {"input_schema": fields}
+    elif fields.get("type") not in (None, "function", "custom"):
+        return fields
+    fields.pop("type", None)
+    fields.setdefault(
+        "input_schema", fields.pop("parameters", {"type": "object", "properties": {}})
+    )
+    if (
+        not isinstance(fields["input_schema"], dict)
+        or fields["input_schema"].get("type") != "object"
+    ):
+        raise InputError(f"The tool {given!r:.80} needs a schema with 'type': 'object'. Add that.")
+    return fields
 
 
 def prepare(tool: Tool) -> ReadyTool:
-    function = tool.function
-    name = tool.name or name_of(function)
+    function, given = tool.function, read_schema(tool.schema) if tool.schema else {}
+    name = tool.name or given.get("name") or name_of(function)
     if not TOOL_NAME.fullmatch(name) or name == "lambda":
         raise InputError(
             f"A tool cannot be called {name!r}. Use letters, digits, _ and -, as in "
             "wb.Tool(function, name='look_up')."
         )
+    if given:
+        return _with_its_schema(tool, given | {"name": name})
     doc = docstring_parser.parse(
         inspect.getdoc(function.func if isinstance(function, partial) else function) or ""
     )
@@ -104,6 +144,18 @@ def prepare(tool: Tool) -> ReadyTool:
     return ReadyTool(schema, function, arguments, state_parameters)
 
 
+def _with_its_schema(tool: Tool, schema: dict[str, Any]) -> ReadyTool:
+    parameters = inspect.signature(tool.function, eval_str=True).parameters.values()
+    described = {} if tool.description is None else {"description": tool.description}
+    schema = {"input_schema": {}, **schema, **described}
+    stateful = tuple(parameter.name for parameter in parameters if _takes_state(parameter))
+    return ReadyTool({k: v for k, v in schema.items() if v != ""}, tool.function, None, stateful)
+
+
+def _takes_state(parameter: inspect.Parameter) -> bool:
+    return STATE_MARK in getattr(parameter.annotation, "__metadata__", ())
+
+
 def _arguments(
     function: Callable[..., Any], docs: Mapping[str, str | None]
 ) -> tuple[type[BaseModel], tuple[str, ...]]:
@@ -115,7 +167,7 @@ def _arguments(
     for parameter in inspect.signature(function, eval_str=True).parameters.values():
         if parameter.kind is parameter.VAR_KEYWORD:
             config["extra"] = "allow"
-        elif STATE_MARK in getattr(parameter.annotation, "__metadata__", ()):
+        elif _takes_state(parameter):
             stateful.append(parameter.name)
         elif parameter.kind is parameter.POSITIONAL_ONLY:
             raise TypeError(f"{parameter.name!r} is positional-only")
@@ -128,6 +180,26 @@ def _arguments(
             # Under an alias, a parameter may be called `schema` or `_id`, which pydantic reserves.
             fields[f"p{len(fields)}"] = (kind, Field(default, **details))
     return create_model("Arguments", __config__=config, **fields), tuple(stateful)
+
+
+def server_calls(content: list[dict[str, Any]]) -> list[ToolCall]:
+    """The calls in a reply that the provider ran by itself, such as searches."""
+    results = {b["tool_use_id"]: b.get("content") for b in content if "tool_use_id" in b}
+    calls = []
+    for use in (block for block in content if block["type"] in ("server_tool_use", "mcp_tool_use")):
+        result = results.get(use["id"])
+        failed = isinstance(result, dict) and "error_code" in result
+        text = None if result is None else as_text(_readable(result))
+        calls.append(ToolCall(use["name"], use["input"], text, failed))
+    return calls
+
+
+def _readable(result: Any) -> Any:
+    """A search's pages come encrypted, for the model alone."""
+    if isinstance(result, list):
+        return list(map(_readable, result))
+    is_fields = isinstance(result, dict)
+    return {k: v for k, v in result.items() if "encrypted" not in k} if is_fields else result
 
 
 def is_down(call: ToolCall) -> bool:
@@ -156,11 +228,33 @@ def with_sendable_names(schemas: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return sendable
 
 
+async def _run_in_view(
+    call: Callable[[], Any], timeout_s: float | None, attempt: Attempt, services: Services
+) -> Returned:
+    """A tool's own model calls belong to the trial, though not to its transcript."""
+    try:
+        async with services.recorder.watch(attempt.meter) as seen:
+            returned = await services.run_tool(call, timeout_s)
+            return replace(returned, seconds=await services.recorder.settle(seen, returned))
+    finally:
+        attempt.timings += [seen.timing(*answered, IN_A_TOOL) for answered in seen.answered]
+
+
 class Toolbox:
     def __init__(self, variant: Variant) -> None:
-        functions = [prepare(Tool.of(tool)) for tool in variant.tools if not isinstance(tool, MCP)]
+        own = [tool for tool in variant.tools if not isinstance(tool, (MCP, Mapping))]
+        functions = [prepare(Tool.of(tool)) for tool in own]
         self._functions = {tool.schema["name"]: tool for tool in functions}
         self.schemas = [tool.schema for tool in functions]
+        bare = [read_schema(tool) for tool in variant.tools if isinstance(tool, Mapping)]
+        refuse(
+            f"The tool {schema!r:.80} has no name. Give it one."
+            for schema in bare
+            if "input_schema" in schema and not schema.get("name")
+        )
+        self.schemas += [{"name": schema.get("type"), **schema} for schema in bare]
+        self.unanswered = {schema["name"] for schema in bare if "input_schema" in schema}
+        """The tools that are only a schema. A call of one ends the agent's turn."""
         self._servers: dict[str, Connection] = {}
         for server in (tool for tool in variant.tools if isinstance(tool, MCP)):
             listed = server.schemas()
@@ -184,6 +278,8 @@ class Toolbox:
         """The schemas as the model gets them."""
         pairs = zip(self.offered, self.schemas, strict=True)
         self._own_names = {sent["name"]: own["name"] for sent, own in pairs}
+        nameless = {schema["type"]: schema for schema in bare if "name" not in schema}
+        self.offered = [nameless.get(schema["name"], schema) for schema in self.offered]
 
     def own_name(self, name: str) -> str:
         """What cases and checks call the tool that the model knows by this name."""
@@ -206,7 +302,7 @@ class Toolbox:
             except ValueError as error:
                 returned, was_rejected = Returned(error=str(error)), True
             else:
-                returned = await services.run_tool(bound, left)
+                returned = await _run_in_view(bound, left, attempt, services)
         result = returned.error or as_text(returned.value)
         if len(result) > MAX_OUTPUT_CHARS:
             raise CallError(f"the tool {name!r} returned over {MAX_OUTPUT_CHARS:,} characters")

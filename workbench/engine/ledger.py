@@ -3,6 +3,7 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from itertools import takewhile
@@ -26,6 +27,8 @@ from workbench.store.trials import TrialKey, TrialRow
 
 MOST_EARLIER = 3
 """How many of a slot's trials may lend their replies, so that undoing an edit costs nothing."""
+SEEN = "seen"
+"""In place of an endpoint, for a trial of the user's own agent whose calls can be replayed."""
 Grades = Mapping[str, Grade]
 """By the key of the step that gave each."""
 
@@ -70,7 +73,12 @@ class Ledger:
         project = setup.options.trace
         self._exporter = hook("exporter")(project, setup.redact) if project else None
         self._today = {info.name: info for info in blank.variants}
-        self._opaque = {name for name, agent in setup.agents.items() if agent.variant.is_opaque}
+        with without_collection():
+            rows = list(queries.index_trials(store, blank.name, blank.role))
+        seen = {row.key.variant for row in rows if row.endpoint == SEEN}
+        opaque = {name for name, agent in setup.agents.items() if agent.variant.is_opaque}
+        self._opaque = opaque - seen
+        """The variants that run afresh each time."""
         earlier = runs.earlier_runs(store, blank.name, blank.role)
         infos = [info for run in earlier for info in run.all_variants]
         self.known = {info.fingerprint: info for info in infos}
@@ -109,7 +117,7 @@ class Ledger:
         )
         self._rows: defaultdict[tuple[object, ...], list[TrialRow]] = defaultdict(list)
         with without_collection():
-            for row in queries.index_trials(store, blank.name, blank.role):
+            for row in rows:
                 if row.id in self.kept or not is_night:
                     self._rows[row.key.slot].append(row)
 
@@ -144,7 +152,7 @@ class Ledger:
         return (row.key.variant, row.key.fingerprint) in self._alike
 
     def is_same_endpoint(self, row: TrialRow) -> bool:
-        return row.endpoint in (None, self._setup.agents[row.key.variant].endpoint)
+        return row.endpoint in (None, SEEN, self._setup.agents[row.key.variant].endpoint)
 
     def _is_alike(self, info: VariantInfo) -> bool:
         today = self._today.get(info.name)
@@ -162,7 +170,8 @@ class Ledger:
 
     def _resumes(self, run: EarlierRun, reopen: str | None) -> bool:
         """Trials from before and after an edit of the agent's code must not mix."""
-        is_retried = self._setup.options.retry_errors and bool(self._opaque)
+        has_opaque = any(agent.variant.is_opaque for agent in self._setup.agents.values())
+        is_retried = self._setup.options.retry_errors and has_opaque
         is_open = not run.finished or run.id == reopen or is_retried
         return is_open and not self.edited(run.variants, versioned=False)
 
@@ -180,11 +189,17 @@ class Ledger:
     def edited_under_a_version(self) -> list[str]:
         return self.edited(self._repeated.variants, versioned=True) if self._repeated else []
 
+    def tracing(self) -> AbstractContextManager[None]:
+        """Around the making of one trial, so that the user's own spans join its trace."""
+        return self._exporter.joined() if self._exporter else nullcontext()
+
     def save(self, key: TrialKey, trial: Trial, grades: Grades, *, is_graded: bool) -> Trial:
         """Commit a new trial with the grades that it has. Returns it as it is stored."""
         trial = self._setup.redact.trial(trial)
         trial = self._exporter.linked(trial) if self._exporter else trial
-        endpoint = self._setup.agents[key.variant].endpoint
+        agent = self._setup.agents[key.variant]
+        is_seen = agent.variant.is_own and any(timing.exchange for timing in trial.timings)
+        endpoint = SEEN if is_seen else agent.endpoint
         with self.store.transaction() as writer:
             trial_id = queries.insert_trial(writer, self.run_id, key, trial, endpoint)
             trial = trial.but(id=trial_id)

@@ -54,6 +54,9 @@ class Sampler:
         if work and not self.stopped:
             await self._work_through(self._interleaved(work))
             self._mark_outages([key for key in work if key in self._trials])
+        for name in {key.variant for key in wanted} if not self.stopped else ():
+            own = [trial for key, trial in self._trials.items() if key.variant == name]
+            self._setup.agents[name].refuse_idle_swaps(own)
         return [self._trials.get(key) for key, _ in keyed]
 
     def set_aside(self, *variants: Variant) -> None:
@@ -191,7 +194,8 @@ class Sampler:
         if self.stopped:
             raise BudgetReached(self.session.stopped)
         try:
-            trial = self._trials[key] = await make_trial()
+            with self._ledger.tracing():
+                trial = self._trials[key] = await make_trial()
         except BudgetReached:
             self.stopped = "budget"  # the trials in flight are paid for, so they are left to finish
             raise

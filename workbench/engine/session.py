@@ -22,6 +22,7 @@ from workbench.models.budget import Budget
 from workbench.models.calls import Request
 from workbench.models.gateway import Gateway
 from workbench.models.prices import Prices
+from workbench.models.recording.recorder import Recorder
 from workbench.records.errors import BudgetReached, FatalError
 from workbench.records.hashing import digest
 from workbench.records.options import Options
@@ -189,12 +190,12 @@ class Session:
                     concurrency=options.concurrency,
                 )
                 await stack.enter_async_context(self.gateway)
+                recorder = await stack.enter_async_context(Recorder(self.gateway, self.redact))
                 own_agents = asyncio.Semaphore(seats)
                 # A batch must gather all its trials, however much each set-up holds.
                 setups = sys.maxsize if options.batch else options.concurrency or SETUPS
-                self.services = Services(
-                    self.gateway, self.budget, tools, tasks, own_agents, asyncio.Semaphore(setups)
-                )
+                limits = own_agents, asyncio.Semaphore(setups)
+                self.services = Services(self.gateway, recorder, self.budget, tools, tasks, *limits)
                 self.phase = "running"
                 return await work(self)
         except FatalError as fault:

@@ -19,6 +19,7 @@ ROUNDING_USD = 1e-12
 class Hold:
     """Money set aside for one call. Unless it is settled, all of it counts against the cap."""
 
+    held_usd: float
     unsure_usd: float
     spent_usd: float = 0.0
 
@@ -87,13 +88,18 @@ class Budget:
         """
         if worst_case_usd:
             await self._wait_for_room(worst_case_usd, ahead)
-        hold = Hold(worst_case_usd)
+        hold = Hold(worst_case_usd, worst_case_usd)
         try:
             yield hold
         finally:
             self.spent_usd += hold.spent_usd
             self.unsure_usd += hold.unsure_usd
-            self._release(worst_case_usd)
+            self.let_go(hold)
+
+    def let_go(self, hold: Hold) -> None:
+        """Free what is set aside. What the hold is later settled at still counts."""
+        held, hold.held_usd, hold.unsure_usd = hold.held_usd, 0.0, 0.0
+        self._release(held)
 
     async def _wait_for_room(self, amount: float, ahead: bool) -> None:
         fits: asyncio.Future[bool] = asyncio.get_running_loop().create_future()

@@ -32,6 +32,7 @@ from workbench.models.providers import (
 )
 from workbench.models.providers.anthropic import Anthropic
 from workbench.models.providers.base import Provider
+from workbench.models.server_tools import search_fees
 from workbench.records.endpoint import ROUTING
 from workbench.records.errors import CallError, FatalError, InputError, refuse
 from workbench.records.trial import Usage
@@ -54,17 +55,18 @@ class Gateway:
     ) -> None:
         self.budget = budget
         self.prices = prices
-        self._journal = journal
+        self.journal = journal
         self._batch = batch
         self._concurrency = concurrency
         slots = asyncio.Semaphore(concurrency) if concurrency else nullcontext()
-        self._limits = RunLimits(budget, prices, slots, patience_s)
+        self.limits = RunLimits(budget, prices, slots, patience_s)
         self._providers: dict[tuple[object, ...], Provider] = {}
         self._connections: dict[tuple[object, ...], Provider] = {}
         """The same, by model, to spare each call the look-up."""
         self._live_callers: dict[tuple[object, ...], LiveCaller] = {}
+        self._pacers: dict[tuple[object, ...], Pacer] = {}
         self._destinations: dict[tuple[object, ...], str] = {}
-        self.own_agents: set[Downtime] = set()
+        self.own_agents: set[Downtime | LiveCaller] = set()
         """Those of the user's own agents, so that `waiting` can speak for them too."""
         self._batchers: dict[Provider, Batcher] = {}
         self._cache = PromptCache()
@@ -104,20 +106,20 @@ class Gateway:
         if stored := meter.stored.get((meter.calls, asked)):
             return self._replay(request["model"], *stored, meter)
         key = f"{meter.key}/{meter.calls}/{asked}"
-        entry = self._journal.get(key) if self._journal else None
+        entry = self.journal.get(key) if self.journal else None
         if entry and entry.get("endpoint") in (None, self._destination(request)):
             meter.working_s += entry.get("working_s", 0.0)
         else:
             entry = await self._buy(request, meter, key)
         if entry["message"]["stop_reason"] == UNFIT:  # billed, of no use, and rarely so twice
-            self._account(request["model"], entry, meter, asked)
+            self.account(request["model"], entry, meter, asked)
             meter.calls -= 1
             entry = await self._buy(request, meter, key)
-        return self._account(request["model"], entry, meter, asked)
+        return self.account(request["model"], entry, meter, asked)
 
     def forget_fault(self) -> None:
         """Let other work go on after a `FatalError`, which need not apply to its models."""
-        self._limits.fatal_fault = None
+        self.limits.fatal_fault = None
 
     def _replay(self, model: str, reply: Reply, seconds: float, meter: Meter) -> Reply:
         """It counts at its original cost and latency, and nothing against the budget."""
@@ -128,8 +130,8 @@ class Gateway:
         return reply
 
     async def _buy(self, request: Request, meter: Meter, key: str) -> Json:
-        if self._limits.fatal_fault:
-            raise FatalError(self._limits.fatal_fault)
+        if self.limits.fatal_fault:
+            raise FatalError(self.limits.fatal_fault)
         before = meter.working_s
         if meter.timeout_s is not None and before >= meter.timeout_s:
             raise CallError(f"timed out after {meter.timeout_s:g} s")
@@ -157,21 +159,22 @@ class Gateway:
             call.tried.set()
         entry = {"message": message, "working_s": meter.working_s - before}
         self._cache.note(call, went_on=message["stop_reason"] in UNFINISHED)
-        if self._journal and message["stop_reason"] in UNFINISHED:
-            self._journal.put(key, entry | {"endpoint": self._destination(request)})
+        if self.journal and message["stop_reason"] in UNFINISHED:
+            self.journal.put(key, entry | {"endpoint": self._destination(request)})
         return entry
 
     async def _submit(self, batcher: Batcher, call: Call, key: str) -> Json:
-        worst_case = self._limits.worst_case(call, batch=True)
+        worst_case = self.limits.worst_case(call, batch=True)
         async with self.budget.reserve(worst_case, ahead=call.goes_ahead) as hold:
             result = await batcher.submit(key, call.request)
             if result["type"] == "succeeded":
-                self._limits.settle(hold, call, result["message"], batch=True)
+                self.limits.settle(hold, call, result["message"], batch=True)
             else:
                 hold.settle(0.0)
         return result
 
-    def _account(self, model: str, entry: Json, meter: Meter, asked: str) -> Reply:
+    def account(self, model: str, entry: Json, meter: Meter, asked: str) -> Reply:
+        """Add a reply to the meter."""
         message, batch = entry["message"], entry.get("batch", False)
         usage = read_usage(message["usage"]) if message.get("usage") else Usage()
         cost = self.prices.cost(model, usage, batch=batch) if message.get("usage") else None
@@ -181,24 +184,32 @@ class Gateway:
             plain = self.prices.cost(model, Usage(usage.prompt_tokens, usage.output_tokens)) or 0.0
             meter.saved_by_batch_usd += live - cost
             meter.saved_by_cache_usd += plain - live
+        cost = None if cost is None else cost + search_fees(message)
         content, details = message["content"], message.get("stop_details")
         answered_by = message.get("model") or model
         reply = Reply(content, message["stop_reason"], answered_by, usage, cost, details, asked)
         meter.add(reply)
         return reply
 
+    def pacer(self, server: Provider, model: str, account: object = (None, None)) -> Pacer:
+        """A server limits a model's calls together, be they a judge's or the user's own code's."""
+        place = getattr(server, "address", server), model, account
+        if place not in self._pacers:
+            chosen = None if server.is_local else self._concurrency
+            self._pacers[place] = Pacer(chosen or server.most_in_flight, chosen=bool(chosen))
+        return self._pacers[place]
+
     def _live_caller(self, request: Request) -> LiveCaller:
         place = _place(request)
         if place not in self._live_callers:
             provider = self._connect(request)
-            chosen = None if provider.is_local else self._concurrency
-            pacer = Pacer(chosen or provider.most_in_flight, chosen=bool(chosen))
-            self._live_callers[place] = LiveCaller(request["model"], provider, pacer, self._limits)
+            pacer = self.pacer(provider, request["model"], place[2:])
+            self._live_callers[place] = LiveCaller(request["model"], provider, pacer, self.limits)
         return self._live_callers[place]
 
     def _batcher(self, provider: Provider) -> Batcher:
         if provider not in self._batchers:
-            self._batchers[provider] = Batcher(cast(Anthropic, provider), self._journal)
+            self._batchers[provider] = Batcher(cast(Anthropic, provider), self.journal)
         return self._batchers[provider]
 
     def _connect(self, request: Request) -> Provider:

@@ -15,6 +15,7 @@ from workbench.models.pacing import MOST_PAUSED_S, HttpFault, Pacer, SentRequest
 from workbench.models.prices import Prices
 from workbench.models.providers.base import Answer, Provider
 from workbench.models.providers.complaints import Filtered, NotSent, Ominous, OneInput
+from workbench.models.server_tools import allowance, search_fees
 from workbench.records.errors import CallError, FatalError
 from workbench.records.hashing import digest
 from workbench.records.trial import Usage
@@ -68,14 +69,16 @@ class RunLimits:
 
     def worst_case(self, call: Call, *, batch: bool = False) -> float:
         model, output = call.request["model"], call.request["max_tokens"]
-        return self.prices.ceiling(model, call.tokens.at_most, output, batch=batch)
+        fetched, fees = allowance(call.request.get("tools", ()))
+        return fees + self.prices.ceiling(model, call.tokens.at_most + fetched, output, batch=batch)
 
     def settle(self, hold: Hold, call: Call, message: Json, *, batch: bool = False) -> Usage:
         """Charge a reply to the budget. One that states no usage keeps its whole worst case."""
         if not message.get("usage"):
             return Usage()
         usage = read_usage(message["usage"])
-        hold.settle(self.prices.charge(call.request["model"], usage, batch=batch))
+        tokens_usd = self.prices.charge(call.request["model"], usage, batch=batch)
+        hold.settle(tokens_usd + search_fees(message))
         return usage
 
 

@@ -10,19 +10,23 @@ from workbench.agents.prompting import placeholders
 from workbench.agents.tools import Tool, prepare
 from workbench.analysis.contrast import FALSE_ALARM_RATE
 from workbench.engine.sampler import Sampler, Slot
+from workbench.models.recording.evidence import settings_of
 from workbench.records.case import Case, spelt_ids
 from workbench.records.errors import InputError
 from workbench.records.options import OptionArguments, Options
 from workbench.records.trial import Trial
 from workbench.records.variant import Variant
 from workbench.studies.designs import design_study
+from workbench.studies.own_texts import with_own_texts
+from workbench.studies.prompt_files import edited, texts_of
 from workbench.studies.retests import find_regressions
 from workbench.studies.running import Conclusions, Design, Running
 from workbench.views.headline import Headline
 from workbench.views.sheet import Line, Sheet, ShownAsSheet
 from workbench.views.wording import Tone, count, listed, money, readable
 
-BLANK_RESULT = "blanked the result of"
+DROPPED, REMOVED = "dropped the sentence", "removed the tool"
+BLANK_RESULT, BLANK_DESCRIPTION = "blanked the result of", "blanked the description of"
 # A line, or a sentence within one. The dot of "1." or "e.g." ends none.
 SENTENCE = re.compile(r"\S.*?(?:(?<!\b\w)(?<!^\d\d)[.!?](?=\s+[^\sa-z])|[。！？]|$)", re.M)
 HEADING = re.compile(r"#+ .*|</?[\w-]+>|[\W\d_]*|[^.]{0,40}:")
@@ -41,6 +45,11 @@ class Mutant:
 
 
 def mutants_of(variant: Variant) -> list[Mutant]:
+    if variant.is_own:
+        return [
+            Mutant(kind, subject, broken.replace(name=f"mutant {number}"))
+            for number, (kind, subject, broken) in enumerate(_with_swaps(variant), 1)
+        ]
     changes = [*_without_sentences(variant), *_with_broken_tools(variant)]
     return [
         Mutant(kind, subject, variant.replace(name=f"mutant {number}", **change))
@@ -48,17 +57,32 @@ def mutants_of(variant: Variant) -> list[Mutant]:
     ]
 
 
+def _sentences(text: str) -> Iterator[tuple[str, str]]:
+    """Each sentence, and the text without it."""
+    for found in SENTENCE.finditer(text):
+        if not HEADING.fullmatch(sentence := found[0].strip()):
+            yield sentence, (text[: found.start()] + text[found.end() :].lstrip(" ")).strip()
+
+
 def _without_sentences(variant: Variant) -> Iterator[tuple[str, str, dict[str, Any]]]:
     for setting in ("system", "prompt"):
-        text = getattr(variant, setting) or ""
-        for found in SENTENCE.finditer(text):
-            sentence = found[0].strip()
+        for sentence, rest in _sentences(getattr(variant, setting) or ""):
             # Without its placeholder, a template would not even ask the question.
-            if not HEADING.fullmatch(sentence) and not (
-                setting == "prompt" and placeholders(sentence)
-            ):
-                rest = text[: found.start()] + text[found.end() :].lstrip(" ")
-                yield "dropped the sentence", sentence, {setting: rest.strip() or None}
+            if not (setting == "prompt" and placeholders(sentence)):
+                yield DROPPED, sentence, {setting: rest or None}
+
+
+def _with_swaps(variant: Variant) -> Iterator[tuple[str, str, Variant]]:
+    """The user's own agent, broken by what is swapped into its calls."""
+    for key, text in texts_of(variant).items():
+        if key.startswith("system"):
+            for sentence, rest in _sentences(text):
+                yield DROPPED, sentence, edited(variant, {key: rest}, variant.name)
+        elif (name := key.removeprefix("tool ")) != key:
+            yield REMOVED, name, variant.replace(hidden_tools=[*variant.hidden_tools, name])
+            yield BLANK_RESULT, name, variant.replace(muted_tools=[*variant.muted_tools, name])
+            if text:
+                yield BLANK_DESCRIPTION, name, edited(variant, {key: ""}, variant.name)
 
 
 def _with_broken_tools(variant: Variant) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -69,11 +93,11 @@ def _with_broken_tools(variant: Variant) -> Iterator[tuple[str, str, dict[str, A
         schema = prepare(tool).schema
         name = schema["name"]
         stand_ins = {
-            "removed the tool": [],
+            REMOVED: [],
             BLANK_RESULT: [Tool(_mute(tool.function), name, tool.description)],
         }
         if "description" in schema:
-            stand_ins["blanked the description of"] = [tool.replace(description="")]
+            stand_ins[BLANK_DESCRIPTION] = [tool.replace(description="")]
         for kind, stand_in in stand_ins.items():
             tools = (*variant.tools[:place], *stand_in, *variant.tools[place + 1 :])
             yield kind, name, {"tools": tools}
@@ -141,16 +165,18 @@ def mutate(
 
     A breakage is caught when a case regresses, by the standard of `check_regressions`.
     """
-    mutants = mutants_of(variant) if isinstance(variant, Variant) and variant.model else []
-    if not mutants:
+    given = design_study("compare", cases, [variant, variant], Options(**options))
+    variant = with_own_texts(variant, given.cases, given.options)
+    if not (mutants := mutants_of(variant)):
         raise InputError(
-            "There is nothing to break. That takes the built-in agent "
-            "(model=) with a system prompt, a prompt template or tools."
+            "There is nothing to break. That takes a system prompt, a prompt template or tools: "
+            "the built-in agent's (model=), or those in the model calls of your task or command."
         )
     search = _MutantSearch(mutants)
     variants = [variant, *(mutant.variant for mutant in mutants)]
-    design = design_study("compare", cases, variants, Options(**options))
-    design = replace(design, study="regressions", procedure=search, role="mutation")
+    design = replace(
+        given, variants=variants, study="regressions", procedure=search, role="mutation"
+    )
     record = Running(design).wait().record
     return Mutations(
         search.found, record.name, len(record.trials), record.spent_usd, record.stopped
@@ -190,6 +216,7 @@ def _likeliest_first(mutant: Mutant, first: Sequence[tuple[Case, Trial | None]])
     """Cases that passed, then those that used the tool or share rare words with the sentence."""
     if mutant.kind == BLANK_RESULT:  # until it calls the tool, this mutant is the intact agent
         first = [(c, t) for c, t in first if not t or t.passed is None or _calls(t, mutant.subject)]
+    first = [(case, trial) for case, trial in first if not trial or _may_send(trial, mutant)]
     words = _words(mutant.subject)
     shared = [words & _words(readable([case.to_dict(), t and t.output])) for case, t in first]
     uses = {word: sum(word in own for own in shared) for word in words}
@@ -203,6 +230,16 @@ def _likeliest_first(mutant: Mutant, first: Sequence[tuple[Case, Trial | None]])
     ]
     order = sorted(range(len(first)), key=ranks.__getitem__, reverse=True)
     return [first[index][0] for index in order]
+
+
+def _may_send(trial: Trial, mutant: Mutant) -> bool:
+    """The user's own agent may use a prompt or a tool on some cases only."""
+    sent = [settings_of(timing) for timing in trial.timings if timing.exchange]
+    if not mutant.variant.is_own or not sent:
+        return True
+    if mutant.kind == DROPPED:
+        return any(mutant.subject in call["system"] for call in sent)
+    return any(tool.get("name") == mutant.subject for call in sent for tool in call["tools"])
 
 
 def _calls(trial: Trial, tool: str) -> bool:

@@ -1,8 +1,9 @@
 """A variant: the agent under test."""
 
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -11,6 +12,7 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     PositiveInt,
+    PrivateAttr,
     ValidationError,
     field_validator,
     model_validator,
@@ -29,20 +31,27 @@ from workbench.records.errors import InputError, explain
 from workbench.records.grid import combinations
 from workbench.records.secrets import endpoint_secrets, public_url
 
-KINDS = ("model", "task", "url")
+OWN_KINDS = ("task", "command", "url")
 PROMPTED = {"model", "system", "prompt", "steps", "tools", "max_turns", "effort"}
 SAMPLED = {"examples", "max_tokens", "thinking", "temperature", "stop_sequences", "output_schema"}
+PICKING = {"model": "model_swaps", "system": "system_edits"}
+"""Where each of these is kept when it is given as a mapping."""
+SWAPS = {*PICKING, *PICKING.values(), "effort", "tool_descriptions", "hidden_tools", "muted_tools"}
 SETTINGS_OF = {
-    "model": {*PROMPTED, *SAMPLED, *ROUTING},
+    "model": {*PROMPTED, *SAMPLED, *ROUTING, "request_fields"},
     "agent_sdk": {*PROMPTED, *ROUTING, "agent_sdk", "builtin_tools", "max_cost_usd"},
-    "task": {"task", "max_cost_usd"},
-    "url": {"url", "headers", "max_cost_usd"},
+    "task": {"task", "max_cost_usd", "capture", *SWAPS},
+    "command": {"command", "cwd", "max_cost_usd", "capture", *SWAPS},
+    "url": {"url", "headers", "max_cost_usd", "request_fields", "reply_fields"},
 }
+Filled = Annotated[str, Field(min_length=1)]
 
 
 class Variant(BaseModel):
-    """The built-in agent (`model=`), your own function (`task=`) or your HTTP agent (`url=`).
+    """Your own function (`task=`), program (`command=`) or URL, or the built-in agent (`model=`).
 
+    Beside `task` or `command`, `model`, `system`, `effort` and `tool_descriptions` are swapped
+    into the calls that your agent makes. The first two may be mappings from the old to the new.
     Settings that you leave out are not sent, so the model's own defaults apply.
     """
 
@@ -67,12 +76,23 @@ class Variant(BaseModel):
     agent_sdk: bool = False
     builtin_tools: Texts = ()
     task: Callable[..., Any] | None = None
+    command: tuple[str, ...] = ()
+    cwd: str | None = None
+    capture: bool = True
+    model_swaps: dict[Filled, Filled] = {}
+    system_edits: dict[Filled, str] = {}
+    tool_descriptions: dict[str, str] = {}
+    hidden_tools: Texts = ()
+    muted_tools: Texts = ()
+    request_fields: dict[str, Any] = {}
+    reply_fields: dict[str, str] = {}
     url: str | None = None
     headers: dict[str, str] = {}
     setup: Callable[..., Any] | None = None
     teardown: Callable[..., Any] | None = None
     max_cost_usd: NonNegativeFloat | None = None
     version: Text | None = None
+    _own_texts: Mapping[str, str] = PrivateAttr({})
 
     def __init__(self, name: str, **settings: Any) -> None:
         try:
@@ -86,7 +106,22 @@ class Variant(BaseModel):
         for name in ("system", "prompt"):
             if f"{name}_file" in settings or isinstance(settings.get(name), PurePath):
                 raise ValueError(f"give the file's text, as in {name}=Path(...).read_text().")
-        return settings
+        return {
+            PICKING[name] if name in PICKING and isinstance(value, Mapping) else name: value
+            for name, value in settings.items()
+        }
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _command_is_words(cls, command: Any) -> Any:
+        """Text is split as a shell would split it, though no shell runs it."""
+        words = shlex.split(command) if isinstance(command, str) else command
+        return list(map(_as_word, words)) if isinstance(words, (list, tuple)) else words
+
+    @field_validator("cwd", mode="before")
+    @classmethod
+    def _folder_is_text(cls, folder: Any) -> Any:
+        return _as_word(folder)
 
     @field_validator("examples", mode="before")
     @classmethod
@@ -108,12 +143,14 @@ class Variant(BaseModel):
 
     @model_validator(mode="after")
     def _is_one_kind_of_agent(self) -> Self:
-        kinds = [kind for kind in KINDS if getattr(self, kind) is not None]
-        if len(kinds) != 1:
-            raise ValueError("give exactly one of model=, task= and url=.")
+        kinds = [kind for kind in OWN_KINDS if getattr(self, kind) not in (None, ())]
+        if len(kinds) > 1 or not (kinds or self.model):
+            raise ValueError("give exactly one of task=, command= and url=, or a model= alone.")
         unused = self.chosen().keys() - SETTINGS_OF[self.kind]
         if names := ", ".join(sorted(unused - {"name", "version", "setup", "teardown"})):
             raise ValueError(f"an agent with {self.kind}= would ignore {names}. Leave that out.")
+        if not self.capture and self.swaps:
+            raise ValueError(f"with capture=False, {', '.join(self.swaps)} cannot be swapped.")
         if self.prompt and self.steps:
             raise ValueError("give prompt= or steps=, not both: the first step is the prompt.")
         if self.teardown and not self.setup:
@@ -124,19 +161,41 @@ class Variant(BaseModel):
     @property
     def endpoint(self) -> Endpoint:
         """Where its model's calls go, as far as it says so itself."""
-        return Endpoint(self.base_url, self.api_key_env, self.headers) if self.model else Endpoint()
+        return (
+            Endpoint() if self.is_own else Endpoint(self.base_url, self.api_key_env, self.headers)
+        )
 
     @property
     def kind(self) -> str:
-        """Which agent runs it: "model" (the built-in one), "agent_sdk", "task" or "url"."""
-        if self.model is None:
-            return "url" if self.task is None else "task"
-        return "agent_sdk" if self.agent_sdk else "model"
+        """Which agent runs it: "model" (built in), "agent_sdk", "task", "command" or "url"."""
+        own = (kind for kind in OWN_KINDS if getattr(self, kind) not in (None, ()))
+        return next(own, "agent_sdk" if self.agent_sdk else "model")
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is the user's own function, program or URL."""
+        return self.task is not None or bool(self.command or self.url)
+
+    @property
+    def swaps(self) -> list[str]:
+        """The settings that it swaps into the calls of the user's own agent."""
+        return sorted(SWAPS.intersection(self.chosen())) if self.is_own else []
+
+    @property
+    def own_texts(self) -> Mapping[str, str]:
+        """What the agent itself was seen to send, by editable name. It is no setting."""
+        return self._own_texts
+
+    def knowing(self, own_texts: Mapping[str, str]) -> Self:
+        """The same variant, with these as its `own_texts`."""
+        copy = self.model_copy()
+        copy._own_texts = own_texts
+        return copy
 
     @property
     def is_opaque(self) -> bool:
         """Whether nothing short of running it tells if the agent has changed."""
-        return self.model is None and self.version is None
+        return self.is_own and self.version is None
 
     def chosen(self) -> dict[str, Any]:
         """The settings that differ from their defaults."""
@@ -160,13 +219,16 @@ class Variant(BaseModel):
     def replace(self, **changes: Any) -> Self:
         """A copy with some settings changed. A key or header does not follow to another host."""
         kept = self.chosen()
+        for name in changes.keys() & PICKING:
+            kept = {k: v for k, v in kept.items() if k not in (name, PICKING[name])}
         if self.base_url and "base_url" in changes:
             hosts = {
                 urlsplit(check_base_url(url) or "").netloc
                 for url in (self.base_url, changes["base_url"])
             }
             kept = {k: v for k, v in kept.items() if len(hosts) == 1 or k not in ROUTING}
-        return type(self)(**{**kept, **changes})
+        changed = type(self)(**{**kept, **changes})
+        return changed.knowing(self.own_texts) if self.kind not in changes else changed
 
     def grid(self, **settings: Sequence[Any] | Mapping[str, Any]) -> list[Self]:
         """One named variant for each combination of the values given.
@@ -179,6 +241,10 @@ class Variant(BaseModel):
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
         return list(self.shown().items())
+
+
+def _as_word(value: object) -> object:
+    return str(value) if isinstance(value, (PurePath, int, float)) else value
 
 
 def _keys(example: Mapping[str, Any]) -> tuple[str, str]:

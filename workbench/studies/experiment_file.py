@@ -146,6 +146,8 @@ class _Reader:
             fields |= self._prompt(key, fields.get(key), fields.pop(f"{key}_file", None))
         for key in fields.keys() & {"task", "setup", "teardown"}:
             fields[key] = self._function(fields[key])
+        if fields.keys() & {"command", "cwd"}:
+            fields["cwd"] = os.path.relpath(self._folder / str(fields.get("cwd") or ""))
         if "tools" in fields:
             fields["tools"] = [
                 tool for entry in _listed(fields["tools"]) for tool in _listed(self._tool(entry))
@@ -185,7 +187,9 @@ class _Reader:
             command = [_with_variables(part) for part in _listed(fields["mcp"])]
             given = {key: _with_variables(fields.get(key)) for key in ("env", "headers")}
             return MCP(*command, **given, cwd=self._folder)
-        fields = _fields(given, "a tool", ("function", "name", "description"))
+        if given.keys() & {"type", "input_schema", "parameters"}:
+            return dict(given)
+        fields = _fields(given, "a tool", ("function", "name", "description", "schema"))
         if "function" not in fields:
             raise InputError("a tool has no function. Add function: FILE.py:FUNCTION.")
         return Tool(self._function(fields.pop("function")), **fields)
@@ -239,7 +243,11 @@ def _with_variables(given: Any) -> Any:
 def _on(endpoints: Endpoints, variant: Variant) -> Variant:
     """The file's endpoint goes with the variant, wherever that is passed."""
     endpoint = through(endpoints, variant.model or "", variant.endpoint)
-    return variant.replace(**endpoint.chosen()) if variant.model and endpoint.base_url else variant
+    return (
+        variant.replace(**endpoint.chosen())
+        if endpoint.base_url and not variant.is_own
+        else variant
+    )
 
 
 def suite(

@@ -7,19 +7,33 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workbench.agents.tools import Tool, prepare
+from workbench.agents.tools import Tool, prepare, read_schema
 from workbench.formats.tables import YAML_SUFFIXES, read_document
 from workbench.formats.yaml_text import to_yaml
 from workbench.models.providers import provider_of
+from workbench.models.recording.swaps import with_edits
 from workbench.project import StrPath
 from workbench.records.errors import InputError, refuse, suggest
 from workbench.records.variant import Variant
 
 Texts = Mapping[str, str]
-"""By `model`, `effort`, `system`, `prompt`, `examples`, `step N` and `tool NAME`."""
+"""By `model`, `effort`, `system`, `prompt`, `examples`, `step N` and `tool NAME`.
+
+The user's own agent may have `system 2` and so on: further prompts, or parts of one.
+"""
+WAS = "was "
+"""In a prompt file, this marks the passage of an agent's own prompt that a text replaces."""
 PICKED = ("model", "effort")
 """Chosen from a list, where the others are written."""
+SWAPPABLE = re.compile(r"(?:model|effort|system)$|tool ")
 SPEAKER = re.compile(r"^(user|assistant):[ \t]*", re.IGNORECASE | re.MULTILINE)
+
+
+class _Sent(str):
+    """A text in the calls of the user's own agent."""
+
+    own: str
+    """As the agent itself has it, before any swap."""
 
 
 class PromptFile(NamedTuple):
@@ -34,13 +48,16 @@ class PromptFile(NamedTuple):
     """What the file says now, unless it is as the lab left it."""
 
 
+def text_parameters(variant: Variant) -> dict[str, str]:
+    """Those of a `task` whose default is text, such as `system=PROMPT`."""
+    parameters = inspect.signature(variant.task).parameters.values() if variant.task else ()
+    return {p.name: p.default for p in parameters if isinstance(p.default, str)}
+
+
 def texts_of(variant: Variant) -> dict[str, str]:
-    """For a `task`, these are its parameters whose default is text, such as `system=PROMPT`."""
-    if variant.task:
-        parameters = inspect.signature(variant.task).parameters.values()
-        return {p.name: p.default for p in parameters if isinstance(p.default, str)}
-    if not variant.model:
-        return {}
+    """For the user's own agent: what it is known to send, with its swaps, and `text_parameters`."""
+    if variant.is_own:
+        return _swapped_texts(variant) | text_parameters(variant)
     texts = {name: getattr(variant, name) or "" for name in ("model", "effort", "system")}
     steps = {f"step {number}": step for number, step in enumerate(variant.steps, 1)}
     texts |= steps or {"prompt": variant.prompt or ""}
@@ -56,8 +73,8 @@ def edited(variant: Variant, texts: Texts, name: str) -> Variant:
         f"{key!r} cannot be edited. {suggest(key, before)}" for key in texts if key not in before
     )
     changed = {key: text for key, text in texts.items() if text != before[key]}
-    if variant.task and changed:
-        return variant.replace(name=name, task=partial(variant.task, **changed))
+    if variant.is_own:
+        return variant.replace(name=name, **_as_swaps(variant, changed))
     settings: dict[str, Any] = {
         key: text if text.strip() else None for key, text in changed.items() if " " not in key
     }
@@ -74,21 +91,63 @@ def edited(variant: Variant, texts: Texts, name: str) -> Variant:
     return variant.replace(name=name, **settings)
 
 
+def _swapped_texts(variant: Variant) -> dict[str, str]:
+    swapped = {key: getattr(variant, key) for key in (*PICKED, "system")}
+    swapped |= {f"tool {name}": text for name, text in variant.tool_descriptions.items()}
+    texts: dict[str, str] = {}
+    for key, own in variant.own_texts.items():
+        is_prompt = key.startswith("system")
+        is_overruled = (
+            variant.system is not None if is_prompt else key == "model" and variant.model_swaps
+        )
+        if not is_overruled:
+            texts[key] = sent = _Sent(with_edits(own, variant.system_edits) if is_prompt else own)
+            sent.own = own
+    return texts | {key: text for key, text in swapped.items() if text is not None}
+
+
+def _as_swaps(variant: Variant, changed: Texts) -> dict[str, Any]:
+    """A prompt of the agent's own is replaced as a passage, so its other prompts stay."""
+    bound = {key: text for key, text in changed.items() if key in text_parameters(variant)}
+    settings: dict[str, Any] = (
+        {"task": partial(variant.task, **bound)} if variant.task and bound else {}
+    )
+    edits, descriptions = dict(variant.system_edits), dict(variant.tool_descriptions)
+    for key in (key for key in changed if key not in bound):
+        text, own = changed[key], variant.own_texts.get(key)
+        if key in PICKED:
+            settings[key] = text.strip() or None
+        elif key.startswith("tool "):
+            descriptions[key.removeprefix("tool ")] = text
+        elif own and variant.system is None:
+            edits = {old: new for old, new in edits.items() if old not in own} | {own: text}
+            settings["system"] = edits
+        else:
+            settings["system"] = text
+    return settings | ({"tool_descriptions": descriptions} if descriptions else {})
+
+
 def prompt_file(path: Path, name: str, texts: Texts, original: Texts) -> PromptFile:
     """YAML holds every text. Any other file holds the one text that changed, as it is."""
     if path.suffix.lower() in YAML_SUFFIXES:
-        return PromptFile(path, name, as_yaml(name, texts), None)
+        return PromptFile(path, name, as_yaml(name, texts, original), None)
     changed = [key for key, text in texts.items() if text != original[key]] or list(texts)
     if len(changed) > 1 or changed[0] in PICKED:
         raise InputError(
             f"{name} changes {' and '.join(changed)}, and {path.name} can hold only one text. "
             "End the file's name in .yaml."
         )
-    return PromptFile(path, name, texts[changed[0]], changed[0])
+    return PromptFile(path, name, str(texts[changed[0]]), changed[0])
 
 
-def as_yaml(name: str, texts: Texts) -> str:
-    return to_yaml({"name": name, **texts})
+def as_yaml(name: str, texts: Texts, original: Texts | None = None) -> str:
+    """Of what the user's own agent sends, it holds only what changed, and what that replaces."""
+    fields = {"name": name}
+    for key, text in texts.items():
+        own = getattr((original or {}).get(key), "own", None)
+        fields |= {key: str(text)} if text != own else {}
+        fields |= {WAS + key: own} if own and text != own and key.startswith("system") else {}
+    return to_yaml(fields)
 
 
 def load_prompt(path: StrPath, variant: Variant) -> Variant:
@@ -103,6 +162,10 @@ def load_prompt(path: StrPath, variant: Variant) -> Variant:
     )
     texts = {str(key): text or "" for key, text in fields.items()}
     name = texts.pop("name", "") or Path(path).stem
+    if variant.kind in ("task", "command"):  # only the file says what the agent sends
+        own = dict.fromkeys(filter(SWAPPABLE.match, texts), "") | dict(variant.own_texts)
+        passages = {key[len(WAS) :]: texts.pop(key) for key in [*texts] if key.startswith(WAS)}
+        variant = variant.knowing(own | passages)
     try:
         return edited(variant, texts, name)
     except InputError as error:
@@ -129,6 +192,13 @@ def _read_examples(text: str) -> list[tuple[str, str]]:
 
 def _description(tool: object) -> tuple[str, str] | None:
     """None for the tools of a server, which describes them itself."""
+    if isinstance(tool, Mapping):
+        schema = read_schema(tool)
+        return (
+            (f"tool {schema['name']}", schema.get("description", ""))
+            if "input_schema" in schema
+            else None
+        )
     if not isinstance(tool, Tool) and not callable(tool):
         return None
     schema = prepare(Tool.of(tool)).schema
@@ -137,4 +207,6 @@ def _description(tool: object) -> tuple[str, str] | None:
 
 def _reworded(tool: object, changed: Texts) -> object:
     key, _ = _description(tool) or ("", "")
+    if key in changed and isinstance(tool, Mapping):
+        return read_schema(tool) | {"description": changed[key]}
     return Tool.of(tool).replace(description=changed[key]) if key in changed else tool

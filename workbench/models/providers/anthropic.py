@@ -11,7 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.models.calls import SNAPSHOT_DATE, Json, Request
-from workbench.models.providers.base import EFFORTS, NO_KEY, Answer
+from workbench.models.providers.base import EFFORTS, FURTHER, NO_KEY, Answer
 from workbench.models.providers.complaints import Complaint
 from workbench.models.providers.sdk import LONGEST_UNSTREAMED, SdkProvider
 from workbench.models.providers.streams import whole_message
@@ -188,7 +188,9 @@ class Anthropic(SdkProvider):
 
     def body_of(self, request: Request) -> Request:
         turns = filter(None, map(_without_blanks, request["messages"]))
-        return request | {"model": self.name_of(request["model"]), "messages": list(turns)}
+        body: Json = request | {"model": self.name_of(request["model"]), "messages": list(turns)}
+        further: Json = body.pop(FURTHER, {})
+        return body | further
 
     async def send(self, request: Request) -> Answer:
         body, model = self.body_of(request), request["model"]

@@ -21,6 +21,8 @@ NO_KEY = "-"
 """The SDKs insist on a key. A server that needs none ignores this."""
 COUNTS = attrgetter(*Usage.__slots__)
 LONGEST_DETAIL = 500
+FURTHER = "request_fields"
+"""In a request, the fields that go to the server as they are, whatever its API."""
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
 Answer = tuple[Json, Mapping[str, str]]

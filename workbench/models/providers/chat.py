@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from workbench.models.calls import Json, Request, blocks_of
+from workbench.models.providers.base import FURTHER
 from workbench.models.providers.streams import arguments_in
 from workbench.records.errors import CallError
 
@@ -43,6 +44,7 @@ def to_chat(request: Request, model: str, limit_field: str = "max_tokens") -> Js
     }
     if "format" in config:
         body["response_format"] = {"type": "json_schema", "json_schema": schema_format(config)}
+    body |= request.get(FURTHER, {})
     return {name: value for name, value in body.items() if value is not None}
 
 
@@ -159,6 +161,8 @@ def text_of(content: str | list[Json]) -> str:
 
 
 def _function(tool: Json) -> Json:
+    if "input_schema" not in tool:  # one that the server runs
+        return tool
     function = {"name": tool["name"], "parameters": tool["input_schema"]}
     function |= {name: tool[name] for name in ("description", "strict") if name in tool}
     return {"type": "function", "function": function}

@@ -70,6 +70,7 @@ class Ominous(HttpFault):
     """It is likely to be the same for every call. If so, `doom` tells the user what to mend."""
 
     doom = ""
+    is_certain = False
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from workbench.models.calls import Json, Request, blocks_of
+from workbench.models.providers.base import FURTHER
 from workbench.models.providers.chat import (
     RETURNED,
     data_url,
@@ -39,6 +40,7 @@ def to_response(request: Request, model: str, *, thinks: bool) -> Json:
     }
     if "format" in config:
         body["text"] = {"format": {"type": "json_schema", **schema_format(config)}}
+    body |= request.get(FURTHER, {})
     return {name: value for name, value in body.items() if value is not None}
 
 
@@ -59,6 +61,8 @@ def from_response(response: Json) -> Json:
         calls_a_tool = any(block["type"] == "tool_use" for block in content)
         ending = {"stop_reason": "tool_use" if calls_a_tool else "end_turn"}
     usage = usage_of(response.get("usage"), "input", "output")
+    if usage and (searches := sum(item["type"] == "web_search_call" for item in items)):
+        usage["server_tool_use"] = {"web_search_requests": searches}
     return {"content": content, "model": response.get("model"), "usage": usage, **ending}
 
 
@@ -75,6 +79,19 @@ def _blocks(item: Json, keeps_ids: bool) -> Iterator[Json]:
     elif item["type"] == "function_call":
         call = {"id": item["call_id"], "name": item["name"]}
         yield {"type": "tool_use", **call, "input": arguments_in(item.get("arguments")), **kept}
+    elif item["type"] == "custom_tool_call":
+        yield {
+            "type": "tool_use",
+            "id": item["call_id"],
+            "name": item["name"],
+            "input": item["input"],
+        }
+    elif item["type"].endswith("_call"):  # a tool of OpenAI's own, or of an MCP server's
+        name = item.get("name") or item["type"].removesuffix("_call")
+        given = item.get("action") or arguments_in(item.get("arguments"))
+        yield {"type": "server_tool_use", "id": item.get("id"), "name": name, "input": given}
+        if (result := item.get("output") or item.get("results")) is not None:
+            yield {"type": "server_tool_result", "tool_use_id": item.get("id"), "content": result}
     elif item["type"] == "message":
         words = "".join(part.get("text") or part.get("refusal") or "" for part in item["content"])
         if item.get("phase") == "commentary":  # said on the way, and no part of the answer
@@ -134,6 +151,8 @@ def _part(block: Json) -> Json:
 
 def _function(tool: Json) -> Json:
     """Left to itself, this API would make every optional argument a required one."""
+    if "input_schema" not in tool:  # one that the server runs
+        return tool
     described = {"description": tool["description"]} if "description" in tool else {}
     function = {"name": tool["name"], "parameters": tool["input_schema"], **described}
     return {"type": "function", **function, "strict": tool.get("strict", False)}

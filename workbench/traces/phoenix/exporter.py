@@ -3,10 +3,12 @@
 import asyncio
 import atexit
 import logging
+import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +18,7 @@ from workbench.records.trial import Trial
 from workbench.traces.phoenix.client import TRIALS_PROJECT, PhoenixApi, batches, check_project
 from workbench.traces.phoenix.trial_spans import spans_of, trace_ids, verdicts_of
 from workbench.traces.records import IN_PHOENIX
-from workbench.user_code import LoopThread
+from workbench.user_code import TRACE_PARENT, LoopThread
 
 TRIALS_IN_A_BATCH = 100
 GATHER_S, PAUSE_AFTER_FAULT_S = 0.1, 30
@@ -36,10 +38,28 @@ class Exporter:
         self._sending: Future[None] | None = None
         self._began = self._resume_at = 0.0
         self._has_warned = False
+        self._otel: tuple[Any, Any] | None = None
+        with suppress(ImportError):  # without it, the user's code makes no spans
+            from opentelemetry import context
+            from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+            self._otel = context, TraceContextTextMapPropagator()
+
+    @contextmanager
+    def joined(self) -> Iterator[None]:
+        """Choose the ids of a trial's trace, and make its root the parent of the user's spans."""
+        parent = f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01"
+        with ExitStack() as stack:
+            stack.callback(TRACE_PARENT.reset, TRACE_PARENT.set(parent))
+            if self._otel:
+                context, propagator = self._otel
+                token = context.attach(propagator.extract({"traceparent": parent}))
+                stack.callback(context.detach, token)
+            yield
 
     def linked(self, trial: Trial) -> Trial:
         """The trial with its trace's ids and address. An address that the agent gave is kept."""
-        trace_id, span_id = trace_ids(trial)
+        trace_id, span_id = TRACE_PARENT.get().split("-")[1:3] or trace_ids(trial)
         ids = {"trace_id": trace_id, "span_id": span_id, "project": self._project}
         url = self._api.trace_url(trace_id)
         return replace(trial, metadata={"trace_url": url, **trial.metadata, IN_PHOENIX: ids})

@@ -12,6 +12,7 @@ from typing import Any
 from workbench.formats.json_text import to_json
 from workbench.formats.messages import messages_in, text_or_blank
 from workbench.models.providers import split_model
+from workbench.models.recording.evidence import IN_A_TOOL, settings_of
 from workbench.records.gate import OVERALL
 from workbench.records.hashing import digest
 from workbench.records.labels import HUMAN, Label
@@ -99,27 +100,33 @@ def spans_of(trial: Trial, record: RunRecord) -> list[Json]:
 def _model_steps(
     trial: Trial, settings: Mapping[str, Any], start: float, end: float
 ) -> Iterator[_Step]:
-    provider, asked_for = split_model(settings.get("model", ""))
-    model = trial.model or asked_for or None
-    shared = {"llm.model_name": model, "llm.provider": provider if asked_for else None}
-    for place, tool in enumerate(settings.get("tools", ())):
-        shared[f"llm.tools.{place}.tool.json_schema"] = to_json(tool)
-    system = [{"role": "system", "content": settings["system"]}] if settings.get("system") else []
     timings = [timing for timing in trial.timings if timing.kind == "model"]
     for timing in timings:
-        sent = [*system, *trial.transcript[: timing.index]]
-        received = trial.transcript[timing.index : timing.index + 1]
-        attributes = {
-            **shared,
-            **_value("input", sent),
-            **_value("output", list(received)),
-            **_messages("llm.input_messages", sent),
-            **_messages("llm.output_messages", received),
-            **_tokens(timing.usage),
-        }
-        yield _Step(model or "model", "LLM", *_period_of(timing), attributes)
-    if not timings and trial.usage:  # the user's own agent reports only a total
-        yield _Step("all model calls", "LLM", start, end, shared | _tokens(trial.usage))
+        own = settings_of(timing)
+        asked = own or settings
+        model = split_model(own["model"])[1] if own else trial.model
+        attributes = _of_the_model(model, asked) | _tokens(timing.usage)
+        if timing.index != IN_A_TOOL:
+            system = [{"role": "system", "content": asked["system"]}] if asked.get("system") else []
+            sent = [*system, *trial.transcript[: timing.index]]
+            received = trial.transcript[timing.index : timing.index + 1]
+            attributes |= _value("input", sent) | _value("output", list(received))
+            attributes |= _messages("llm.input_messages", sent)
+            attributes |= _messages("llm.output_messages", received)
+        name = attributes["llm.model_name"] or "model"
+        yield _Step(name, "LLM", *_period_of(timing), attributes)
+    if not timings and trial.usage:  # an agent that was not seen reports only a total
+        attributes = _of_the_model(trial.model, settings) | _tokens(trial.usage)
+        yield _Step("all model calls", "LLM", start, end, attributes)
+
+
+def _of_the_model(answering: str | None, settings: Mapping[str, Any]) -> Json:
+    provider, asked_for = split_model(settings.get("model", ""))
+    model = answering or asked_for or None
+    attributes = {"llm.model_name": model, "llm.provider": provider if asked_for else None}
+    for place, tool in enumerate(settings.get("tools", ())):
+        attributes[f"llm.tools.{place}.tool.json_schema"] = to_json(tool)
+    return attributes
 
 
 def _tool_steps(trial: Trial, end: float) -> Iterator[_Step]:

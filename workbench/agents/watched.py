@@ -1,0 +1,150 @@
+"""The user's own agents whose model calls can be seen: what they share, and the function."""
+
+import re
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+from workbench.agents.base import Attempt, Services, StoredReplies, describe_function
+from workbench.agents.own import OwnAgent
+from workbench.agents.seen import SWAPPED, note_calls
+from workbench.models.budget import Hold
+from workbench.models.calls import Meter
+from workbench.models.pacing import HttpFault
+from workbench.models.providers import request_problems
+from workbench.models.providers.complaints import SPEND_WORDS
+from workbench.models.recording.relay import Delivered
+from workbench.models.recording.seen_calls import PackedReply, SeenCalls, seen_replies
+from workbench.models.recording.swaps import Swaps
+from workbench.records.case import Case
+from workbench.records.errors import CallError, FatalError, InputError, refuse
+from workbench.records.hashing import digest
+from workbench.records.trial import Trial
+from workbench.records.variant import Variant
+from workbench.user_code import Returned, bound_values, own_copy, require_parameters, wants_text
+
+# How Anthropic's and OpenAI's SDKs, and Pydantic AI, tell of a service that is too busy.
+BUSY = re.compile(r"(?:^anthropic\.\w+|Error code|status_code): (429|503|529)\b(?!.*too large)")
+MOST_CASES_UNSEEN = 20
+"""With no call seen on so many cases, a swap is given up on before the rest are paid for."""
+
+
+class WatchedAgent(OwnAgent):
+    """Until one of its calls is seen, it is held back like any agent of the user's."""
+
+    def __init__(self, variant: Variant, **described: Any) -> None:
+        super().__init__(variant, **described)
+        self._swaps = Swaps(variant)
+        self._models: set[str] = set()
+        """Those that it was seen to call."""
+        self._cases_unseen: set[str] = set()
+        effort = {"output_config": {"effort": variant.effort}}
+        refuse(
+            f"variant {variant.name!r}: {problem}"
+            for model in filter(None, [variant.model, *variant.model_swaps.values()])
+            for problem in request_problems({"model": model, "messages": [], **effort})
+        )
+
+    @abstractmethod
+    async def run_once(self, case: Case, attempt: Attempt, services: Services) -> Returned: ...
+
+    def may_be_down(self, fault: HttpFault) -> bool:
+        return fault.status in (429, 503, 529)
+
+    def is_seen(self, meter: Meter) -> bool:
+        stored = (reply for reply, _ in meter.stored.values())
+        return bool(self._models) or any(isinstance(reply, PackedReply) for reply in stored)
+
+    def replies_in(self, case: Case, trial: Trial, *, is_same: bool) -> StoredReplies:
+        return seen_replies(trial)
+
+    def refuse_idle_swaps(self, trials: Sequence[Trial]) -> None:
+        applied = {label for trial in trials for label in trial.metadata.get(SWAPPED, ())}
+        if any(trial.status != "error" for trial in trials):
+            self._refuse(self._swaps.wanted - applied)
+
+    def _refuse(self, idle: set[str]) -> None:
+        if not idle:
+            return
+        remedy = (
+            f"It calls {', '.join(sorted(self._models))}. Check the spelling, and that these cases "
+            "make it use that part."
+            if self._models
+            else "No call of it was seen: that takes Anthropic's or OpenAI's API, called through "
+            "httpx by a task, or at the base URL in its environment by a command."
+        )
+        raise FatalError(
+            f"Variant {self.variant.name!r} swaps {', '.join(sorted(idle)):.300}, which matched "
+            f"nothing in the agent's calls, so it ran unchanged. {remedy}"
+        )
+
+    async def run(self, case: Case, attempt: Attempt, services: Services) -> None:
+        """A second try must not find the state as the first one left it."""
+        once = partial(super().run, case, attempt, services)
+        await (self.patiently(once, services) if self.variant.setup else once())
+
+    @asynccontextmanager
+    async def watching(
+        self, case: Case, attempt: Attempt, services: Services, hold: Hold
+    ) -> AsyncIterator[SeenCalls | None]:
+        if not self.variant.capture:
+            with services.recorder.looking_away():
+                yield None
+            return
+        watch = services.recorder.watch(attempt.meter, self._swaps, self.variant.max_cost_usd == 0)
+        try:
+            async with watch as seen:
+                # Each call sets its own worst case aside, and would wait for this hold.
+                seen.on_call = partial(services.budget.let_go, hold)
+                yield seen
+        finally:
+            self._models.update(call.own_model for call in seen.calls)
+            note_calls(seen, attempt)
+        self._cases_unseen.add(case.id)
+        if not self._models and len(self._cases_unseen) >= MOST_CASES_UNSEEN:
+            self._refuse(self._swaps.wanted)
+
+    async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
+        once = partial(self._ask_once, case, attempt, services)
+        return await (once() if self.variant.setup else self.patiently(once, services))
+
+    async def _ask_once(self, case: Case, attempt: Attempt, services: Services) -> Any:
+        if seen := attempt.seen:
+            seen.start_over()
+        returned = await self.run_once(case, attempt, services)
+        attempt.meter.working_s = returned.seconds
+        if seen:
+            try:
+                attempt.meter.working_s = await services.recorder.settle(seen, returned)
+            except Delivered as fault:  # in the middle of a stream
+                again = HttpFault(str(fault), fault.status)
+                raise again if fault.is_of_a_reply else CallError(fault) from None
+            except HttpFault as fault:  # it has had all its tries
+                raise CallError(fault) from None
+        if returned.error:
+            if (busy := BUSY.search(returned.error)) and not SPEND_WORDS.search(returned.error):
+                raise HttpFault(returned.problem, int(busy[1]))
+            hint = ". A task is given a case: use case.input" if "'Case'" in returned.error else ""
+            raise CallError(returned.problem + hint)
+        return returned.value
+
+
+class FunctionAgent(WatchedAgent):
+    def __init__(self, variant: Variant) -> None:
+        assert variant.task
+        require_parameters(variant.task, "task", "case", *(["state"] if variant.setup else []))
+        bound = bound_values(variant.task)
+        arguments = {"task_arguments": digest(bound)[:12]} if bound else {}
+        super().__init__(variant, task=describe_function(variant.task), **arguments)
+        self._task, self._wants_text = variant.task, wants_text(variant.task)
+
+    def check(self, case: Case) -> None:
+        if self._wants_text and case.later_turns:
+            raise InputError(f"{case.label} has later_turns, so the task must take the whole case.")
+
+    async def run_once(self, case: Case, attempt: Attempt, services: Services) -> Returned:
+        given = str(case) if self._wants_text else own_copy(case)
+        call = partial(self._task, given, *([attempt.state] if self.variant.setup else []))
+        return await services.run_task(call, attempt.meter.timeout_s)

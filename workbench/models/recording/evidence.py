@@ -1,0 +1,38 @@
+"""What a stored trial shows of the prompts and tools in its agent's own calls."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from workbench.records.run import VariantInfo
+from workbench.records.trial import Timing, Trial
+
+IN_A_TOOL = -1
+"""The index of a call that a tool made, since its reply is in no transcript."""
+OF_A_CALL = ("model", "system", "tools")
+
+
+def may_be_seen(info: VariantInfo) -> bool:
+    """Whether it is the user's own agent, and the recorder looks at its calls."""
+    is_own = "task" in info.settings or "command" in info.settings
+    return is_own and info.settings.get("capture", True)
+
+
+def settings_of(call: Timing) -> Mapping[str, Any]:
+    """A seen call's model, system prompt and tools, in the shape of a variant's settings."""
+    sent = call.exchange or {}
+    return {**sent, "tools": json.loads(sent["tools"])} if sent else {}
+
+
+def as_seen_in(trial: Trial, info: VariantInfo) -> VariantInfo:
+    """The user's own agent with the prompts and tools that it sent, in place of its swaps."""
+    if not may_be_seen(info):
+        return info
+    settings = {name: value for name, value in info.settings.items() if name not in OF_A_CALL}
+    if calls := [settings_of(timing) for timing in trial.timings if timing.exchange]:
+        prompts = dict.fromkeys(call["system"] for call in calls if call["system"])
+        tools = {str(tool.get("name", tool)): tool for call in calls for tool in call["tools"]}
+        found = calls[-1]["model"], "\n\n".join(prompts), list(tools.values())
+        settings |= dict(zip(OF_A_CALL, found, strict=True))
+    return replace(info, settings=settings)
