@@ -23,6 +23,7 @@ MODELS = {
 NO_FORCED_TOOL = {"opus-5-6", "opus-5-5", "sonnet-5-6", "sonnet-5-5", "fable-5-2", "fable-5-1"}
 FIELDS = {"model", "messages", "max_tokens", "system", "tools", "tool_choice", "thinking"}
 FIELDS |= {"output_config", "stop_sequences", "cache_control", "metadata", "service_tier", "stream"}
+BETA_FIELDS = {"context_management": "context-management-"}
 BLOCK_FIELDS = {
     "text": {"text", "citations"},
     "image": {"source"},
@@ -31,6 +32,7 @@ BLOCK_FIELDS = {
     "redacted_thinking": {"data"},
     "tool_use": {"id", "name", "input", "caller"},
     "server_tool_use": {"id", "name", "input", "caller"},
+    "web_search_tool_result": {"tool_use_id", "content", "caller"},
     "tool_result": {"tool_use_id", "content", "is_error"},
 }
 TOOL_FIELDS = {"name", "description", "input_schema", "strict", "cache_control"}
@@ -76,8 +78,14 @@ def check_account(request, headers, *, needs_workspace, keeps_no_data):
     require(not is_barred, "This model requires data retention to be enabled.")
 
 
+def check_betas(request, headers):
+    for name in request.keys() & BETA_FIELDS:
+        is_on = BETA_FIELDS[name] in headers.get("anthropic-beta", "")
+        require(is_on, f"{name}: Extra inputs are not permitted")
+
+
 def check_message_request(request, models):
-    only(request, FIELDS)
+    only(request, {*FIELDS, *BETA_FIELDS})
     for name in ("model", "messages", "max_tokens"):
         require(request.get(name), f"{name}: Field required")
     require(request["model"] in models, f"model: {request['model']}", 404)
@@ -127,6 +135,10 @@ def _check_schema(schema, where):
 def _check_tools(request):
     tools = request.get("tools", [])
     for index, tool in enumerate(tools):
+        if tool.get("type", "").startswith("web_search_"):
+            only(tool, {"type", "name", "max_uses", "cache_control"}, f"tools.{index}.")
+            require(tool.get("name") == "web_search", f"tools.{index}.name: must be web_search")
+            continue
         only(tool, TOOL_FIELDS, f"tools.{index}.")
         require(NAME.fullmatch(tool.get("name", "")), f"tools.{index}.name: bad pattern")
         is_object = tool.get("input_schema", {}).get("type") == "object"

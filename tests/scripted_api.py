@@ -148,6 +148,7 @@ class ScriptedApi:
             case "POST", ["v1", "messages"]:
                 account = {name: vars(self)[name] for name in ("needs_workspace", "keeps_no_data")}
                 api_rules.check_account(body, headers, **account)
+                api_rules.check_betas(body, headers)
                 api_rules.require_a_stream(body, body.get("max_tokens", 0))
                 return self._message(body)
             case _, ["v1", "messages", "batches", *rest]:

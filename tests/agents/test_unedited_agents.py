@@ -25,9 +25,9 @@ PYTHON_AGENTS = [
     on_frameworks.pydantic_ai,
 ]
 # Dollars a million tokens, in and out.
-PRICES = {"claude-haiku-4-5": (1, 5), "claude-sonnet-4-6": (3, 15)}
+PRICES = {"claude-haiku-4-5": (1, 5), "claude-sonnet-5-6": (2, 10)}
 PRICES |= {"gpt-4.1-mini": (0.4, 1.6), "gpt-4.1": (2, 8)}
-UPGRADES = {"claude-haiku-4-5": "claude-sonnet-4-6", "gpt-4.1-mini": "gpt-4.1"}
+UPGRADES = {"claude-haiku-4-5": "claude-sonnet-5-6", "gpt-4.1-mini": "gpt-4.1"}
 
 
 def orders(count):
@@ -54,7 +54,7 @@ def cost_of(model, order):
 
 
 def crowded(count):
-    """The first calls of `count` orders, after order 0 alone, are answered only all together."""
+    """The first calls of `count` orders, after one alone, are answered only all together."""
     together, first = threading.Barrier(count, timeout=120), []
 
     def reply(request):
@@ -75,7 +75,7 @@ def limited(reply):
     return lambda request: refusal if next(turns) % 3 == 1 else reply(request)
 
 
-def check_everything(api, mine, *, at_once=AT_ONCE, few=6, cap_usd=0.012):
+def check_everything(api, mine, *, at_once=AT_ONCE, few=3, cap_usd=0.008):
     options = {"trials": 1, "concurrency": AT_ONCE, "progress": False}
     api.reply, cases = crowded(at_once), orders(at_once + 1)
     run = wb.run(cases, mine, name="first", **options)
@@ -84,7 +84,7 @@ def check_everything(api, mine, *, at_once=AT_ONCE, few=6, cap_usd=0.012):
     for order, trial in enumerate(run.trials, 1):
         [call] = trial.tool_calls
         assert call.name.endswith("lookup") and call.arguments == {"order": str(order)}
-        assert call.result.startswith(f"order {order} has shipped")
+        assert call.result == f"order {order} has shipped"
         assert trial.cost_usd == pytest.approx(cost_of(own, order))
         assert [turn["role"] for turn in trial.transcript] == ["user", "assistant"] * 2
     assert run.record.spent_usd == pytest.approx(sum(trial.cost_usd for trial in run.trials))
@@ -120,7 +120,7 @@ def test_an_agent_in_this_process(api, make):
 def test_a_node_script(api):
     need(shutil.which("node"), "there is no node on PATH")
     script = Path(on_sdks.__file__).with_name("agent.mjs")
-    check_everything(api, wb.Variant("mine", command=["node", script]), few=3, cap_usd=0.006)
+    check_everything(api, wb.Variant("mine", command=["node", script]), few=2, cap_usd=0.004)
 
 
 def test_an_agent_on_the_claude_agent_sdk(api, monkeypatch, tmp_path):
@@ -130,8 +130,8 @@ def test_an_agent_on_the_claude_agent_sdk(api, monkeypatch, tmp_path):
         monkeypatch.delenv(name)
     monkeypatch.setenv("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
     monkeypatch.setenv("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1")
-    monkeypatch.setenv("CLAUDE_CODE_MAX_OUTPUT_TOKENS", "2000")
+    monkeypatch.setenv("CLAUDE_CODE_MAX_OUTPUT_TOKENS", "1100")
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "config"))
     agent = on_frameworks.claude_agent_sdk()
     mine = wb.Variant("mine", task=lambda case: agent(case.input))
-    check_everything(api, mine, at_once=at_once, few=1, cap_usd=0.02)
+    check_everything(api, mine, at_once=at_once, few=1, cap_usd=0.013)

@@ -1,5 +1,6 @@
 """The calls that the user's own agent was seen to make, as a trial's transcript and tool calls."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,6 +13,8 @@ from workbench.records.trial import Timing, ToolCall
 
 SWAPPED = "swapped"
 """In a trial's metadata: the variant's swaps that applied to a call which was answered."""
+REMINDERS = re.compile(r"\n\n?<system-reminder>.*</system-reminder>\s*\Z", re.DOTALL)
+"""What the Claude Agent SDK adds to a tool's result."""
 
 
 def note_calls(seen: SeenCalls, attempt: Attempt) -> None:
@@ -30,7 +33,8 @@ def note_calls(seen: SeenCalls, attempt: Attempt) -> None:
             for block in of_type("tool_result", blocks_of(turn["content"])):
                 if found := waiting.pop(str(block.get("tool_use_id")), None):
                     place, since = found
-                    result, failed = text_of(block.get("content")), bool(block.get("is_error"))
+                    result = REMINDERS.sub("", text_of(block.get("content")))
+                    failed = bool(block.get("is_error"))
                     calls[place] = replace(calls[place], result=result, is_error=failed)
                     seconds = max(call.started_at - since, 0.0)
                     attempt.timings.append(Timing("tool", place, call.started_at, seconds))

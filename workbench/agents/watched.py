@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -37,8 +37,7 @@ class WatchedAgent(OwnAgent):
     def __init__(self, variant: Variant, **described: Any) -> None:
         super().__init__(variant, **described)
         self._swaps = Swaps(variant)
-        self._models: set[str] = set()
-        """Those that it was seen to call."""
+        self._was_seen = False
         self._cases_unseen: set[str] = set()
         effort = {"output_config": {"effort": variant.effort}}
         refuse(
@@ -55,23 +54,22 @@ class WatchedAgent(OwnAgent):
 
     def is_seen(self, meter: Meter) -> bool:
         stored = (reply for reply, _ in meter.stored.values())
-        return bool(self._models) or any(isinstance(reply, PackedReply) for reply in stored)
+        return self._was_seen or any(isinstance(reply, PackedReply) for reply in stored)
 
     def replies_in(self, case: Case, trial: Trial, *, is_same: bool) -> StoredReplies:
         return seen_replies(trial)
 
     def refuse_idle_swaps(self, trials: Sequence[Trial]) -> None:
         applied = {label for trial in trials for label in trial.metadata.get(SWAPPED, ())}
-        if any(trial.status != "error" for trial in trials):
-            self._refuse(self._swaps.wanted - applied)
+        if (idle := self._swaps.wanted - applied) and any(t.status != "error" for t in trials):
+            calls = (timing.exchange for trial in trials for timing in trial.timings)
+            self._refuse(idle, {call["model"] for call in calls if call})
 
-    def _refuse(self, idle: set[str]) -> None:
-        if not idle:
-            return
+    def _refuse(self, idle: set[str], models: Collection[str] = ()) -> None:
         remedy = (
-            f"It calls {', '.join(sorted(self._models))}. Check the spelling, and that these cases "
+            f"It calls {', '.join(sorted(models))}. Check the spelling, and that these cases "
             "make it use that part."
-            if self._models
+            if models
             else "No call of it was seen: that takes Anthropic's or OpenAI's API, called through "
             "httpx by a task, or at the base URL in its environment by a command."
         )
@@ -100,11 +98,12 @@ class WatchedAgent(OwnAgent):
                 seen.on_call = partial(services.budget.let_go, hold)
                 yield seen
         finally:
-            self._models.update(call.own_model for call in seen.calls)
+            self._was_seen |= bool(seen.calls)
             note_calls(seen, attempt)
-        self._cases_unseen.add(case.id)
-        if not self._models and len(self._cases_unseen) >= MOST_CASES_UNSEEN:
-            self._refuse(self._swaps.wanted)
+        if self._swaps.wanted and not self._was_seen:
+            self._cases_unseen.add(case.id)
+            if len(self._cases_unseen) >= MOST_CASES_UNSEEN:
+                self._refuse(self._swaps.wanted)
 
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
         once = partial(self._ask_once, case, attempt, services)

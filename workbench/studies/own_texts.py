@@ -24,8 +24,6 @@ from workbench.studies.prompt_files import text_parameters
 
 CASES_LOOKED_AT = 3
 BREAK = re.compile(r"(\n+|(?<=[.!?]) +)")
-# What the Claude Agent SDK puts in front of its user's prompt.
-NOT_THE_USERS = ("x-anthropic-billing-header", "You are a Claude agent", "You are Claude Code")
 
 
 def with_own_texts(variant: Variant, cases: Sequence[Case], options: Options) -> Variant:
@@ -66,10 +64,7 @@ async def _look(agent: Agent, cases: Sequence[Case], session: Session) -> list[l
 
 def _passages(runs: list[list[SeenCall]]) -> list[str]:
     """The parts of the system prompts that are the same on each case, the longest first."""
-    prompts = [
-        {text for call in run for text in call.own_system if not text.startswith(NOT_THE_USERS)}
-        for run in runs
-    ]
+    prompts = [{text for call in run for text in call.own_system} for run in runs]
     found = set()
     for prompt in set().union(*prompts):
         parts = [prompt]

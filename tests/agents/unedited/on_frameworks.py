@@ -21,7 +21,9 @@ def pydantic_ai():
     from pydantic_ai import Agent
 
     settings = {"max_tokens": 200}
-    agent = Agent(f"anthropic:{MODEL}", instructions=PROMPT, tools=[lookup], model_settings=settings)
+    agent = Agent(
+        f"anthropic:{MODEL}", instructions=PROMPT, tools=[lookup], model_settings=settings
+    )
 
     async def answer(question):
         return (await agent.run(question)).output

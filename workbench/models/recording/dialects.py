@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from typing import Any
 
-from workbench.models.calls import Json
+from workbench.models.calls import Json, blocks_of
 from workbench.models.providers.chat import from_chat
 from workbench.models.providers.responses import from_response
 from workbench.models.providers.streams import whole_completion, whole_message, whole_response
@@ -15,6 +15,8 @@ from workbench.models.providers.streams import whole_completion, whole_message, 
 EVENT = re.compile(rb"^data: ?(\{.*\})\r?$", re.MULTILINE)
 BEDROCK_EVENT = re.compile(rb'\{"bytes": ?"([^"]+)"')
 INSTRUCTING = ("system", "developer")
+# The blocks that the Claude Agent SDK puts in front of its user's prompt.
+NOT_THE_USERS = ("x-anthropic-billing-header", "You are a Claude agent,", "You are Claude Code,")
 
 Place = tuple[Json, str]
 """A mapping within a request, and the key in it that holds a text."""
@@ -42,11 +44,13 @@ class Dialect:
             if isinstance(content := holder.get(key), str):
                 yield holder, key
             else:
-                yield from ((block, "text") for block in content or () if "text" in block)
+                texts = (block for block in content or () if "text" in block)
+                yield from ((b, "text") for b in texts if not b["text"].startswith(NOT_THE_USERS))
 
     def add_system(self, body: Json, text: str) -> None:
         if self.system_field:
-            body[self.system_field] = text
+            blocks = body.get(self.system_field)
+            body[self.system_field] = [*blocks, *blocks_of(text)] if blocks else text
         else:
             body[self.turns].insert(0, {"role": "system", "content": text})
 

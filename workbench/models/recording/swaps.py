@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping
 
 from workbench.models.calls import SNAPSHOT_DATE, encode
 from workbench.models.providers import PROVIDERS, plain_name
+from workbench.models.providers.anthropic import Anthropic
 from workbench.models.recording.requests import SeenRequest
 from workbench.records.errors import FatalError
 from workbench.records.variant import Variant
+
+AGENT_SDK = "claude-cli/"
 
 
 class Swaps:
@@ -53,6 +56,8 @@ class Swaps:
         # The call goes where the agent sends it, so it cannot reach another provider's model.
         if model and (prefix == request.route.prefix or prefix not in PROVIDERS):
             request.rename(name if prefix in PROVIDERS else model)
+            if request.headers.get("user-agent", "").startswith(AGENT_SDK):
+                _think_as_it_can(request)
             yield label
 
     def _swap_system(self, request: SeenRequest) -> Iterator[str]:
@@ -98,6 +103,18 @@ class Swaps:
         for name, (holder, key) in dialect.result_places(body) if variant.muted_tools else ():
             if name in variant.muted_tools:
                 holder[key] = ""
+
+
+def _think_as_it_can(request: SeenRequest) -> None:
+    """The Claude Agent SDK chose these for the old model, and would choose others for the new."""
+    traits, body = Anthropic.traits(plain_name(request.model)), request.body
+    if traits is None:
+        return
+    if "thinking" in body and body["thinking"].get("type") not in traits.thinking:
+        budgeted = {"type": "enabled", "budget_tokens": body["max_tokens"] - 1}
+        body["thinking"] = {"type": "adaptive"} if "adaptive" in traits.thinking else budgeted
+    if body.get("output_config", {}).get("effort") not in (None, *traits.efforts):
+        del body["output_config"]["effort"]
 
 
 def with_edits(text: str, edits: Mapping[str, str]) -> str:
