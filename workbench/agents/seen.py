@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from workbench.agents.base import Attempt
 from workbench.agents.tools import server_calls
-from workbench.formats.messages import as_turn, messages_in, of_type, text_of
+from workbench.formats.messages import as_turn, of_type, read_message, text_of
 from workbench.models.calls import Json, blocks_of
 from workbench.models.recording.seen_calls import SeenCall, SeenCalls
 from workbench.records.trial import Timing, ToolCall
@@ -57,7 +57,7 @@ def note_calls(seen: SeenCalls, attempt: Attempt) -> None:
 def _new_turns(call: SeenCall, replies: set[str]) -> list[Json]:
     """Those after the latest turn that is a known reply; all, where a new conversation begins."""
     new: list[Json] = []
-    for message in (m for turn in reversed(call.request.turns) for m in messages_in(turn)):
+    for message in filter(None, map(read_message, reversed(call.request.turns))):
         if message["role"] == "assistant" and not replies.isdisjoint(_marks(message["blocks"])):
             break
         if message["role"] != "system":

@@ -15,6 +15,7 @@ from workbench.models.calls import Meter
 from workbench.models.pacing import HttpFault
 from workbench.models.providers import request_problems
 from workbench.models.providers.complaints import SPEND_WORDS
+from workbench.models.recording.evidence import seen_settings
 from workbench.models.recording.relay import Delivered
 from workbench.models.recording.seen_calls import PackedReply, SeenCalls, seen_replies
 from workbench.models.recording.swaps import Swaps
@@ -62,8 +63,7 @@ class WatchedAgent(OwnAgent):
     def refuse_idle_swaps(self, trials: Sequence[Trial]) -> None:
         applied = {label for trial in trials for label in trial.metadata.get(SWAPPED, ())}
         if (idle := self._swaps.wanted - applied) and any(t.status != "error" for t in trials):
-            calls = (timing.exchange for trial in trials for timing in trial.timings)
-            self._refuse(idle, {call["model"] for call in calls if call})
+            self._refuse(idle, {sent["model"] for t in trials for _, sent in seen_settings(t)})
 
     def _refuse(self, idle: set[str], models: Collection[str] = ()) -> None:
         remedy = (

@@ -10,7 +10,7 @@ from workbench.agents.prompting import placeholders
 from workbench.agents.tools import Tool, prepare
 from workbench.analysis.contrast import FALSE_ALARM_RATE
 from workbench.engine.sampler import Sampler, Slot
-from workbench.models.recording.evidence import settings_of
+from workbench.models.recording.evidence import seen_settings
 from workbench.records.case import Case, spelt_ids
 from workbench.records.errors import InputError
 from workbench.records.options import OptionArguments, Options
@@ -234,7 +234,7 @@ def _likeliest_first(mutant: Mutant, first: Sequence[tuple[Case, Trial | None]])
 
 def _may_send(trial: Trial, mutant: Mutant) -> bool:
     """The user's own agent may use a prompt or a tool on some cases only."""
-    sent = [settings_of(timing) for timing in trial.timings if timing.exchange]
+    sent = [settings for _, settings in seen_settings(trial)]
     if not mutant.variant.is_own or not sent:
         return True
     if mutant.kind == DROPPED:

@@ -21,8 +21,8 @@ def whole_message(events: list[Json]) -> Json:
         if event["type"] == "content_block_start":
             blocks[event["index"]] = event["content_block"]
         elif event["type"] == "content_block_delta":
-            for field in event["delta"].keys() - {"type"}:
-                pieces[event["index"], field].append(event["delta"][field])
+            for field, part in event["delta"].items():
+                pieces[event["index"], field].append(part)
     for (index, field), parts in pieces.items():
         if field == "citation":
             blocks[index]["citations"] = parts

@@ -12,7 +12,7 @@ from workbench.models.providers.chat import from_chat
 from workbench.models.providers.responses import from_response
 from workbench.models.providers.streams import whole_completion, whole_message, whole_response
 
-EVENT = re.compile(rb"^data: ?(\{.*\})\r?$", re.MULTILINE)
+EVENT = re.compile(rb"\ndata: ?(\{.*)")
 BEDROCK_EVENT = re.compile(rb'\{"bytes": ?"([^"]+)"')
 INSTRUCTING = ("system", "developer")
 # The blocks that the Claude Agent SDK puts in front of its user's prompt.
@@ -94,7 +94,7 @@ class Dialect:
         """A stream as if it had come whole. One that broke off raises `LookupError`."""
         if reply.lstrip().startswith(b"{"):
             return reply
-        found = EVENT.findall(reply) or map(base64.b64decode, BEDROCK_EVENT.findall(reply))
+        found = EVENT.findall(b"\n" + reply) or map(base64.b64decode, BEDROCK_EVENT.findall(reply))
         events = json.loads(b"[%b]" % b",".join(found))
         return events[-1] if events[-1].get("error") else self.assemble(events)
 

@@ -1,7 +1,7 @@
 """What a stored trial shows of the prompts and tools in its agent's own calls."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,10 +19,13 @@ def may_be_seen(info: VariantInfo) -> bool:
     return is_own and info.settings.get("capture", True)
 
 
-def settings_of(call: Timing) -> Mapping[str, Any]:
-    """A seen call's model, system prompt and tools, in the shape of a variant's settings."""
-    sent = call.exchange or {}
-    return {**sent, "tools": json.loads(sent["tools"])} if sent else {}
+def seen_settings(trial: Trial) -> Iterator[tuple[Timing, Mapping[str, Any]]]:
+    """Each seen call, with its model, system prompt and tools as a variant's settings have them."""
+    sent: dict[str, str] = {}
+    for call in trial.timings:
+        if call.exchange:
+            sent |= call.exchange
+            yield call, {**sent, "tools": json.loads(sent["tools"])}
 
 
 def as_seen_in(trial: Trial, info: VariantInfo) -> VariantInfo:
@@ -30,7 +33,7 @@ def as_seen_in(trial: Trial, info: VariantInfo) -> VariantInfo:
     if not may_be_seen(info):
         return info
     settings = {name: value for name, value in info.settings.items() if name not in OF_A_CALL}
-    if calls := [settings_of(timing) for timing in trial.timings if timing.exchange]:
+    if calls := [sent for _, sent in seen_settings(trial)]:
         prompts = dict.fromkeys(call["system"] for call in calls if call["system"])
         tools = {str(tool.get("name", tool)): tool for call in calls for tool in call["tools"]}
         found = calls[-1]["model"], "\n\n".join(prompts), list(tools.values())

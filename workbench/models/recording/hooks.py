@@ -16,7 +16,7 @@ from functools import partial, wraps
 from typing import Any, NamedTuple, Protocol
 
 from workbench.models.recording.clients import Exchange
-from workbench.models.recording.line import Line
+from workbench.models.recording.line import Line, plain_headers
 from workbench.models.recording.requests import SeenRequest, route_of
 from workbench.models.recording.seen_calls import IsAlive, SeenCalls
 from workbench.user_code import OUR_TASK
@@ -141,7 +141,7 @@ def _exchange(library: Any, request: Any) -> Exchange | None:
     if request.method != "POST" or not route_of(url := str(request.url)):
         return None
     try:
-        seen = SeenRequest.read(url, dict(request.headers.items()), request.content)
+        seen = SeenRequest.read(url, plain_headers(request), request.content)
     except library.RequestNotRead:  # an upload
         return None
     if seen is None:

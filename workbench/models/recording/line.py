@@ -5,10 +5,11 @@ and certificates stay as they are. The engine's loop says when, and whether to s
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, Self
 
 from workbench.models.calls import encode
 
@@ -34,6 +35,15 @@ class HttpReply:
     headers: Mapping[str, str]
     content: bytes
 
+    @classmethod
+    def of(cls, response: Any, content: bytes) -> Self:
+        return cls(response.status_code, plain_headers(response), content)
+
+
+def plain_headers(message: Any) -> dict[str, str]:
+    """Those of a request or response of `httpx`, whose own mapping is slow to read."""
+    return {k.decode("latin-1").lower(): v.decode("latin-1") for k, v in message.headers.raw}
+
 
 Order = Send | HttpReply | None
 """None: give the agent what the last attempt came to."""
@@ -56,6 +66,8 @@ class Line:
         """Whether the stream has a chunk of usage that the agent did not ask for."""
         self.was_cut = False
         """Whether the call was ended while its request was out."""
+        self.read_ahead: Callable[[], None] = lambda: None
+        """Has the rest of a stream read, where that would wait for the agent."""
         self.task: asyncio.Task[None] | None = None
         self._listener = self.order
         self._outcome: asyncio.Future[Outcome] | None = None

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from workbench.models.calls import InputTokens, Json, count_input, encode
+from workbench.models.calls import BYTES_PER_TOKEN, InputTokens, Json, count_input, encode
 from workbench.models.live_calls import CHECK_TOKENS, HARMLESS
 from workbench.models.providers import provider_of
 from workbench.models.providers.sdk import KEY_HEADERS
@@ -32,7 +32,7 @@ PATHS = [
     )
 ]
 # These say who is asking or how, and often differ from one run to the next.
-INCIDENTAL_FIELDS = ("metadata", "user", "safety_identifier", "prompt_cache_key")
+INCIDENTAL_FIELDS = {"metadata", "user", "safety_identifier", "prompt_cache_key"}
 INCIDENTAL_HEADER = re.compile(
     r"^(?:x-stainless|x-amz|x-datadog|x-b3|accept|content-)|^(?:host|connection|user-agent)$"
     r"|trace|baggage|idempotency|session|request|correlation|date$|time(?:stamp)?$"
@@ -141,6 +141,13 @@ class SeenRequest:
 
     def input_tokens(self) -> InputTokens:
         """OpenAI's images and files count as Anthropic's do, and not by their bytes."""
+        if b'"source"' not in self.content and b";base64," not in self.content:
+            parts = {
+                "tools": bool(self.tools) * [{}],
+                "output_config": self.body.get("output_config"),
+            }
+            frame, size = count_input({k: v for k, v in parts.items() if v}), len(self.content)
+            return InputTokens(frame.likely + round(size / BYTES_PER_TOKEN), frame.at_most + size)
         if self.route.dialect is MESSAGES:
             return count_input(self.body)
         media = [
@@ -155,10 +162,11 @@ class SeenRequest:
 
     def digest(self) -> str:
         """What a stored reply is found by: the request and where it goes, but not who pays."""
-        body = {name: value for name, value in self.body.items() if name not in INCIDENTAL_FIELDS}
+        content = self.content
+        if not INCIDENTAL_FIELDS.isdisjoint(self.body):
+            content = encode({k: v for k, v in self.body.items() if k not in INCIDENTAL_FIELDS})
         headers = sorted(pair for pair in self.headers.items() if _may_choose(pair[0]))
-        asked = json.dumps([_address(self.url), headers, body], sort_keys=True)
-        return hashlib.sha256(asked.encode()).hexdigest()[:20]
+        return hashlib.sha256(f"{_address(self.url)}{headers}".encode() + content).hexdigest()[:20]
 
     def asking_for_usage(self) -> bytes | None:
         """For a stream of chat completions that would not say what it used: one that does."""

@@ -7,8 +7,9 @@ import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 from workbench.models.calls import InputTokens, Json, Meter, Reply, read_usage
 from workbench.models.gateway import UNFINISHED, Gateway
@@ -26,6 +27,12 @@ from workbench.user_code import describe_error
 IsAlive = Callable[[], bool]
 """Of the thread or task that made a call, where the user's code started that itself."""
 WINDING_DOWN_S, POLL_S = 0.1, 0.005
+# The store keeps one copy of each long text.
+AS_TEXT: dict[str, Callable[[Any], str]] = {
+    "model": str,
+    "system": "\n\n".join,
+    "tools": json.dumps,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,8 +107,9 @@ class SeenCalls:
         self.on_call: Callable[[], None] = lambda: None
         self.on_reply: Callable[[SeenCall], None] = lambda call: None
         self.is_over = self.was_abandoned = self.may_lack_calls = False
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[asyncio.Task[None], Line] = {}
         self._on_the_wire, self._waited_s, self._counted_at = 0, 0.0, time.monotonic()
+        self._sent: Json = {}
         self._has_read_journal = not meter.key or meter.calls > 0
 
     def open(self, request: SeenRequest, maker: IsAlive | None = None) -> Line:
@@ -115,14 +123,15 @@ class SeenCalls:
 
         def end(task: asyncio.Task[None]) -> None:
             self._count_time()
-            self._tasks.discard(task)
+            del self._tasks[task]
             if task.cancelled():
                 line.end(refusal("its trial has ended."))
 
         self._count_time()
+        self._read_ahead()
         self.on_call()
         line.task = self._relays.loop.create_task(self._see(SeenCall(request, maker), line))
-        self._tasks.add(line.task)
+        self._tasks[line.task] = line
         return line.task.add_done_callback(end)
 
     def waited_s(self) -> float:
@@ -136,6 +145,7 @@ class SeenCalls:
         A thread or task that outlives the code that started it may be working for other trials.
         """
         if self._tasks:
+            self._read_ahead()
             await asyncio.wait(self._tasks, timeout=LAST_EVENTS_S)
         deadline = time.monotonic() + WINDING_DOWN_S
         while lasting := [call for call in self.calls if call.maker and call.maker()]:
@@ -185,13 +195,14 @@ class SeenCalls:
         return self._gateway.prices.charge(call.priced_as, read_usage(usage)) if usage else 0.0
 
     def timing(self, call: SeenCall, reply: Reply, index: int) -> Timing:
+        """Ask for them in order: each states only what differs from the call before it."""
         request = call.request
+        sent = {"model": request.model, "system": request.system, "tools": request.tools}
+        changed = {name: part for name, part in sent.items() if part != self._sent.get(name)}
+        self._sent = sent
         exchange = {
-            "model": request.model,
-            "system": "\n\n".join(request.system),
-            "tools": json.dumps(request.tools),  # as text, so that the store keeps one copy
+            name: self._relays.masked(AS_TEXT[name](part)) for name, part in changed.items()
         }
-        exchange = {name: self._relays.masked(text) for name, text in exchange.items()}
         account = reply.usage, reply.cost_usd, call.digest, reply.stop_reason
         exchange["reply"] = call.packed
         return Timing("model", index, call.ended_at, call.seconds, *account, exchange)
@@ -263,13 +274,13 @@ class SeenCalls:
         if not gateway.prices.knows(model):
             gateway.budget.unpriced_models.add(model)
         asked: Json = {"model": model, "max_tokens": request.most_output, "tools": request.tools}
-        turn = replace(self.meter, calls=self.meter.calls + len(self.calls) - 1)
+        turn = Meter("", calls=self.meter.calls + len(self.calls) - 1, is_grade=self.meter.is_grade)
         sent = Call(asked, turn, self._input_tokens(request))
         message, content, call.seconds = await relay.relay(request, line, sent, self._note_wire)
         call.message, call.priced_as = message, asked["model"]
         # A stream may split a key, where no masking would find it.
         if self._relays.redact(message["content"]) == message["content"]:
-            call.packed = base64.b64encode(zlib.compress(content, 1)).decode()
+            call.packed = _packed(content)
         self.on_reply(call)
         is_wanted = self.meter.is_grade or message["stop_reason"] in UNFINISHED
         if gateway.journal and self.meter.key and call.packed and is_wanted:
@@ -301,6 +312,10 @@ class SeenCalls:
     def _lend(self, replies: Iterable[tuple[str, str, float]]) -> None:
         self.meter.stored = {**self.meter.stored, **_by_request(replies)}
 
+    def _read_ahead(self) -> None:
+        for line in self._tasks.values():
+            line.read_ahead()
+
     def _note_wire(self, change: int) -> None:
         self._count_time()
         self._on_the_wire += change
@@ -320,6 +335,12 @@ def seen_replies(trial: Trial) -> dict[tuple[int, str], tuple[Reply, float]]:
         for call in (calls[:-1] if trial.status == "error" else calls)
         if call.exchange and call.exchange["reply"]
     )
+
+
+def _packed(reply: bytes) -> str:
+    """A stream repeats itself within a few events, and a small window is quick to set up."""
+    packer = zlib.compressobj(level=1, wbits=11, memLevel=3)
+    return base64.b64encode(packer.compress(reply) + packer.flush()).decode()
 
 
 def _by_request(

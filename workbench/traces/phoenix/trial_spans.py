@@ -12,7 +12,7 @@ from typing import Any
 from workbench.formats.json_text import to_json
 from workbench.formats.messages import messages_in, text_or_blank
 from workbench.models.providers import split_model
-from workbench.models.recording.evidence import IN_A_TOOL, settings_of
+from workbench.models.recording.evidence import IN_A_TOOL, seen_settings
 from workbench.records.gate import OVERALL
 from workbench.records.hashing import digest
 from workbench.records.labels import HUMAN, Label
@@ -101,8 +101,9 @@ def _model_steps(
     trial: Trial, settings: Mapping[str, Any], start: float, end: float
 ) -> Iterator[_Step]:
     timings = [timing for timing in trial.timings if timing.kind == "model"]
+    seen = (sent for _, sent in seen_settings(trial))
     for timing in timings:
-        own = settings_of(timing)
+        own = next(seen) if timing.exchange else {}
         asked = own or settings
         model = split_model(own["model"])[1] if own else trial.model
         attributes = _of_the_model(model, asked) | _tokens(timing.usage)
