@@ -95,7 +95,7 @@ def test_a_bad_template_is_refused_before_any_call(api, prompt, words):
     [
         ({"model": HAIKU, "sytem": "x"}, "Did you mean 'system'"),
         ({}, "exactly one of"),
-        ({"task": len, "system": "x"}, "would ignore system"),
+        ({"task": len, "prompt": "x"}, "would ignore prompt"),
         ({"url": "localhost:80"}, "must start with http"),
         ({"model": HAIKU, "examples": ["only one side"]}, "as a pair"),
     ],

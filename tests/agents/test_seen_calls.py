@@ -1,6 +1,7 @@
 """What the recorder sees of the user's own code, what it leaves alone, and what stays unknown."""
 
 import asyncio
+import contextlib
 import json
 import queue
 import signal
@@ -78,8 +79,8 @@ def test_calls_from_threads_and_pools_go_to_their_own_trial(ask):
     assert again.pass_rate == 1
 
 
-@pytest.mark.parametrize("is_started_early", [True, False])
-def test_a_workers_calls_count_against_the_budget_and_for_no_trial(api, tracker, is_started_early):
+@pytest.mark.parametrize("start", ["before the run", "in a trial", "in a trial's pool"])
+def test_a_workers_calls_count_against_the_budget_and_for_no_trial(api, tracker, start):
     jobs, once = queue.Queue(), threading.Lock()
 
     def work():
@@ -90,13 +91,13 @@ def test_a_workers_calls_count_against_the_budget_and_for_no_trial(api, tracker,
                 job[1].put(str(failure))
 
     def task(case):
-        if not is_started_early and once.acquire(blocking=False):
-            worker.start()
+        if start != "before the run" and once.acquire(blocking=False):
+            worker.start() if start == "in a trial" else ThreadPoolExecutor().submit(work)
         jobs.put((case, answer := queue.Queue()))
         return answer.get()
 
     worker = threading.Thread(target=work, daemon=True)
-    if is_started_early:
+    if start == "before the run":
         worker.start()
     cases = [case.replace(must_not_call="lookup") for case in orders(30)]
     result = run(cases, mine(task), budget_usd=0.01)
@@ -178,14 +179,36 @@ def test_a_stop_for_the_budget_loses_no_paid_reply(api, tracker):
     assert (trial.cost_usd, len(api.requests)) == (pytest.approx(cost_of(MODEL, 1)), 2)
 
 
-@pytest.mark.parametrize("status", [500, 529])
-def test_an_outage_is_waited_out_within_the_call_and_off_the_clock(api, tracker, hurried, status):
+def test_a_small_budget_lowers_a_large_limit_and_never_grades_what_that_cuts_off(api, ask):
+    variant = mine(lambda case: ask(case, max_tokens=16_000))
+    assert run(questions(3), variant, budget_usd=0.05).pass_rate == 1
+    assert {request["max_tokens"] for request in api.requests} == {4096}
+    api.reply = lambda request: message("<0>", stop_reason="max_tokens")
+    cut = run(questions(1), variant, budget_usd=0.05, name="n")
+    assert (cut.trials, cut.record.stopped) == ([], "budget")
+    run(questions(1), variant, name="n")
+    assert api.requests[-1]["max_tokens"] == 16_000
+
+
+def test_a_call_that_the_agent_stops_waiting_for_in_an_outage_is_no_failure(api):
+    async def task(case):
+        turns = [{"role": "user", "content": case.input}]
+        call = anthropic.AsyncAnthropic().messages.create(model=MODEL, max_tokens=9, messages=turns)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(call, 1)
+        return "Sorry."
+
+    api.reply = lambda request: error(529, headers={"retry-after": "30"})
+    assert outcomes(run(questions(1), mine(task))) == ["error"]
+
+
+def test_an_outage_is_waited_out_within_the_call_and_off_the_clock(api, tracker, hurried):
     begun, setups = [], []
 
     def reply(request):
         begun.append(time.monotonic())
         is_down = len(begun) > 4 and time.monotonic() < begun[4] + 1.5
-        return error(status) if is_down else track(request) if "tools" in request else "OK"
+        return error(500) if is_down else track(request) if "tools" in request else "OK"
 
     api.reply = reply
     variant = mine(lambda case, state: tracker(case), setup=setups.append)
@@ -198,11 +221,14 @@ def test_one_input_that_always_fails_is_an_error_even_if_the_agent_hides_it(api,
     def task(case):
         try:
             return ask(case)
-        except anthropic.APIError:
+        except anthropic.APIError as failure:
+            caught.append(failure.status_code)
             return f"Sorry about {case}"
 
+    caught = []
     api.reply = lambda request: error(500) if "<2>" in str(request) else last_user_text(request)
     assert outcomes(run(questions(3), mine(task), concurrency=1)) == ["passed", "passed", "error"]
+    assert caught == [500]
 
 
 def test_an_outage_that_does_not_end_leaves_a_run_that_resumes(api, ask, hurried):
@@ -326,8 +352,8 @@ def test_a_judge_sees_the_agents_prompt_tools_and_results(api, tracker):
     assert run(orders(1), mine(tracker), graders=[judge]).pass_rate == 1
     shown = str(api.requests[-1])
     assert PROMPT in shown and "Look an order up." in shown and "tool_result" in shown
-    unseen = run(orders(1), mine(lambda case: "order 1 has shipped"), graders=[judge])
-    assert outcomes(unseen) == ["grader_error"]
+    with pytest.raises(wb.InputError, match="no call of the agent showed"):
+        run(orders(1), mine(lambda case: "order 1 has shipped"), graders=[judge])
 
 
 def wrapped():

@@ -103,7 +103,7 @@ def own_agent(sdk):
         turns = [{"role": "user", "content": case.input}]
         return create(model=HAIKU.model, max_tokens=99, messages=turns)
 
-    return wb.Variant("own", task=task)
+    return wb.Variant("own", task=task, capture=False)
 
 
 @pytest.mark.parametrize(("sdk", "status"), [(anthropic, 529), (openai, 503)])

@@ -18,6 +18,8 @@ import pytest
 from phoenix.client import Client
 
 import workbench as wb
+from tests.agents.test_unedited_agents import orders, track
+from tests.agents.unedited import on_sdks
 from tests.conftest import DUMMY_KEY, REPOSITORY
 from tests.helpers import HAIKU, answering, sql, yes_cases
 from tests.scripted_api import error, last_user_text, message, system_text, tool_results, tool_use
@@ -323,3 +325,23 @@ def test_the_monitoring_notebook(api, client):
     assert len(client.spans.get_spans(project_identifier="live")) == len(lines)
     assert len(wb.load_drafts()) == 2 and len(wb.history()) == 1
     assert not list(Path("data").rglob("from-traces*"))
+
+
+def test_an_own_agents_calls_and_its_own_spans_are_in_the_trials_trace(api, client):
+    from opentelemetry.sdk.trace import TracerProvider
+
+    tracer, own = TracerProvider(shutdown_on_exit=False).get_tracer("agent"), []
+    api.reply, agent = track, on_sdks.anthropic_sync()
+
+    def task(case):
+        with tracer.start_as_current_span("my step") as span:
+            own.append((f"{span.context.trace_id:032x}", f"{span.parent.span_id:016x}"))
+            return agent(case.input)
+
+    wb.run(orders(1), wb.Variant("mine", task=task), trials=1, trace="own-agent")
+    pulled("own-agent", 1)
+    spans = client.spans.get_spans(project_identifier="own-agent")
+    assert sorted(span["span_kind"] for span in spans) == ["AGENT", "LLM", "LLM", "TOOL"]
+    [root] = [span["context"] for span in spans if span["span_kind"] == "AGENT"]
+    assert own == [(root["trace_id"], root["span_id"])]
+    assert all("Be brief." in str(span) for span in spans if span["span_kind"] == "LLM")

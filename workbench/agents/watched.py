@@ -80,7 +80,12 @@ class WatchedAgent(OwnAgent):
 
     async def run(self, case: Case, attempt: Attempt, services: Services) -> None:
         """A second try must not find the state as the first one left it."""
-        once = partial(super().run, case, attempt, services)
+        run = partial(super().run, case, attempt, services)
+
+        async def once() -> None:
+            attempt.timings.clear()
+            await run()
+
         await (self.patiently(once, services) if self.variant.setup else once())
 
     @asynccontextmanager

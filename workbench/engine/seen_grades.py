@@ -23,6 +23,8 @@ async def grade_in_view(
             await recorder.settle(seen, Returned(timed_out=timed_out))
         except CallError as fault:  # a grader that caught it would have failed the answer
             grade = Grade("error", None, str(fault))
+    if grade.passed is None:
+        seen.forget()
     if not seen.calls:
         return grade
     cost = seen.cost_usd and max(seen.cost_usd, grade.cost_usd or 0.0)

@@ -30,6 +30,10 @@ class FatalError(WorkbenchError):
     """A fault that dooms every call, such as a bad key. Finished trials are kept."""
 
 
+class LateInputError(FatalError, InputError):
+    """An input is wrong in a way that only running the user's agent could show."""
+
+
 class StoreError(FatalError):
     """The store cannot be opened or written."""
 

@@ -1,7 +1,7 @@
 """Find the prompts and tool descriptions of the user's own agent, so that they can be edited.
 
 The agent is run on a few cases with nothing sent. It gets any stored replies to its requests, and
-is stopped at the first request that has none.
+is stopped at the first request that has none. One that is known not to be seen is not run.
 """
 
 import re
@@ -12,17 +12,22 @@ from functools import partial
 
 from workbench.agents import make_agent
 from workbench.agents.base import Agent, Attempt
+from workbench.engine.ledger import SEEN
 from workbench.engine.session import Session
 from workbench.models.calls import Meter
 from workbench.models.recording.seen_calls import SeenCall, seen_replies
 from workbench.records.case import Case
 from workbench.records.errors import BudgetReached, CallError
 from workbench.records.options import Options
-from workbench.records.variant import SWAPS, Variant
+from workbench.records.variant import Variant
 from workbench.store.trials import latest_on_case
 from workbench.studies.prompt_files import text_parameters
 
 CASES_LOOKED_AT = 3
+LATEST = (
+    "SELECT endpoint FROM trials WHERE fingerprint = ? AND status != 'error'"
+    " ORDER BY id DESC LIMIT 50"
+)
 BREAK = re.compile(r"(\n+|(?<=[.!?]) +)")
 
 
@@ -31,8 +36,8 @@ def with_own_texts(variant: Variant, cases: Sequence[Case], options: Options) ->
     is_seen = variant.kind in ("task", "command") and variant.capture and not options.executor
     if not is_seen or variant.own_texts or text_parameters(variant):
         return variant
-    unswapped = {name: Variant.model_fields[name].default for name in SWAPS}
-    look = partial(_look, make_agent(variant.replace(**unswapped)), cases[:CASES_LOOKED_AT])
+    agent = make_agent(variant.replace(tool_descriptions={}, hidden_tools=()))
+    look = partial(_look, agent, cases[:CASES_LOOKED_AT])
     session = Session("", options.model_copy(update={"name": None, "progress": False}))
     runs = session.wait(session.start(look))
     calls = [call for run in runs for call in run]
@@ -49,7 +54,8 @@ def with_own_texts(variant: Variant, cases: Sequence[Case], options: Options) ->
 
 async def _look(agent: Agent, cases: Sequence[Case], session: Session) -> list[list[SeenCall]]:
     recorder, runs = session.services.recorder, []
-    for case in cases:
+    earlier = {row[0] for row in session.store.query(LATEST, [agent.info.fingerprint])}
+    for case in cases if SEEN in earlier or not earlier else ():
         meter, calls = Meter("", session.options.timeout), list[SeenCall]()
         recorder.noting_only = calls
         for trial in reversed(latest_on_case(session.store, case.content_hash, seen=True)):

@@ -137,7 +137,9 @@ def default_model(usual: str, variants: Sequence[VariantInfo]) -> str:
 
 
 def _models(variants: Sequence[VariantInfo]) -> list[tuple[str, Mapping[str, Any]]]:
-    return [(str(v.settings["model"]), v.settings) for v in variants if "model" in v.settings]
+    """A model that is swapped into the user's own agent says nothing of where its calls go."""
+    ours = (v.settings for v in variants if v.settings.keys().isdisjoint(("task", "command")))
+    return [(str(settings["model"]), settings) for settings in ours if "model" in settings]
 
 
 def _stated_for(variants: Sequence[VariantInfo]) -> Endpoints:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from workbench.models.recording.line import HttpReply, Line, Send
-from workbench.models.recording.streams import USAGE_CHUNK, AsyncTee, SyncTee, Tee, as_stream_of
+from workbench.models.recording.streams import USAGE_CHUNK, AsyncTee, SyncTee, as_stream_of
 
 OF_THE_BYTES = ("content-length", "content-encoding", "transfer-encoding")
 
@@ -22,28 +22,28 @@ class Exchange:
     def carry(self, send: Callable[[Any], Any]) -> Any:
         while isinstance(order := self._line.order.result(), Send):
             try:
-                self._last = response = send(self._as_ordered(order))
-                if self._is_streamed and self._is_for_the_agent(order):
-                    return self._streaming(self._library.SyncByteStream, SyncTee)
-                response.read()
+                outcome = send(self._as_ordered(order))
+                if self._is_streamed and self._is_for_the_agent(outcome, order):
+                    return self._streaming(outcome, self._library.SyncByteStream, SyncTee)
+                outcome.read()
             except Exception as error:
-                self._last = error
-            if self._report(order):
-                return self._last
+                outcome = error
+            if self._report(outcome, order):
+                return outcome
         return self._ending(order)
 
     async def carry_async(self, send: Callable[[Any], Awaitable[Any]]) -> Any:
         try:
             while isinstance(order := await asyncio.wrap_future(self._line.order), Send):
                 try:
-                    self._last = response = await send(self._as_ordered(order))
-                    if self._is_streamed and self._is_for_the_agent(order):
-                        return self._streaming(self._library.AsyncByteStream, AsyncTee)
-                    await response.aread()
+                    outcome = await send(self._as_ordered(order))
+                    if self._is_streamed and self._is_for_the_agent(outcome, order):
+                        return self._streaming(outcome, self._library.AsyncByteStream, AsyncTee)
+                    await outcome.aread()
                 except Exception as error:
-                    self._last = error
-                if self._report(order):
-                    return self._last
+                    outcome = error
+                if self._report(outcome, order):
+                    return outcome
         except asyncio.CancelledError:
             self._line.hang_up()
             raise
@@ -58,17 +58,17 @@ class Exchange:
             own.method, order.url, headers=headers, content=order.content, extensions=own.extensions
         )
 
-    def _is_for_the_agent(self, order: Send) -> bool:
-        return bool(self._last.is_success) and not order.is_aside and not self._line.was_cut
+    def _is_for_the_agent(self, response: Any, order: Send) -> bool:
+        return bool(response.is_success) and not order.is_aside and not self._line.was_cut
 
-    def _report(self, order: Send) -> bool:
+    def _report(self, outcome: Any, order: Send) -> bool:
         """True where the agent has its reply, and need not wait for the engine."""
-        last = self._last
-        if isinstance(last, Exception):
-            self._line.report(last)
+        self._last = self._last if order.is_aside else outcome
+        if isinstance(outcome, Exception):
+            self._line.report(outcome)
             return False
-        is_answered = self._is_for_the_agent(order)
-        self._line.report(HttpReply.of(last, last.content))
+        is_answered = self._is_for_the_agent(outcome, order)
+        self._line.report(HttpReply.of(outcome, outcome.content))
         return is_answered
 
     def _ending(self, order: HttpReply | None) -> Any:
@@ -86,8 +86,7 @@ class Exchange:
         response.elapsed = timedelta()
         return response
 
-    def _streaming(self, library_type: type, tee: type[Tee]) -> Any:
-        real = self._last
+    def _streaming(self, real: Any, library_type: type, tee: type) -> Any:
         headers = [(k, v) for k, v in real.headers.raw if k.lower().decode() not in OF_THE_BYTES]
         stream = as_stream_of(library_type, tee)(real, self._line)
         return self._response(real.status_code, headers, stream=stream, extensions=real.extensions)

@@ -6,6 +6,7 @@ says whose call it is. Threads and pools do not pass one on, so they are wrapped
 
 import asyncio
 import importlib
+import os
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -45,13 +46,16 @@ class Owner(NamedTuple):
     listener: Listener | None = None
     seen: SeenCalls | None = None
     thread: threading.Thread | None = None
-    """The thread that the user's code started, if that is how it came here."""
+    is_at_work: IsAlive | None = None
+    """The thread that the user's code handed work to, and whether that work goes on."""
 
 
 NOBODY = Owner()
 _owner: ContextVar[Owner | None] = ContextVar("workbench_owner", default=None)
 _listeners: list[Listener] = []
 _undo, _lock = ExitStack(), threading.Lock()
+if hasattr(os, "register_at_fork"):  # a child has no engine to wait for
+    os.register_at_fork(after_in_child=_listeners.clear)
 
 
 @contextmanager
@@ -134,9 +138,11 @@ def _sending_async(library: Any, send: Any) -> Any:
 
 def _exchange(library: Any, request: Any) -> Exchange | None:
     """None for any request but a model call of the user's code in a run."""
-    owner = _owner.get() or _whoever_watches()
+    owner = _owner.get()
+    if owner is None or (owner.listener and owner.listener not in _listeners):
+        owner = _whoever_watches()
     listener, thread = owner.listener, threading.current_thread()
-    if listener not in _listeners or listener is None or thread is listener.thread:
+    if listener is None or thread is listener.thread:
         return None
     if request.method != "POST" or not route_of(url := str(request.url)):
         return None
@@ -161,7 +167,7 @@ def _maker(owner: Owner, thread: threading.Thread) -> IsAlive | None:
     with suppress(RuntimeError):  # no loop runs here
         if (task := asyncio.current_task()) and task.get_name() != OUR_TASK:
             return lambda: not task.done()
-    return thread.is_alive if thread is owner.thread else None
+    return owner.is_at_work if thread is owner.thread else None
 
 
 def _starting(start: Any) -> Any:
@@ -173,7 +179,7 @@ def _starting(start: Any) -> Any:
 
             def run_as_its_starter() -> None:
                 vars(thread).pop("run", None)
-                with owned_by(owner._replace(thread=thread)):
+                with owned_by(owner._replace(thread=thread, is_at_work=thread.is_alive)):
                     run()
 
             vars(thread)["run"] = run_as_its_starter
@@ -186,8 +192,17 @@ def _submitting(submit: Any) -> Any:
     def wrapper(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (owner := _owner.get()) is None:
             return submit(pool, function, *args, **kwargs)
+
+        def work() -> Any:
+            running = [threading.current_thread()]
+            try:
+                with owned_by(owner._replace(thread=running[0], is_at_work=lambda: bool(running))):
+                    return function(*args, **kwargs)
+            finally:
+                running.clear()
+
         with owned_by(None):  # a worker that starts now is the pool's, and not this trial's
-            return submit(pool, owned_by(owner)(partial(function, *args, **kwargs)))
+            return submit(pool, work)
 
     return wrapper
 

@@ -46,7 +46,9 @@ class Proxy:
         self._routes |= {given[variable]: (url, see) for variable, url in servers.items()}
         changed = {variable: f"{self._url}/{secret}" for variable, secret in given.items()}
         direct = environment.get("no_proxy") or environment.get("NO_PROXY")
-        changed |= dict.fromkeys(("no_proxy", "NO_PROXY"), f"{direct},{HOST}" if direct else HOST)
+        if direct != "*":  # or the program would ask its own proxy for this one
+            hosts = f"{direct},{HOST}" if direct else HOST
+            changed |= dict.fromkeys(("no_proxy", "NO_PROXY"), hosts)
         return {**environment, **changed}, list(given.values())
 
     def dismiss(self, given: list[str]) -> None:

@@ -110,7 +110,7 @@ class Recorder:
 
     def open(self, seen: SeenCalls | None, request: SeenRequest, maker: IsAlive | None) -> Line:
         """From any thread. Code that was given up on gets no more calls."""
-        if seen is None or (seen.is_over and (maker or not seen.was_abandoned)):
+        if seen is None or (seen.is_over and not seen.was_abandoned):
             return self._strays.open(request)
         return seen.open(request, maker)
 

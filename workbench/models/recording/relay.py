@@ -15,6 +15,7 @@ from workbench.models.recording.line import HttpReply, Line, Outcome, Send
 from workbench.models.recording.requests import SeenRequest
 from workbench.records.endpoint import Endpoint
 from workbench.records.errors import FatalError
+from workbench.records.secrets import Redactor
 
 CHECK_INPUT = InputTokens(20, 200)
 NOT_SENT = {"ConnectError", "ConnectTimeout", "PoolTimeout"}
@@ -61,7 +62,7 @@ class AgentsServer(Provider):
     def fault_in(self, outcome: Outcome, request: SeenRequest) -> HttpFault:
         """No fault ends the run by itself, since the agent may have a way round it."""
         if isinstance(outcome, HttpReply):
-            said = outcome.content.decode(errors="replace")
+            said = Redactor(request.keys)(outcome.content.decode(errors="replace"))
             found = self.rejected(request.name, outcome.status, said, outcome.headers)
             fault = Ominous(str(found), outcome.status, outcome.headers)
             fault.doom = getattr(found, "doom", "")

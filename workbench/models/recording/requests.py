@@ -40,6 +40,8 @@ INCIDENTAL_HEADER = re.compile(
 DATA_URL = re.compile(rb'"data:(\w+/[\w.+-]+);base64,([^"]*)"')
 # What bounds a reply where the request does not: the longest that OpenAI's models write.
 LONGEST_ANSWER, LONGEST_THINKING = 32_768, 128_000
+LOWER_LIMITS = (16_000, 4096, 1024)
+OF_OPENAI = re.compile(r"^(?:gpt-(?!oss)|o\d)|openai\.(?:azure\.)?com")
 
 
 class Route(NamedTuple):
@@ -131,18 +133,37 @@ class SeenRequest:
 
     @property
     def most_output(self) -> int:
-        stated = (self.body.get(name) for name in self.route.dialect.limits)
-        limit = next((n for n in stated if isinstance(n, int) and n > 0), None)
-        if limit is None:
-            thinks = provider_of(self.model).needs_room_to_think(self.model)
-            limit = LONGEST_THINKING if thinks else LONGEST_ANSWER
         choices = self.body.get("n")
-        return limit * (max(choices, 1) if isinstance(choices, int) else 1)
+        return self._limit * (max(choices, 1) if isinstance(choices, int) else 1)
+
+    @property
+    def _limit(self) -> int:
+        if isinstance(stated := self.body.get(self._limit_field), int) and stated > 0:
+            return stated
+        thinks = provider_of(self.model).needs_room_to_think(self.model)
+        return LONGEST_THINKING if thinks else LONGEST_ANSWER
+
+    @property
+    def _limit_field(self) -> str:
+        """OpenAI's models reject the older name, and other servers may ignore the newer one."""
+        names = self.route.dialect.limits
+        usual = names[0 if OF_OPENAI.search(f"{self.name} {self.route.base_url}") else -1]
+        return next(filter(self.body.get, names), usual)
+
+    def lower_limit(self) -> bool:
+        """Take the next step down in the reply's length. False where there is none."""
+        thinking = (self.body.get("thinking") or {}).get("budget_tokens", 0)
+        limit = next((n for n in LOWER_LIMITS if thinking < n < self._limit), None)
+        if limit is None or self.is_signed:
+            return False
+        self.body[self._limit_field] = limit
+        self.content = encode(self.body)
+        return True
 
     def input_tokens(self) -> InputTokens:
         """OpenAI's images and files count as Anthropic's do, and not by their bytes."""
         if b'"source"' not in self.content and b";base64," not in self.content:
-            parts = {
+            parts: Json = {
                 "tools": bool(self.tools) * [{}],
                 "output_config": self.body.get("output_config"),
             }
@@ -177,10 +198,8 @@ class SeenRequest:
 
     def harmless(self) -> bytes:
         """A request to the same model that costs next to nothing, to see whether it is up."""
-        dialect = self.route.dialect
-        limit = next(filter(self.body.get, dialect.limits), dialect.limits[0])
         kept = {k: v for k, v in self.body.items() if k in ("model", "anthropic_version", "stream")}
-        return encode(kept | {dialect.turns: HARMLESS, limit: CHECK_TOKENS})
+        return encode(kept | {self.route.dialect.turns: HARMLESS, self._limit_field: CHECK_TOKENS})
 
 
 @lru_cache(maxsize=256)

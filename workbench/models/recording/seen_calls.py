@@ -168,6 +168,11 @@ class SeenCalls:
         self._lend((c.digest, c.packed, c.seconds) for c in self.calls if c.packed)
         self.calls, self._waited_s = [], 0.0
 
+    def forget(self) -> None:
+        """Drop its replies from the journal, as they may be the cause of an error."""
+        if self.calls and self._gateway.journal:
+            self._gateway.journal.delete(self._journal_key)
+
     @property
     def failure(self) -> CallError | None:
         """What leaves the answer in doubt, even if the code caught it and went on.
@@ -237,6 +242,10 @@ class SeenCalls:
         except (BudgetReached, FatalError) as error:
             self.stop = self.stop or error
             line.end(refusal(error))
+        except asyncio.CancelledError:
+            if not line.was_cut:
+                call.fault = CallError("the agent gave up on a call that was still held back")
+            raise
         except CallError as fault:
             call.fault = fault
             line.end(None)
@@ -273,11 +282,22 @@ class SeenCalls:
         model = self._price_name(relay.priced_as, None)
         if not gateway.prices.knows(model):
             gateway.budget.unpriced_models.add(model)
-        asked: Json = {"model": model, "max_tokens": request.most_output, "tools": request.tools}
         turn = Meter("", calls=self.meter.calls + len(self.calls) - 1, is_grade=self.meter.is_grade)
-        sent = Call(asked, turn, self._input_tokens(request))
-        message, content, call.seconds = await relay.relay(request, line, sent, self._note_wire)
-        call.message, call.priced_as = message, asked["model"]
+        asked: Json = {"model": model, "tools": request.tools}
+        sent, shortage = Call(asked, turn, self._input_tokens(request)), None
+        # Frameworks ask for far more room than a reply needs, which a small budget cannot give.
+        while call.message is None:
+            asked["max_tokens"] = request.most_output
+            try:
+                answer = await relay.relay(request, line, sent, self._note_wire)
+                message, content, call.seconds = answer
+                call.message, call.priced_as = message, asked["model"]
+            except BudgetReached as reached:
+                shortage = shortage or reached
+                if not request.lower_limit():
+                    raise
+        if shortage and message["stop_reason"] == "max_tokens":
+            raise shortage
         # A stream may split a key, where no masking would find it.
         if self._relays.redact(message["content"]) == message["content"]:
             call.packed = _packed(content)

@@ -119,6 +119,6 @@ class AsyncTee(Tee):
 
 
 @cache
-def as_stream_of(library_type: type, tee: type[Tee]) -> type:
+def as_stream_of(library_type: type, tee: type) -> type:
     """`httpx` and `httpx2` each insist on a base class of their own."""
     return type(tee.__name__, (tee, library_type), {})
