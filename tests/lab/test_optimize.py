@@ -3,12 +3,12 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import threading
 from pathlib import Path
 
+import anthropic
 import pytest
+from typer.testing import CliRunner
 
 import workbench as wb
 from tests.benchmarks.optimizing import run_workbench
@@ -16,6 +16,7 @@ from tests.benchmarks.prompt_world import World
 from tests.helpers import HAIKU, SONNET, sql, words
 from tests.parrot import BASELINE, CASES, parrot
 from tests.scripted_api import error, last_user_text, system_text
+from workbench.cli import app
 
 KINDS = ("fruit", "metal", "bird")
 SUITE = [
@@ -303,6 +304,41 @@ def test_examples_come_from_working_cases_and_need_no_adviser(api, adviser):
     assert ("The adviser claude-sonnet-5-6 failed" in words(found)) == bool(adviser)
 
 
+def test_it_edits_the_calls_of_an_unchanged_agent_and_leaves_the_look_its_money(api):
+    api.reply, client = parrot, anthropic.Anthropic(base_url=api.url)
+
+    def agent(case):
+        tool = {"name": "weigh", "description": "Weighs.", "input_schema": {"type": "object"}}
+        reply = client.messages.create(
+            model=HAIKU,
+            max_tokens=4000,
+            system="Know: fruit",
+            tools=[tool] if case.id.startswith("fruit") else [],
+            messages=[{"role": "user", "content": case.input}],
+        )
+        return reply.content[0].text
+
+    def adviser(texts, failures):
+        assert set(texts) == {"system", "tool weigh"}
+        return edits.pop(0) if edits else teacher(texts, failures)
+
+    edits = [wb.Edit({"tool weigh": "Weighs things well."})]  # no failing case has this tool
+    mine = wb.Variant("mine", task=agent)
+    found = optimize(SUITE[:12], mine, adviser, budget_usd=0.028)
+    assert (found.decision, fates(found)) == ("ship", ["no gain", "kept"])
+    assert found.trials == len(api.requests) and found.spent_usd <= 0.028
+    loaded = wb.load_prompt(found.save("mine.yaml"), mine)
+    assert wb.run(SUITE[:12], loaded, trials=1, progress=False).pass_rate == 1
+
+
+def test_a_search_that_could_try_nothing_is_open(api):
+    api.reply = lambda request: error(403, "not for you")
+    for found in (optimize(adviser=SONNET), optimize(variant=knowing(cost_usd=1), budget_usd=5)):
+        assert (found.decision, found.delta, found.steps) == ("open", 0, [])
+        with pytest.raises(wb.GateError, match="Unfinished"):
+            found.assert_passed()
+
+
 def test_an_edit_that_cannot_run_costs_no_trial(api):
     api.reply = parrot
     (step,) = optimize(CASES, BASELINE, offering("Know {nothing}")).steps[:1]
@@ -410,16 +446,16 @@ def test_the_command_optimizes_saves_and_repairs(api):
     variants["new"] = {"like": "base", "system": "Know: metal."}
     Path("e.yaml").write_text(json.dumps({"cases": "cases.jsonl", "variants": variants}))
     Path("advice.py").write_text(
-        "import workbench as wb\ndef both(texts, failures): return wb.Edit({'system': 'fruit metal'})"
+        "import workbench as wb\n"
+        "def both(texts, failures): return wb.Edit({'system': 'fruit metal'})"
     )
 
     def workbench(*arguments):
-        command = [sys.executable, "-m", "workbench", "optimize", "e.yaml", *arguments]
-        return subprocess.run(command, capture_output=True, text=True)
+        return CliRunner().invoke(app, ["optimize", "e.yaml", *arguments])
 
     done = workbench("--json", "--save", "best.md", "--html", "best.html", "--max-trials", "150")
-    assert (done.returncode, json.loads(done.stdout)["decision"]) == (0, "ship"), done.stderr
+    assert (done.exit_code, json.loads(done.stdout)["decision"]) == (0, "ship"), done.stderr
     assert Path("best.md").read_text() == "Know: fruit, metal." and Path("best.html").exists()
     assert wb.load_experiment("e.yaml").run(name="up", progress=False).decision == "review"
     done = workbench("--repair", "up", "--adviser", "advice.py:both")
-    assert done.returncode == 0 and done.stdout.startswith("Ship new-edit-1"), done.stderr
+    assert done.exit_code == 0 and done.stdout.startswith("Ship new-edit-1"), done.stderr

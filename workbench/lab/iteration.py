@@ -196,7 +196,8 @@ class Iteration(Workspace):
         now = read_text(target)
         earlier = [self.revisions[r] for r, saved in self.revisions.saved if saved == str(target)]
         is_ours = now == file.text or any(
-            now in (*r.texts.values(), as_yaml(r.name, self._known(r.texts))) for r in earlier
+            now in (*r.texts.values(), as_yaml(r.name, self._known(r.texts), self.original))
+            for r in earlier
         )
         return file if is_ours else file._replace(overwrites=now)
 

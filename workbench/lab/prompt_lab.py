@@ -126,7 +126,8 @@ class PromptLab(GridPanel):
 
     def _view_of(self, revision: str | None) -> View:
         """A revision that Optimize kept may have met only the held-out cases."""
-        standing = self.iteration.revisions.standing(revision) if revision else None
+        revisions = self.iteration.revisions
+        standing = revisions.standing(revision) if revision and revision in revisions.all else None
         is_held_out = standing and standing.is_unmeasured and standing.held_out
         return View(revision, is_held_out=bool(is_held_out))
 

@@ -88,8 +88,8 @@ class Brief:
             raise InputError(f"max_trials is {most!r:.40}. Give a whole number, {least} or more.")
         if not editable_of(self.start):
             raise InputError(
-                f"{self.space.baseline.name} has no text to edit. Use Variant(model=...), or give "
-                "your task a parameter whose default is text, as in def agent(case, system=PROMPT)."
+                f"{self.space.baseline.name} has no text to edit, as no model call of it was seen. "
+                "Give it a parameter whose default is text, as in def agent(case, system=PROMPT)."
             )
         size, room = len(self.cases), int(most) // (TRIALS_A_CASE + 2 * (fewest - 1))
         if size <= room:

@@ -12,10 +12,10 @@ from workbench.engine.session import Session
 from workbench.lab.revisions import Revision, add_revision
 from workbench.lab.search.allowance import Allowance, cost_of
 from workbench.lab.search.brief import Brief
-from workbench.lab.search.contests import Contests
+from workbench.lab.search.contests import FIRST_SURVEY, Contests
 from workbench.lab.search.knowledge import Knowledge
 from workbench.lab.search.pasting import Answers
-from workbench.lab.search.proposing import EXAMPLES, Proposal, Proposer
+from workbench.lab.search.proposing import Proposal, Proposer
 from workbench.lab.search_log import Fate, SearchLog, Step, write_search
 from workbench.lab.views import in_one_line
 from workbench.records.case import spelt_ids
@@ -28,7 +28,9 @@ from workbench.stats.intervals import Ints
 from workbench.studies.prompt_files import Texts, edited
 from workbench.views.wording import count, listed, one_line
 
-Ending = Literal["mended", "no ideas", "max_trials", "budget_usd", "outage", "interrupted"]
+Ending = Literal[
+    "mended", "no ideas", "max_trials", "budget_usd", "adviser", "outage", "interrupted"
+]
 SHORTEST_RACE = 6
 
 
@@ -68,7 +70,7 @@ class Climb:
     async def run(self) -> Ending:
         self._session.phase = "finding what fails"
         self._known.add(self._brief.known)
-        await self._survey("survey", [c for c in self._cases if not self._known.trials[c]])
+        await self._survey(FIRST_SURVEY, [c for c in self._cases if not self._known.trials[c]])
         if self._is_an_outage():
             return "outage"
         while not self._contests.has_met_the_budget:
@@ -82,7 +84,7 @@ class Climb:
             self._session.phase = f"edit {self._log.next_step}, proposing"
             proposal = await self._proposer.next(self.texts, self.variant, failing, self._known)
             if proposal is None:
-                return "no ideas"
+                return "adviser" if self._proposer.problem else "no ideas"
             if await self._step(proposal, failing) == "errors":
                 # The edit may have made the agent crash. Only the incumbent can tell.
                 await self._survey(f"{self._log.next_step}-check", failing[:2])
@@ -114,8 +116,9 @@ class Climb:
         except InputError as error:
             ruling = Ruling("refused", one_line(str(error).partition("\n")[0], 200))
         else:
-            is_shorter = _length(texts) < _length(self.texts)
-            ruling = await self._contest(number, candidate, proposal, is_shorter)
+            # Where nothing passes, nothing shows that a shorter prompt is as good.
+            may_tie = _length(texts) < _length(self.texts) and bool(self._known.holds()[2])
+            ruling = await self._contest(number, candidate, proposal, may_tie)
         step = self._described(proposal, texts, name, ruling)
         self._known.add(trial for trial in self._drawn if trial.variant != name)
         if step.revision:
@@ -154,7 +157,7 @@ class Climb:
         if digest(texts) in self._tried:
             raise InputError("it changes nothing" if texts == self.texts else "it was tried before")
         self._tried.add(digest(texts))
-        if proposal.source != EXAMPLES and (case := self._answers.pasted_by(self.texts, texts)):
+        if not proposal.quoted and (case := self._answers.pasted_by(self.texts, texts)):
             raise InputError(f"it pastes in the answer of {spelt_ids([case])[0]}")
         candidate = edited(self._space.baseline, texts, name)
         agent = make_agent(candidate)
@@ -163,7 +166,7 @@ class Climb:
         return candidate
 
     async def _contest(
-        self, number: int, candidate: Variant, proposal: Proposal, is_shorter: bool
+        self, number: int, candidate: Variant, proposal: Proposal, may_tie: bool
     ) -> Ruling:
         self._session.phase = f"edit {number}, racing"
         targets = list(proposal.edit.targets)
@@ -171,15 +174,14 @@ class Climb:
         targets.sort(key=lambda case_id: round(self._known.mean_merit(case_id), 1))
         test, counts = self._known.improves()
         race = EditRace(
-            counts, self._rows(targets), is_unaimed=proposal.is_unaimed, may_tie=is_shorter
+            counts, self._rows(targets), is_unaimed=proposal.is_unaimed, may_tie=may_tie
         )
         cases, sides = [self._cases[c] for c in targets], [self.variant, candidate]
         self._drawn = await self._contests.duel(f"{number}-race", cases, sides, race, test)
         (old_good, old_bad), (new_good, new_bad) = race.fresh.sum(axis=0).tolist()
         score = f"did well in {new_good} of {count(new_good + new_bad, 'trial')} of its targets"
-        score += f", against {old_good} of {old_good + old_bad} without it" * bool(
-            old_good + old_bad
-        )
+        if old_trials := old_good + old_bad:
+            score += f", against {old_good} of {old_trials} without it"
         if objection := self._objection(race, candidate):
             return objection
         if race.outcome == "lost":

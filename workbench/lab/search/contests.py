@@ -20,6 +20,8 @@ from workbench.stats.edit_search import Duel
 from workbench.store.runs import earlier_runs
 from workbench.studies.running import Conclusions, Design, LiveRun
 
+FIRST_SURVEY = "survey"
+
 
 class Contests:
     """`name` is the search's. If it `resumes`, the trials that it has are kept as they are."""
@@ -71,7 +73,7 @@ class Contests:
         left = self._allowance.max_trials - self._allowance.trials
 
         async def capped(own: Design, sampler: Sampler, found: Conclusions) -> None:
-            sampler.limit = left
+            sampler.limit, sampler.allows_idle_swaps = left, True
             await design.procedure(own, sampler, found)
 
         return await self._run(replace(design, procedure=capped))
@@ -85,6 +87,7 @@ class Contests:
     ) -> list[Trial]:
         async def capped(_: Design, sampler: Sampler, __: Conclusions) -> None:
             sampler.limit = self._allowance.left_to_finish
+            sampler.allows_idle_swaps = label != FIRST_SURVEY
             await draw(sampler)
 
         if not cases:

@@ -51,8 +51,8 @@ def _turns(variant: Variant, case: Case, known: Knowledge) -> tuple[str, str] | 
     script = script_for(case, None, templates_of(variant))
     asked, right = script.opening[0]["content"], known.right_answer(case.id)
     answer = right.output if right else as_text(case.expected) if case.has_expected else ""
-    needs_tools = case.must_call or any(trial.tool_calls for trial in known.trials[case.id])
+    goes_on = case.must_call or any(t.tool_calls or t.transcript[2:] for t in known.trials[case.id])
     is_one_turn = isinstance(asked, str) and not script.opening[1:] and not script.later
-    if needs_tools or not is_one_turn or (right and len(right.transcript) > 2):
+    if goes_on or not is_one_turn:
         return None
     return (asked, answer) if answer.strip() and len(asked + answer) <= LONGEST_EXAMPLE else None

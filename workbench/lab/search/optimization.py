@@ -20,7 +20,7 @@ from workbench.records.hashing import jsonable
 from workbench.records.run import GateState
 from workbench.records.variant import Variant
 from workbench.studies.prompt_files import prompt_file, texts_of
-from workbench.studies.results import Comparison, assertion_listeners
+from workbench.studies.results import Comparison
 from workbench.views.card import Card, build_card
 from workbench.views.headline import Headline, is_unfinished
 from workbench.views.next_step import next_step, run_again
@@ -35,9 +35,11 @@ ENDINGS: dict[Ending, str] = {
     "no ideas": "no further edit helped",
     "max_trials": "max_trials left no room for another edit",
     "budget_usd": "budget_usd left no room for another edit",
+    "adviser": "the adviser failed",
     "outage": "most trials ended in an error",
     "interrupted": "it was interrupted",
 }
+CAPS = ("max_trials", "budget_usd")
 STEPS_IN_TEXT = 12
 
 
@@ -76,14 +78,14 @@ class Optimization(Shown):
     @property
     def decision(self) -> Decision | None:
         """The last look's. With none it is `keep`, `open` if unfinished, or a repair's old one."""
-        if last := self.comparison or (not self.is_unfinished and self.brief.repairs):
+        if last := self._last_word:
             return last.decision
         return "open" if self.is_unfinished else "keep"
 
     @property
     def gate(self) -> GateState:
         """One of pass, fail and undecided."""
-        if last := self.comparison or (not self.is_unfinished and self.brief.repairs):
+        if last := self._last_word:
             return last.gate
         return "undecided" if self.is_unfinished else "pass"
 
@@ -108,13 +110,15 @@ class Optimization(Shown):
         """Whether running it again under its name would go on with it."""
         if self.comparison:
             return is_unfinished(self.comparison.findings)
-        return self.ending in ("outage", "interrupted")
+        if self.ending in CAPS:
+            return all(step.fate == "cut short" for step in self.steps)
+        return self.ending in ("adviser", "outage", "interrupted")
 
     def assert_passed(self) -> None:
         """Raise `GateError`, an `AssertionError`, unless the gate passed."""
-        for tell in assertion_listeners:
-            tell(self)
-        if self.gate != "pass":
+        if last := self._last_word:
+            last.assert_passed()
+        elif self.gate != "pass":
             raise GateError(f"The gate of {self.name!r} did not pass. {self.headline}", self.gate)
 
     def confirm(self, *, budget_usd: float | None = None) -> Self:
@@ -195,6 +199,11 @@ class Optimization(Shown):
         return self.brief.space.redact("\n\n".join(filter(None, blocks)))
 
     @property
+    def _last_word(self) -> Comparison | None:
+        """A repair that found nothing leaves the first comparison standing."""
+        return self.comparison or (None if self.is_unfinished else self.brief.repairs)
+
+    @property
     def _standing_look(self) -> Comparison | None:
         """A repair that is still worse than the baseline is the better candidate all the same."""
         is_turned_down = self.decision == "keep" and not self.brief.repairs
@@ -244,6 +253,8 @@ class Optimization(Shown):
         return Headline("plain", f"Keep {self.brief.space.baseline.name}", why)
 
     def _next(self, in_a_shell: bool, of_the_look: str) -> str:
+        if self.ending in CAPS and not self.comparison:
+            return f"Raise {self.ending}, and {run_again(self.name)}."
         if self.is_unfinished:
             return f"To resume, {run_again(self.name)}."
         if self.decision in ("ship", "either") and self.comparison:
@@ -259,8 +270,6 @@ class Optimization(Shown):
             )
         if self.ending == "mended" and self.brief.repairs:
             return next_step(self.brief.repairs.findings, in_a_shell=in_a_shell)
-        if self.ending in ("max_trials", "budget_usd"):
-            return f"Raise {self.ending}, and {run_again(self.name)}."
         return "" if self.ending == "mended" else "Try another adviser, or edit by hand in the lab."
 
     def _sizes(self) -> str:

@@ -12,6 +12,8 @@ from workbench.studies.prompt_files import Texts
 
 SHORTEST_ANSWER, SHORTEST_QUESTION = 3, 6
 """In characters. Anything shorter turns up in prose by chance."""
+MOST_SHARING = 2
+"""What more cases expect is a rule of the task, and no one case's answer."""
 COMMON_WORDS = {"true", "false", "null", "none", "yes", "no"}
 
 
@@ -34,7 +36,7 @@ class Answers:
             are_labels = 2 * sum(cases_with[answer] > 1 for _, answer in found) > len(found)
             for case, answer in found:
                 is_plain = len(answer.strip()) < SHORTEST_ANSWER or answer.strip() in COMMON_WORDS
-                if not (are_labels or is_plain or cases_with[answer] > 1):
+                if not (are_labels or is_plain or cases_with[answer] > MOST_SHARING):
                     self._telltales.append((case.id, (answer,)))
                 for question in _questions_of(case):
                     self._telltales.append((case.id, (question, answer)))
