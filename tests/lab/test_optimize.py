@@ -263,6 +263,7 @@ def test_it_raises_a_score_and_guards_it():
 def test_too_few_cases_to_hold_out_are_said_to_be_so():
     found = optimize([case.replace(split=None) for case in SUITE[3:9]])
     assert found.decision == "ship" and "shown on these cases only" in words(found)
+    assert sorted(found.confirm().comparison.fixed) == [f"metal-{n}" for n in range(3)]
 
 
 def test_a_model_advises_sees_nothing_held_out_and_is_paid_once(api):
@@ -427,6 +428,22 @@ def test_a_repair_holds_out_broken_cases_where_it_can():
     found = upgrade().repair(adviser=adviser)
     assert shown == {f"fruit-{n}" for n in range(4)}
     assert found.decision == "ship" and "never saw fruit-4 and fruit-5" in words(found)
+
+
+def test_a_repair_mends_a_score_that_fell():
+    def saying(name, marks):
+        async def agent(case, system=marks):
+            return system.split()[int(case.input) % 2]
+
+        return wb.Variant(name, task=agent)
+
+    cases = [wb.Case(id=f"c{n}", input=str(n)) for n in range(10)]
+    stars = wb.Metric(lambda case, trial: int(trial.output), range=(1, 5))
+    old, new = saying("old", "4 4"), saying("new", "1 5")
+    result = wb.compare(cases, old, new, graders=[stars], progress=False)
+    found = result.repair(adviser=offering("4 3", "4 5"))
+    assert (result.decision, fates(found)) == ("keep", ["broke cases", "kept"])
+    assert (found.decision, found.delta) == ("ship", 0.5)
 
 
 def test_a_repair_that_finds_nothing_leaves_the_review_standing():

@@ -258,8 +258,12 @@ class Optimization(Shown):
         if self.is_unfinished:
             return f"To resume, {run_again(self.name)}."
         if self.decision in ("ship", "either") and self.comparison:
-            save = "--save FILE" if in_a_shell else "Use result.variant; result.save(FILE)"
-            return f"{save} writes the prompt." if self.decision == "ship" else ""
+            use = (
+                "Put the change into your prompt, or load a --save file with from_lab: FILE."
+                if in_a_shell
+                else "Use result.variant, or write its prompt to a file with result.save(FILE)."
+            )
+            return use if self.decision == "ship" else ""
         if self.decision == "open" and self.brief.objections:
             return "Compare the revised variant with the first on the whole suite."
         if self.comparison and not (in_a_shell and self.decision == "open"):
