@@ -121,6 +121,18 @@ def test_a_task_whose_overload_does_not_end_has_errors_that_are_run_again(api, h
     assert outcomes(run(questions(20), agent, name="n")) == ["passed"] * 20
 
 
+def test_each_try_of_a_task_in_an_overload_has_a_new_state(api, hurried):
+    api.reply, agent = down(error(529), 0.3, after=2), own_agent(anthropic)
+
+    def task(case, state):
+        state.append("tried")
+        return agent.task(case)
+
+    result = run(questions(6), agent.replace(task=task, setup=lambda case: []))
+    assert [(t.outcome, t.state) for t in result.trials] == [("passed", ["tried"])] * 6
+    assert len(api.requests) > 6
+
+
 def test_an_http_agent_that_is_busy_loses_no_trial(hurried):
     script = down((503, "busy"), 0.6, after=5, otherwise=lambda _: (200, "yes"))
     cases = [wb.Case(id=n, input=f"{n}", expected="yes") for n in range(30)]

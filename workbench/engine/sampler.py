@@ -54,9 +54,10 @@ class Sampler:
         if work and not self.stopped:
             await self._work_through(self._interleaved(work))
             self._mark_outages([key for key in work if key in self._trials])
-        for name in {key.variant for key in wanted} if not self.stopped else ():
-            own = [trial for key, trial in self._trials.items() if key.variant == name]
-            self._setup.agents[name].refuse_idle_swaps(own)
+        for name in () if self.stopped else {key.variant for key in wanted}:
+            own = (trial for key, trial in self._trials.items() if key.variant == name)
+            if (agent := self._setup.agents[name]).variant.swaps:
+                agent.refuse_idle_swaps(list(own))
         return [self._trials.get(key) for key, _ in keyed]
 
     def was_picked(self, variant: Variant, cases: Iterable[Case]) -> bool:
