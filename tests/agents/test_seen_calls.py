@@ -121,6 +121,13 @@ def test_a_reported_cost_is_not_counted_twice(client):
         assert result.record.spent_usd == pytest.approx(2 * cost)
 
 
+@pytest.mark.parametrize("ceiling", [None, 0.3])
+def test_the_cap_holds_for_an_agent_that_also_pays_for_what_is_not_seen(ask, ceiling):
+    variant = mine(lambda case: {"output": ask(case), "cost_usd": 0.3}, max_cost_usd=ceiling)
+    result = run(questions(12), variant, budget_usd=1)
+    assert (len(result.trials), result.record.spent_usd) == (3, pytest.approx(0.9))
+
+
 def test_only_offered_tools_can_be_known_not_to_have_been_called(api, ask, tracker):
     def through_urllib(case):
         body = {"model": MODEL, "max_tokens": 9, "messages": [{"role": "user", "content": "<1>"}]}

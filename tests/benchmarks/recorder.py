@@ -56,6 +56,12 @@ def main():
         alone = statistics.median(without for without, _ in pairs)
         added = statistics.median(with_it - without for without, with_it in pairs)
         print(f"{make.__name__}: {alone:.2f} ms a call without it, and {added:+.2f} ms with it")
+    with tempfile.TemporaryDirectory() as folder:
+        script = wb.Variant("script", command=["node", Path(on_sdks.__file__).parent / "agent.mjs"])
+        store = Path(folder, "results.db")
+        cpu_ms(script, store)
+        added = cpu_ms(script, store) - cpu_ms(script.replace(capture=False), store)
+        print(f"a command, through the proxy: {added:+.2f} ms a call in this process")
 
 
 if __name__ == "__main__":

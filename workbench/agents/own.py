@@ -36,6 +36,8 @@ class OwnAgent(Agent):
     def __init__(self, variant: Variant, **described: Any) -> None:
         super().__init__(variant, **described)
         self._is_unramped = False
+        self._reports_more = False
+        """Whether it has reported a cost beyond that of its seen calls."""
         self._ramp = asyncio.Semaphore(1 if variant.max_cost_usd is None else sys.maxsize)
         self._downtime = Downtime(f"the agent {variant.name!r}", self.may_be_down)
 
@@ -115,12 +117,16 @@ class OwnAgent(Agent):
         budget, dearest, ceiling = services.budget, services.dearest_usd, self.variant.max_cost_usd
 
         def likely() -> float:
-            return dearest.get(self.variant.name, max(dearest.values(), default=0)) or LEAST_USD
+            known = dearest.get(self.variant.name, max(dearest.values(), default=0))
+            return (known or LEAST_USD) if ceiling is None else ceiling
 
+        # The hold ends with the first seen call, so it alone would let trials crowd in.
         is_seen = self.is_seen(meter)
+        is_all_seen = is_seen and not self._reports_more
+        is_replay = is_all_seen and bool(meter.stored)
         async with (
-            budget.expecting(likely) if is_seen and not meter.stored else nullcontext(),
-            budget.reserve(0 if is_seen else likely() if ceiling is None else ceiling) as hold,
+            budget.expecting(likely) if (is_seen or ceiling) and not is_replay else nullcontext(),
+            budget.reserve(0 if is_all_seen else likely()) as hold,
         ):
             yield hold
 
@@ -128,6 +134,7 @@ class OwnAgent(Agent):
         """The run's cost, and what it counts for. What the agent reports includes what was seen."""
         unseen = (said.cost_usd or 0.0) - seen.counted_usd
         hold.settle(unseen if unseen > ROUNDING_USD else 0.0)
+        self._reports_more |= bool(hold.spent_usd)
         if seen.cost_usd is None:
             return said.cost_usd, seen.counted_usd + hold.spent_usd
         return seen.cost_usd + hold.spent_usd, seen.counted_usd + hold.spent_usd
@@ -135,11 +142,8 @@ class OwnAgent(Agent):
     def _as_reported(
         self, said: Meter, hold: Hold, services: Services
     ) -> tuple[float | None, float]:
-        ceiling, prices, model = (
-            self.variant.max_cost_usd,
-            services.gateway.prices,
-            said.model or "",
-        )
+        ceiling, prices = self.variant.max_cost_usd, services.gateway.prices
+        model = said.model or ""
         cost = 0.0 if said.cost_usd is None and ceiling == 0 else said.cost_usd
         if cost is None and said.usage != Usage():
             cost = prices.cost(model, said.usage)

@@ -103,13 +103,9 @@ def read_schema(given: Mapping[str, Any]) -> dict[str, Any]:
     elif fields.get("type") not in (None, "function", "custom"):
         return fields
     fields.pop("type", None)
-    fields.setdefault(
-        "input_schema", fields.pop("parameters", {"type": "object", "properties": {}})
-    )
-    if (
-        not isinstance(fields["input_schema"], dict)
-        or fields["input_schema"].get("type") != "object"
-    ):
+    parameters = fields.pop("parameters", {"type": "object", "properties": {}})
+    arguments = fields.setdefault("input_schema", parameters)
+    if not isinstance(arguments, dict) or arguments.get("type") != "object":
         raise InputError(f"The tool {given!r:.80} needs a schema with 'type': 'object'. Add that.")
     return fields
 

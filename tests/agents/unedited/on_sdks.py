@@ -46,7 +46,7 @@ def anthropic_streamed():
 
 
 def anthropic_async_streamed():
-    client = anthropic.AsyncAnthropic(http_client=anthropic.DefaultAioHttpClient())
+    client = anthropic.AsyncAnthropic()
 
     async def agent(question):
         turns = [{"role": "user", "content": question}]
