@@ -96,7 +96,7 @@ def test_the_looks_share_the_rate_of_false_verdicts():
     steps = np.random.default_rng(0).normal(size=(50_000, len(test.looks)))
     scores = np.cumsum(steps * np.sqrt(np.diff([0, *test.looks])), axis=1) / np.sqrt(test.looks)
     crossed = (np.abs(scores) > ndtri((1 + test.confidence) / 2)).any(axis=1)
-    assert crossed.mean() == pytest.approx(0.02, abs=0.003)
+    assert crossed.mean() == pytest.approx(0.01, abs=0.002)
 
 
 def test_distant_models_are_told_apart_in_a_tenth_of_the_trials(public_data):

@@ -20,7 +20,7 @@ LARGE_SUITE = 200
 MOST_TRIALS_IN_ALL = 2000
 """For each variant. The last look is the first that reaches it."""
 GROWTH = 1.35
-CONFIRMING_SHARE = 0.4
+CONFIRMING_SHARE = 0.2
 """The false-verdict rate for going on after a fixed number of trials, as a share of the usual."""
 
 Interval = tuple[float, float]
