@@ -1,5 +1,8 @@
 """Changing the user's own agent by what is swapped into its calls."""
 
+import queue
+import threading
+
 import anthropic
 import pytest
 
@@ -81,6 +84,14 @@ def test_a_swap_that_matches_nothing_is_an_error_also_on_a_second_run(tracker, s
     for _ in range(2):
         with pytest.raises(wb.FatalError, match=f"matched nothing.*It calls {MODEL}"):
             run(orders(2), mine(tracker, **swap), name="n")
+
+
+def test_a_trial_that_may_have_been_swapped_in_part_is_an_error(ask):
+    jobs, answers = queue.Queue(), queue.Queue()
+    threading.Thread(target=lambda: answers.put(ask(jobs.get())), daemon=True).start()
+    task = mine(lambda case: jobs.put(ask(case)) or answers.get(), model=SONNET)
+    [trial] = run(questions(1), task).trials
+    assert trial.outcome == "error" and "unswapped" in trial.error
 
 
 def test_an_agent_that_cannot_be_seen_is_not_compared_with_itself_for_long():

@@ -109,6 +109,8 @@ class WatchedAgent(OwnAgent):
             self._cases_unseen.add(case.id)
             if len(self._cases_unseen) >= MOST_CASES_UNSEEN:
                 self._refuse(self._swaps.wanted)
+        if self._swaps.wanted and seen.met_strays:
+            raise CallError("a call that may be this trial's came from a shared thread, unswapped")
 
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
         once = partial(self._ask_once, case, attempt, services)

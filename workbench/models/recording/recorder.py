@@ -33,7 +33,7 @@ class Recorder:
         self._watched: dict[SeenCalls, list[str]] = {}
         """With the secrets of their addresses at the proxy."""
         self._strays = SeenCalls(self._relays, Meter(""))
-        self._strays.on_call, self._strays.on_reply = self._let_holds_go, self._note_stray
+        self._strays.on_call, self._strays.on_reply = self._warn_of_a_stray, self._note_stray
         self._stray_count, self._unclaimed_usd = 0, 0.0
         self._is_listening = False
         self._proxy: Proxy | None = None
@@ -54,8 +54,8 @@ class Recorder:
     def notes(self) -> list[Note]:
         said = (
             f"{self._stray_count:,} of the model calls came from a thread or task that serves no "
-            "one trial. They count against the budget, but are in no trial's cost and were not "
-            "swapped. Hand such work to a ThreadPoolExecutor, or start a thread for each case."
+            "one trial. They count against the budget, but are in no trial's cost. Hand such "
+            "work to a ThreadPoolExecutor, or start a thread for each case."
         )
         return [Note(said)] if self._stray_count else []
 
@@ -95,6 +95,7 @@ class Recorder:
         seconds = returned.seconds if returned.timed_out else seen.working_s(returned.seconds)
         seen.was_abandoned = returned.timed_out
         for call in () if returned.timed_out else await seen.settle():
+            self._warn_of_a_stray()
             self._note_stray(call)
         if stop := seen.stop or self._strays.stop:  # a stray call may have been this code's
             raise stop
@@ -132,8 +133,9 @@ class Recorder:
         making = self.environment(seen, environment)
         return asyncio.run_coroutine_threadsafe(making, self._relays.loop).result()
 
-    def _let_holds_go(self) -> None:
+    def _warn_of_a_stray(self) -> None:
         for seen in self._watched:
+            seen.met_strays = True
             seen.on_call()
 
     def _note_stray(self, call: SeenCall) -> None:

@@ -106,7 +106,9 @@ class SeenCalls:
         """Why the run cannot go on. The user's code is refused any further call."""
         self.on_call: Callable[[], None] = lambda: None
         self.on_reply: Callable[[SeenCall], None] = lambda call: None
-        self.is_over = self.was_abandoned = self.may_lack_calls = False
+        self.is_over = self.was_abandoned = False
+        self.met_strays = self.may_lack_calls = False
+        """Whether a call that is nobody's was made meanwhile, and whether one asked for a tool."""
         self._tasks: dict[asyncio.Task[None], Line] = {}
         self._on_the_wire, self._waited_s, self._counted_at = 0, 0.0, time.monotonic()
         self._sent: Json = {}
