@@ -53,7 +53,7 @@ class Setup:
         ]
         variants = [agent.variant for agent in self.agents.values()]
         first = self.cases[0].input
-        if isinstance(first, dict) and any(v.model and not (v.prompt or v.steps) for v in variants):
+        if isinstance(first, dict) and any(not (v.is_own or v.prompt or v.steps) for v in variants):
             notes.append(f"With no template, the model sees all of: {', '.join(map(str, first))}.")
         return list(map(Note, notes))
 
@@ -111,6 +111,8 @@ def _variant_problems(variants: Sequence[Variant], options: Options) -> Iterator
     for variant in variants:
         if options.executor is not None and variant.setup:
             yield f"The state of variant {variant.name!r} cannot travel. Drop executor= or setup=."
+        if options.executor is not None and variant.task and variant.swaps:
+            yield f"The swaps of variant {variant.name!r} cannot travel. Drop executor=."
 
 
 def _target_problems(rules: dict[str, Rule], options: Options) -> Iterator[str]:

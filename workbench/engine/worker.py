@@ -7,11 +7,13 @@ a trial goes on live from the first request that differs from the stored one.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 from workbench.agents.base import Attempt
 from workbench.analysis.changes import what_differs_in
 from workbench.engine.ledger import Grades, Ledger
+from workbench.engine.seen_grades import grade_in_view
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
 from workbench.graders.base import CHECKS_VERSION, Check, Setting, under_the_name
@@ -147,7 +149,9 @@ class Worker:
 
     def _says_the_same(self, old: Trial, new: Trial) -> bool:
         masked = self._setup.redact.trial(new) if old.metadata.get(WAS_MASKED) else new
-        return old.status == new.status and dump(old.transcript) == dump(masked.transcript)
+        # The user's own agent may make something else of the same replies.
+        said = attrgetter("status", "transcript", "output", "tool_calls", "context")
+        return dump(said(old)) == dump(said(masked))
 
     def _left_another_state(self, stored: Stored, attempt: Attempt) -> bool:
         state = self._setup.redact(attempt.metadata.get("state"))
@@ -178,7 +182,7 @@ class Worker:
 
     def _what_differed(self, old: Stored, key: TrialKey, trial: Trial) -> str:
         agent = self._setup.agents[key.variant]
-        if agent.variant.is_opaque:
+        if agent.variant.is_opaque and not any(call.exchange for call in old.trial.timings):
             return f"{key.variant} has no version to say that it is unchanged"
         if not self._ledger.is_same_endpoint(old.row):
             return "the endpoint changed"
@@ -189,7 +193,8 @@ class Worker:
             return "the case changed"
         calls = zip(old.trial.tool_calls, trial.tool_calls, strict=False)
         moved = (f"{new.name} returned something else" for was, new in calls if was != new)
-        return why_not_whole(old.trial) or next(moved, "a tool returned something else")
+        other = "the agent sent another request" if agent.variant.is_own else ""
+        return why_not_whole(old.trial) or next(moved, other or "a tool returned something else")
 
     def _standing(self, step: Step, trial: Trial, stored: Grades) -> Grade | None:
         """The stored grade, if it can stand."""
@@ -267,7 +272,8 @@ class Worker:
                 trial = replace(trial, output=answer)
             # Code may be looking for a leaked key, but no key goes to a judge.
             seen = self._setup.redact.trial(trial) if step.grader.models else trial
-            grade = await step.grader.grade(case, seen, setting)
+            recorder = self._session.services.recorder
+            grade = await grade_in_view(step.grader, case, seen, setting, recorder)
         except (FatalError, BudgetReached):
             raise
         except Exception as error:

@@ -36,6 +36,7 @@ from workbench.stats.trial_noise import observe, suite_interval
 from workbench.store.database import IN_MEMORY, Store, store_path
 from workbench.store.runs import has_run, read_run
 from workbench.studies.designs import design_study
+from workbench.studies.own_texts import with_own_texts
 from workbench.studies.procedures import split_cases
 from workbench.studies.prompt_files import (
     PromptFile,
@@ -103,6 +104,7 @@ class Iteration:
         # Where all that passed is held out, it is checked on confirming.
         self._none_was_passing = checked.none_was_passing or bool(was_passing)
         self.options = given.model_copy(update={"store": store_path(given.store)})
+        baseline = with_own_texts(baseline, checked.cases, self.options)
         self.name, self.baseline = given.name or f"{baseline.name}-lab", baseline
         setup = set_up(everything, [baseline], given)
         held_out = held_out_ids(everything)
@@ -241,7 +243,8 @@ class Iteration:
         now = read_text(target)
         earlier = [self.revisions[r] for r, saved in self.revisions.saved if saved == str(target)]
         is_ours = now == file.text or any(
-            now in (*r.texts.values(), as_yaml(r.name, self._known(r.texts))) for r in earlier
+            now in (*r.texts.values(), as_yaml(r.name, self._known(r.texts), self.original))
+            for r in earlier
         )
         return file if is_ours else file._replace(overwrites=now)
 

@@ -92,7 +92,7 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Timing:
-    """When one model or tool call of the built-in agent happened."""
+    """When one model or tool call happened."""
 
     kind: Literal["model", "tool"]
     index: int
@@ -105,6 +105,9 @@ class Timing:
     request: str | None = None
     """A digest of the request. The same one is answered with this reply again."""
     stop_reason: str | None = None
+    exchange: Mapping[str, str] | None = None
+    """For a call that the user's own code made: its packed `reply`, and its `model`, `system`
+    and `tools` where they differ from those of the call before."""
 
 
 @dataclass(frozen=True, slots=True)

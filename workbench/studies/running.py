@@ -119,6 +119,7 @@ class LiveRun:
             return self._record
         trials, session = sampler.trials, sampler.session
         notes = [*found.notes, *_paid_again(dict(sampler.worker.paid_again))]
+        notes += session.services.recorder.notes
         if sampler.stopped == "budget":
             why = session.budget.stand_in_note if trials else session.stopped
             notes += [Note(why)] if why else []
