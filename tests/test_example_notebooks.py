@@ -8,6 +8,7 @@ import nbformat
 import pytest
 
 from tests.conftest import REPOSITORY
+from tests.documents import play_clerk
 from tests.helpers import HAIKU, SONNET, sql
 from tests.scripted_api import system_text
 from tests.scripted_support import play_support
@@ -44,6 +45,20 @@ def test_the_upgrade_notebook_catches_a_model_that_forgets_a_rule(api):
         SONNET: 171,
     }
     assert Path("reports/upgrade-result.html").exists()
+
+
+def test_the_extraction_notebook_grades_documents_by_field(api):
+    api.reply = play_clerk
+    code, outputs = papermill("extraction", "-p", "trials", "2")
+    assert (code, api.rejections) == (0, []), outputs
+    rates = sql(
+        "SELECT check_name, avg(score) FROM all_grades WHERE variant = 'brief'"
+        " AND purpose = 'measure' AND check_name LIKE 'expected.%' GROUP BY 1"
+    )
+    fields = dict.fromkeys(("vendor", "number", "date", "currency"), 1) | {"total": 4 / 12}
+    assert dict(rates) == {f"expected.{field}": rate for field, rate in fields.items()}
+    assert "Ship spelt-out" in outputs and "data:image/webp" in outputs
+    assert sql("SELECT count(*) FROM files") == [(12,)]
 
 
 def test_with_no_credentials_it_says_what_to_set(api, monkeypatch):

@@ -1,39 +1,16 @@
 """Where the user's project is, what it states, and which commit it stands on."""
 
-import os
 import subprocess
 import tomllib
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from workbench.records.endpoint import read_endpoints
 from workbench.records.errors import InputError, refuse
+from workbench.records.paths import StrPath, locate, project_root
 from workbench.records.trial import Commit
 
-ROOT_MARKERS = (".git", "pyproject.toml")
-StrPath = str | os.PathLike[str]
-
-
-def project_root(start: StrPath | None = None) -> Path:
-    """The nearest folder upward with `.git` or `pyproject.toml`; outside a project, `start`."""
-    here = Path(start or Path.cwd()).resolve()
-    for folder in (here, *here.parents):
-        if any((folder / marker).exists() for marker in ROOT_MARKERS):
-            return folder
-    return here
-
-
-def locate(path: StrPath) -> Path:
-    """A file to read: under the current folder or, failing that, under the project's root.
-
-    A notebook runs in `notebooks/`, yet names its files as the command line does.
-    """
-    given = Path(path).expanduser()
-    if given.exists():
-        return given
-    rooted = project_root() / given
-    return rooted if rooted.exists() else given
+__all__ = ["StrPath", "locate", "project_root"]
 
 
 def name_in_project(path: StrPath) -> str:

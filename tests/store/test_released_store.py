@@ -32,7 +32,7 @@ def test_no_row_is_lost():
     results = sql("SELECT * FROM results")
     wb.history()
     assert {table: sql(f"SELECT count(*) FROM {table}") for table in tables} == before
-    assert (sql("SELECT * FROM results"), sql("PRAGMA user_version")) == (results, [(6,)])
+    assert (sql("SELECT * FROM results"), sql("PRAGMA user_version")) == (results, [(8,)])
 
 
 @pytest.mark.parametrize("name", SAID)

@@ -11,8 +11,10 @@ from typing import Any
 
 from workbench.formats.cells import plain_name
 from workbench.formats.history import as_request
+from workbench.models.calls import blocks_of
 from workbench.records.case import Case
 from workbench.records.errors import InputError
+from workbench.records.files import names_a_document
 from workbench.records.hashing import as_text
 from workbench.records.variant import Variant
 
@@ -90,11 +92,31 @@ def script_for(case: Case, system: str | None, templates: list[str]) -> Script:
     if steps:
         turns[-1]["content"] = steps[0]
     later = [*steps[1:], *case.later_turns]
-    texts = [*(as_text(turn["content"] or "") for turn in turns), *later]
-    if not turns or not all(map(str.strip, texts)):
+    if case.files:
+        _attach_files(case, turns)
+    said = [*(turn["content"] for turn in turns), *later]
+    if not turns or not all(part.strip() if isinstance(part, str) else part for part in said):
         raise InputError(f"{case.label}: a message is empty, which models reject. Add text.")
     joined = "\n\n".join(filter(str.strip, [fill(system or "", case), *systems]))
     return Script(joined, turns, later)
+
+
+def unsent_documents(case: Case) -> list[str]:
+    """A column such as `scan` may be meant for the model, or only say where a case came from."""
+    return [
+        f"The model does not see the files that {name!r} names. To send them, call it 'files'."
+        for name, value in case.metadata.items()
+        if names_a_document(value) and not case.files
+    ]
+
+
+def _attach_files(case: Case, turns: list[dict[str, Any]]) -> None:
+    """They lead the user's first message, as models do best with the question after them."""
+    first = next((turn for turn in turns if turn["role"] == "user"), None)
+    if first is None:
+        turns.insert(0, first := {"role": "user", "content": ""})
+    said = blocks_of(first["content"]) if as_text(first["content"] or "").strip() else []
+    first["content"] = [*(file.block for file in case.files), *said]
 
 
 def _last_question(case: Case, turns: list[dict[str, Any]]) -> str:

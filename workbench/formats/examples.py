@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from workbench.formats.files import write_text
+from workbench.formats.files import replacing
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the examples inside the package; a checkout has them beside it.
@@ -20,14 +20,17 @@ def lay_out_project(folder: Path) -> tuple[list[Path], list[Path]]:
     """Returns the files that it wrote, and those that were there and that it left alone."""
     sources = [file for pattern in PATTERNS for file in sorted(EXAMPLES.glob(pattern))]
     files = {
-        str(file.relative_to(EXAMPLES)): file.read_text(encoding="utf-8")
+        str(file.relative_to(EXAMPLES)): file.read_bytes()
         for file in sources
         if "results.db" not in str(file.relative_to(EXAMPLES))
     }
+    files |= {name: text.encode() for name, text in PROJECT_FILES.items()}
     written, kept = [], []
-    for name, text in (files | PROJECT_FILES).items():
+    for name, content in files.items():
         if (folder / name).exists():
             kept.append(folder / name)
         else:
-            written.append(write_text(folder / name, text))
+            with replacing(folder / name) as draft:
+                draft.write_bytes(content)
+            written.append(folder / name)
     return written, kept

@@ -9,6 +9,7 @@ from workbench.engine.session import Session
 from workbench.graders.asking import ask
 from workbench.graders.base import Setting
 from workbench.graders.judge import Judge
+from workbench.graders.judge_prompt import question_and_files
 from workbench.models.calls import Meter, Request
 from workbench.models.providers import destination
 from workbench.project import StrPath
@@ -59,14 +60,18 @@ def case_of(record: RunRecord, trial: Trial) -> Case:
 
 async def grade_all(session: Session, questions: Sequence[Question]) -> list[Grade | None]:
     """A grade for each question; None where the budget ran out. Nothing is paid for twice."""
-    keys = [
-        f"grades/{digest([q.judge.fingerprint, q.judge.material(*q[1:4]), q.repeat])}"
-        for q in questions
-    ]
+    keys = list(map(_key_of, questions))
     distinct = dict(zip(keys, questions, strict=True))
     grades = await session.each([partial(_grade, session, *q) for q in distinct.items()])
     by_key = dict(zip(distinct, grades, strict=True))
     return [by_key[key] for key in keys]
+
+
+def _key_of(asked: Question) -> str:
+    """Two cases may differ in nothing but what is attached."""
+    judge, case, trial, variant, repeat = asked
+    shown = [judge.fingerprint, judge.material(case, trial, variant), repeat]
+    return f"grades/{digest([*shown, *question_and_files(case)[1]])}"
 
 
 async def _grade(session: Session, key: str, asked: Question) -> Grade:

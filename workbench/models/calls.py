@@ -1,5 +1,6 @@
 """What goes into a model call, what comes out, and the account that is kept of it."""
 
+import base64
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from workbench.records.hashing import digest
+from workbench.records.media import pdf_size
 from workbench.records.secrets import endpoint_identity
 from workbench.records.trial import Usage, total_cost
 
@@ -31,7 +33,7 @@ BYTES_PER_TOKEN = 3.5
 LIKELY_PREAMBLE, LARGEST_PREAMBLE = 350, 1000
 LARGEST_FRAME = 50
 LIKELY_MEDIA = 1600
-# A PDF's size says little about its pages, so only the context window bounds it.
+# Only the context window bounds a document that is given by its address.
 LARGEST_MEDIA = {"image": 6000, "document": 1_000_000}
 
 
@@ -171,9 +173,29 @@ def count_input(request: Request) -> InputTokens:
     if b'"source":' in body:
         for block in media_in(request["messages"]):
             size -= len(block["source"].get("data", ""))
-            likely += LIKELY_MEDIA
-            at_most += LARGEST_MEDIA[block["type"]]
+            tokens = _media_tokens(block)
+            likely, at_most = likely + tokens.likely, at_most + tokens.at_most
     return InputTokens(likely + round(size / BYTES_PER_TOKEN), at_most + size)
+
+
+_pdf_tokens: dict[tuple[int, int], InputTokens] = {}
+"""By the length and hash of a PDF's base64, so that it is opened once and is not kept alive."""
+
+
+def _media_tokens(block: Json) -> InputTokens:
+    """A PDF is billed as its text, and a picture of each page."""
+    data = block["source"].get("data")
+    if block["type"] != "document" or not isinstance(data, str):
+        return InputTokens(LIKELY_MEDIA, LARGEST_MEDIA[block["type"]])
+    if (key := (len(data), hash(data))) not in _pdf_tokens:
+        try:
+            pages, text_bytes = pdf_size(base64.b64decode(data))
+        except ValueError:  # it will be rejected, and cost nothing
+            pages, text_bytes = 1, len(data)
+        at_most = min(pages * LARGEST_MEDIA["image"] + text_bytes, LARGEST_MEDIA["document"])
+        likely = pages * LIKELY_MEDIA + round(text_bytes / BYTES_PER_TOKEN)
+        _pdf_tokens[key] = InputTokens(min(likely, at_most), at_most)
+    return _pdf_tokens[key]
 
 
 def media_in(parts: list[Json]) -> Iterator[Json]:

@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     NonNegativeInt,
+    PlainValidator,
     PrivateAttr,
     ValidationError,
     field_validator,
@@ -19,6 +20,7 @@ from pydantic import (
 )
 
 from workbench.records.errors import InputError, explain, refuse
+from workbench.records.files import File, as_files
 from workbench.records.hashing import as_text, digest
 from workbench.records.limits import size_problem
 from workbench.records.near_miss import EXPECTED_NAMES, near_miss
@@ -34,7 +36,7 @@ def is_gap(value: Any) -> bool:
     return type(value).__name__ == "NAType" or (not isinstance(value, Sized) and value != value)
 
 
-def _as_list(value: Any) -> object:
+def _as_list(value: Any) -> Sequence[Any]:
     value = value.tolist() if hasattr(value, "tolist") else value  # a cell read from Parquet
     if value is None:
         return ()
@@ -55,6 +57,8 @@ def _without_gaps(fields: Mapping[str, Any]) -> dict[str, Any]:
     is_empty = isinstance(given.get("expected"), str | None) and not given.get("expected")
     if is_empty and (given.get("rubric") or _as_list(given.get("must_include"))):
         given.pop("expected", None)  # no answer can be both empty and right
+    if given.get("input") is None and _as_list(given.get("files")):
+        given["input"] = ""
     return given
 
 
@@ -90,6 +94,7 @@ class Case(BaseModel):
 
     id: Text
     input: Any
+    files: Annotated[tuple[File, ...], PlainValidator(lambda given: as_files(_as_list(given)))] = ()
     later_turns: Texts = ()
     expected: Any = None
     must_include: Texts = ()
@@ -200,7 +205,12 @@ class Case(BaseModel):
         fields = self.to_dict()
         for filing in ("id", "tags", "split", "selected_by"):
             fields.pop(filing, None)
-        return digest(fields)
+        return digest(fields | ({"files": [f.sha256 for f in self.files]} if self.files else {}))
+
+    @property
+    def question(self) -> Any:
+        """All that the agent is given, as plain data, to tell whether two cases ask the same."""
+        return [self.input, *(file.sha256 for file in self.files)] if self.files else self.input
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that say something, such that `Case(**fields)` gives this case back."""

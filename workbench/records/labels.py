@@ -29,7 +29,7 @@ class Label:
 
 def output_key(case: Case | None, trial: Trial) -> str:
     """What a label belongs to: the same answer to the same question, in whichever run."""
-    asked = (case and case.input) or None
+    asked = (case and case.question) or None
     return digest([trial.case_id, asked, trial.status, trial.output, trial.tool_calls])
 
 

@@ -36,6 +36,7 @@ COMPOUNDS = {
 # Words one slip away from a field.
 ORDINARY_WORDS = frozenset(
     {"tabs", "taps", "tas", "bags", "lags", "cheeks", "chicks", "chucks", "spit", "slit", "splat"}
+    | {"file", "filed", "filer", "filers", "filet", "fills", "films", "fines", "fires", "fixes"}
 )
 
 

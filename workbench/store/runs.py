@@ -19,6 +19,7 @@ from workbench.records.run import (
     VariantInfo,
 )
 from workbench.records.trial import Commit, Trial
+from workbench.store.cases import insert_files, stored_cases, stored_fields
 from workbench.store.codec import dump
 from workbench.store.database import AMONG, Store, now
 from workbench.store.trials import read_run_trials
@@ -108,7 +109,7 @@ def children_of(store: Store, run_id: str, role: Role) -> list[str]:
 
 def begin_run(store: Store, record: RunRecord, former: Sequence[VariantInfo] = ()) -> None:
     """Write a run's header before its first trial, so that a killed run can still be opened."""
-    bodies = [dump(case.to_dict()) for case in record.cases.values()]
+    bodies = [dump(stored_fields(case)) for case in record.cases.values()]
     cases = {digest(body): body for body in bodies}
     header = _header(replace(record, stopped="interrupted"))
     header |= {"cases": list(cases), "selections": record.selections}
@@ -120,6 +121,7 @@ def begin_run(store: Store, record: RunRecord, former: Sequence[VariantInfo] = (
     unnamed = unnamed_suites(store, record.cases.values()) if is_plain else []
     with store.transaction() as writer:
         writer.executemany("INSERT OR IGNORE INTO cases VALUES (?, ?)", cases.items())
+        insert_files(writer, record.cases.values())
         writer.execute(
             "INSERT INTO runs (id, name, started_at, updated_at, git_sha, git_dirty, header,"
             f" role, parent, suite, part) VALUES (?{', ?' * 10}) ON CONFLICT (id) DO UPDATE"
@@ -297,7 +299,7 @@ def read_cases(store: Store, keys: Collection[str]) -> list[Case]:
         "SELECT body FROM json_each(?) j JOIN cases c ON c.key = j.value ORDER BY j.key",
         [dump(list(keys))],
     )
-    return [Case(**json.loads(body)) for (body,) in rows]
+    return stored_cases(store, [json.loads(body) for (body,) in rows])
 
 
 def _header(record: RunRecord) -> dict[str, Any]:

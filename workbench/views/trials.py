@@ -3,13 +3,17 @@
 Every outcome has a mark as well as a tone, so that colour is never the only cue.
 """
 
+from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from workbench.formats.results.recorded import CHECK
+from workbench.records import files
 from workbench.records.case import Case
+from workbench.records.files import File
 from workbench.records.findings import CaseRow
+from workbench.records.media import preview
 from workbench.records.trial import Outcome, Trial
 from workbench.views.wording import Tone, count, money, one_line, readable, seconds, web_address
 
@@ -39,6 +43,10 @@ TONES: dict[str, Tone] = {
 """By a case's or a gate's state. Others are plain."""
 MOST_CHOICES = 6
 """Distinct trials a side in a picker. The stylesheet has a rule for each."""
+MOST_PICTURES = 500
+WEBP = "data:image/webp;base64,"
+_pictures: dict[str, str | None] = {}
+"""By digest, so that the files themselves are not kept alive."""
 
 
 def needs_a_look(row: CaseRow) -> bool:
@@ -156,10 +164,27 @@ def case_fields(case: Case) -> Iterator[tuple[str, str]]:
     for name, value in case.to_dict().items():
         if name == "input" and isinstance(value, list):
             yield from turns(value)
+        elif name == "files":
+            continue  # each has a figure of its own
         elif isinstance(value, list) and all(isinstance(item, str) for item in value):
             yield name, ", ".join(value)
         elif name not in ("id", "selected_by") and (value != "" or name == "expected"):
             yield name, readable(value) or '""'
+
+
+def about_file(file: File) -> str:
+    size = len(file.read_bytes())
+    return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{max(1, round(size / 1e3))} kB"
+
+
+def picture_of(file: File) -> str | None:
+    """The address of a small picture of an image, or of a PDF's first page."""
+    if file.sha256 not in _pictures:
+        if len(_pictures) >= MOST_PICTURES:
+            _pictures.clear()
+        drawn = preview(file.read_bytes(), file.media_type)
+        _pictures[file.sha256] = f"{WEBP}{b64encode(drawn).decode()}" if drawn else None
+    return _pictures[file.sha256]
 
 
 def turns(messages: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
@@ -182,6 +207,8 @@ def _turn(role: str, block: object) -> tuple[str, str]:
             return "tool error", readable(content)
         case {"type": "tool_result", "content": content}:
             return "tool result", readable(content)
+        case {"source": {"type": files.ATTACHED, "media_type": kind}}:
+            return role, f"(a file of the case: {kind})"
         case {"type": "image" | "document" | "redacted_thinking" as kind}:
             return role, f"({kind}, not shown)"
     return role, readable(block)

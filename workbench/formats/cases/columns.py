@@ -18,11 +18,12 @@ from workbench.formats.columns import (
 from workbench.formats.tables import Table
 from workbench.records.case import FIELDS
 from workbench.records.errors import InputError
+from workbench.records.files import names_a_document
 from workbench.records.near_miss import EXPECTED_NAMES, near_miss
 
 JSON_MARK = " (json)"
 PHRASE_FIELDS = ("must_include", "must_not_include", "later_turns")
-LIST_FIELDS = (*PHRASE_FIELDS, "must_call", "must_not_call", "tags")
+LIST_FIELDS = (*PHRASE_FIELDS, "must_call", "must_not_call", "tags", "files")
 
 RIGHT_ANSWERS = product(
     ("expected", "correct", "right", "ideal", "gold", "golden", "desired"),
@@ -150,7 +151,8 @@ def check_header(table: Table, columns: Mapping[str, str]) -> Stated:
     plan = _plan(tuple(filter(None, table.columns)), stated)
     doubts = _doubts(plan, stated)
     fields = {place.field for place in plan.values()} | {doubt.field for doubt in doubts.values()}
-    if "input" not in fields:
+    # Files need no input beside them, but a column that is left over may be meant as one.
+    if "input" not in fields and (_own(plan) or "files" not in fields):
         doubts |= _ask_for_the_input(table, _own(plan))
     elif not table.is_grid:
         return stated  # each record has keys of its own, and is checked by itself
@@ -293,6 +295,9 @@ def _ask_for_the_input(table: Table, left_over: list[str]) -> dict[str, Doubt]:
         return {}
     if not left_over:
         raise InputError("no column is named as the input. Add one that is called 'input'.")
+    for column in left_over:
+        if names_a_document(table.column(column)[0]):
+            return {column: Doubt(f"{column!r} names files, which no agent would get.", "files")}
     # Row numbers and demands are not proposed.
     likely = [
         column

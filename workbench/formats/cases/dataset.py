@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from workbench.formats.cases.columns import JSON_MARK, LIST_FIELDS, is_own_column
 from workbench.formats.cells import NO_TOOL, is_missing, is_placeholder, plain_name
-from workbench.formats.files import write_text
+from workbench.formats.files import replacing, write_text
 from workbench.formats.grids import csv_text, is_safe_cell
 from workbench.formats.json_text import to_json
 from workbench.formats.results.exports import exact_frame
@@ -20,6 +22,7 @@ from workbench.formats.yaml_text import to_yaml
 from workbench.project import StrPath
 from workbench.records.case import FIELDS, Case, Suite, refuse_duplicates, suite_of
 from workbench.records.errors import InputError, refuse, suggest
+from workbench.records.files import File
 from workbench.records.hashing import jsonable
 
 if TYPE_CHECKING:
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 
 Names = str | int | Iterable[str | int] | None
 IDS_SHOWN = 3
+SUFFIXES = (".jsonl", ".ndjson", ".json", *YAML_SUFFIXES, ".csv", ".tsv")
 SIMPLE_ENTRY = re.compile(r"\w(?:[\w .:/-]*\w)?")
 
 
@@ -155,7 +159,9 @@ def _folded(name: str) -> str:
 def _write_cases(cases: Sequence[Case], path: StrPath) -> Path:
     refuse_duplicates(cases)
     suffix = Path(path).suffix.lower()
-    records = [jsonable(case.to_dict()) for case in cases]
+    if suffix not in SUFFIXES:
+        raise InputError(f"Cannot save cases as {path}. End it in .jsonl, .json, .yaml or .csv.")
+    records = case_records(cases, path)
     if suffix in (".jsonl", ".ndjson"):
         text = "".join(f"{to_json(record)}\n" for record in records)
     elif suffix == ".json":
@@ -164,24 +170,47 @@ def _write_cases(cases: Sequence[Case], path: StrPath) -> Path:
         if re.search("[\ud800-\udfff]", json.dumps(records, ensure_ascii=False)):
             raise InputError("YAML cannot hold a lone surrogate. Save these cases as .jsonl.")
         text = to_yaml(records)
-    elif suffix in (".csv", ".tsv"):
+    else:
         everywhere = set.intersection(*(set(case.metadata) for case in cases)) if cases else set()
-        rows = [case_cells(case, everywhere) for case in cases]
+        rows = [case_cells(record, everywhere) for record in records]
         header = list(dict.fromkeys(["id", "input", *(name for row in rows for name in row)]))
         grid = [header, *([row.get(name, "") for name in header] for row in rows)]
         text = "\ufeff" + csv_text(grid, "," if suffix == ".csv" else "\t")
-    else:
-        raise InputError(f"Cannot save cases as {path}. End it in .jsonl, .json, .yaml or .csv.")
     return write_text(path, text)
 
 
-def case_cells(case: Case, bare: Collection[str]) -> dict[str, str]:
-    """A case as a row. What plain text would change or run goes in a column marked "(json)".
+def case_records(cases: Iterable[Case], path: StrPath) -> list[dict[str, Any]]:
+    """The cases as JSON data for the case file at `path`, from which their files' paths lead."""
+    target = Path(path).expanduser().absolute()
+    path_of = cache(partial(_path_from, target))
+    return [
+        jsonable(
+            case.to_dict()
+            | ({"files": [path_of(f, f.origin) for f in case.files]} if case.files else {})
+        )
+        for case in cases
+    ]
+
+
+def _path_from(case_file: Path, file: File, place: Path) -> str:
+    """A file that is no longer in its place is written out beside the cases."""
+    if not file.is_at(place):
+        place = case_file.with_suffix(".files") / file.sha256[:12] / file.name
+        with replacing(place) as draft:
+            draft.write_bytes(file.read_bytes())
+    place = place.parent.resolve() / place.name
+    is_on_the_drive = place.drive == case_file.drive
+    start = case_file.parent.resolve()
+    return Path(os.path.relpath(place, start) if is_on_the_drive else place).as_posix()
+
+
+def case_cells(record: Mapping[str, Any], bare: Collection[str]) -> dict[str, str]:
+    """A record as a row. What plain text would change or run goes in a column marked "(json)".
 
     Keys of `metadata` get a column of their own name only if in `bare`: an empty cell there reads
     as empty text, while under `metadata.NAME` it reads as no key.
     """
-    fields = jsonable(case.to_dict())
+    fields = dict(record)
     metadata = fields.pop("metadata", {})
     if all(SIMPLE_ENTRY.fullmatch(key) for key in metadata):
         fields |= {

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from workbench.formats.cases.columns import JSON_MARK, Place, plan_columns
-from workbench.formats.cases.dataset import Dataset, case_cells, list_cell
+from workbench.formats.cases.dataset import Dataset, case_cells, case_records, list_cell
 from workbench.formats.cases.reader import read_cases
 from workbench.formats.cells import plain_name
 from workbench.formats.files import is_packed, read_text, replacing
@@ -25,7 +25,7 @@ from workbench.formats.yaml_text import to_yaml
 from workbench.project import StrPath, locate
 from workbench.records.case import Case, refuse_duplicates
 from workbench.records.errors import InputError
-from workbench.records.hashing import digest, jsonable
+from workbench.records.hashing import digest
 
 NEWLINE = "\0"
 """Stands for the file's own line ending, apart from any line break inside a cell."""
@@ -69,7 +69,8 @@ def append_cases(path: StrPath, cases: Iterable[Case]) -> Path:
     if new:
         remedy = "Save the new cases in a file of their own."
         text = _editable_text(file, table, remedy)
-        _apply(file, _edited(text, _appending(text, table, new)), [*old, *new], remedy)
+        edits = _appending(text, table, case_records(new, file))
+        _apply(file, _edited(text, edits), [*old, *new], remedy)
     return file
 
 
@@ -115,7 +116,7 @@ def _apply(
 def _content(case: Case) -> str:
     """Neither an empty cell nor the input under its column's name adds anything."""
     metadata = {key: value for key, value in case.metadata.items() if value not in ("", case.input)}
-    return digest(case.to_dict() | {"metadata": metadata})
+    return digest(case.to_dict() | {"metadata": metadata, "files": [f.sha256 for f in case.files]})
 
 
 class Edit(NamedTuple):
@@ -134,10 +135,10 @@ def _tagging(text: str, table: Table, column: str, tags: Mapping[int, Sequence[s
     return [tag(text, table.places[row], new) for row, new in tags.items()]
 
 
-def _appending(text: str, table: Table, cases: Sequence[Case]) -> list[Edit]:
+def _appending(text: str, table: Table, records: Sequence[Mapping[str, Any]]) -> list[Edit]:
     if table.is_grid:
-        return _GridText(text, table).append(cases)
-    records, last = [jsonable(case.to_dict()) for case in cases], table.places[-1]
+        return _GridText(text, table).append(records)
+    last = table.places[-1]
     if table.format == "JSONL":
         return [_lines_at_end(text, list(map(to_json, records)))]
     if table.format == "JSON":
@@ -250,14 +251,14 @@ class _GridText:
         padding = self.table.delimiter * (position - len(spans) + 1)
         return Edit(spans[-1][1], spans[-1][1], padding + cell)
 
-    def append(self, cases: Sequence[Case]) -> list[Edit]:
+    def append(self, records: Sequence[Mapping[str, Any]]) -> list[Edit]:
         named = tuple(filter(None, self.columns))
         plan = plan_columns(named)
         column_of = {target: column for column, target in plan.items() if JSON_MARK not in column}
         rows = []
-        for case in cases:
-            cells = case_cells(case, named)
-            parts = case.input if isinstance(case.input, dict) else {}
+        for record in records:
+            cells = case_cells(record, named)
+            parts = record["input"] if isinstance(record["input"], dict) else {}
             if parts and all(Place("input", key) in column_of for key in parts):
                 del cells[f"input{JSON_MARK}"]
                 cells |= {column_of[Place("input", k)]: guard(str(v)) for k, v in parts.items()}

@@ -21,6 +21,7 @@ from workbench.formats.cells import (
     parse_list,
     parse_number,
     plain_name,
+    split_entries,
     structure,
 )
 from workbench.formats.json_text import json_or_text, parse_json
@@ -52,9 +53,8 @@ def case_fields(record: Mapping[str, Any], plan: Mapping[str, Place], grid: bool
                 fields.setdefault(key or column, value)  # a template may still name it
             continue
         value = _value(column, value, plan[column], grid)
-        is_mapping = isinstance(value, dict | None) or is_gap(value)
-        if field in ("selected_by", "metadata") and not (key or is_mapping):
-            field, key = "metadata", column  # our name for it, but the user's own data
+        if not key and _is_own_data(field, value):
+            field, key = "metadata", column
         if not field:
             fields[key or column] = value
         elif key:
@@ -69,6 +69,14 @@ def case_fields(record: Mapping[str, Any], plan: Mapping[str, Place], grid: bool
         fields[field] = whole | parts
     _read_as_other_tools_mean_it(fields, sources)
     return fields
+
+
+def _is_own_data(field: str, value: Any) -> bool:
+    """Whether a column has our name for a field, and holds the user's own data."""
+    if field == "files":  # such as a count, or Inspect's files for a sandbox
+        return isinstance(value, dict | int | float) and not is_gap(value)
+    is_mapping = isinstance(value, dict | None) or is_gap(value)
+    return field in ("selected_by", "metadata") and not is_mapping
 
 
 def refuse_answer_in_input(fields: Mapping[str, Any]) -> None:
@@ -130,6 +138,8 @@ def _value(column: str, value: Any, target: Place, grid: bool) -> Any:
 
 
 def _from_cell(field: str, cell: str) -> Any:
+    if field == "files":
+        return _paths(cell)
     if field in LIST_FIELDS:
         return parse_list(cell, phrases=field in PHRASE_FIELDS)
     if field in ("id", "split"):
@@ -145,11 +155,20 @@ def _from_cell(field: str, cell: str) -> Any:
     return cell
 
 
+def _paths(cell: str) -> list[Any]:
+    """A comma parts two paths only after a suffix, since "Smith, J.pdf" is one file."""
+    if cell.strip().startswith(("[", '"', "“")):
+        return parse_list(cell)
+    return split_entries(r"[\r\n;；|]", re.sub(r"(\.[A-Za-z]{2,5})\s*,", r"\1;", cell))
+
+
 def _is_a_turn(item: Any) -> bool:
     return isinstance(item, dict) and bool("role" in item or is_message(item) or read_message(item))
 
 
 def _from_document(field: str, value: Any) -> Any:
+    if field == "files" and isinstance(value, str):
+        return _paths(value)
     if field in LIST_FIELDS:
         if isinstance(value, str) and field not in PHRASE_FIELDS:
             return parse_list(value)

@@ -20,9 +20,10 @@ from workbench.formats.cases.dataset import Dataset, Names
 from workbench.formats.cases.fields import case_fields, refuse_answer_in_input
 from workbench.formats.columns import mentioned_in
 from workbench.formats.tables import Table, read_table
-from workbench.project import StrPath, name_in_project
+from workbench.project import StrPath, locate, name_in_project
 from workbench.records.case import Case, derived_id, name_suite, refuse_duplicates
 from workbench.records.errors import MOST_PROBLEMS_LISTED, InputError, refuse
+from workbench.records.files import File, files_in
 
 Fields = dict[str, Any]
 NO_ID = "(no id)"
@@ -125,10 +126,12 @@ def read_cases(
     read = _record_reader(table, given or {}, problems)
     columns: dict[str, str] = {}
     drafts = []
+    read_files = files_in(locate(path).parent)
     for record, where in table.records():
         try:
             fields, targets = read(record)
             columns |= targets
+            fields = with_files(fields, read_files)
             drafts.append((fields, where))
         except InputError as error:
             case = f"case {str(record['id'])!r}: " if record.get("id") else ""
@@ -149,6 +152,17 @@ def read_cases(
     if not cases:
         raise InputError(f"{path} holds no cases. Add one, with an 'id' and an 'input'.")
     return table, cases, columns
+
+
+def with_files(fields: Fields, read_files: Callable[[Any], tuple[File, ...]]) -> Fields:
+    """A case's fields, with its files read from beside the file that it stands in."""
+    if not fields.get("files"):
+        return fields
+    try:
+        return fields | {"files": read_files(fields["files"])}
+    except InputError as error:
+        remedy = "If these are not for the agent, call them 'metadata.files'."
+        raise InputError(f"{error} {remedy}" if "no file" in str(error) else str(error)) from None
 
 
 def _without_totals(table: Table) -> Table:
@@ -229,8 +243,8 @@ def _record_reader(
 
 
 def _with_derived_ids(cases: list[Case]) -> list[Case]:
-    """Ids follow the input alone, so that mending an expectation keeps a case's history."""
-    ids = [derived_id(case.input, case.input) for case in cases]
+    """Ids follow what is asked alone, so that mending an expectation keeps a case's history."""
+    ids = [derived_id(case.input, case.question) for case in cases]
     uses = Counter(ids)
     return [
         case.replace(id=name if uses[name] == 1 else derived_id(case.input, case.content_hash))

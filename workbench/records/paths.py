@@ -1,0 +1,28 @@
+"""Where the user's project is, and which file a relative path means."""
+
+import os
+from pathlib import Path
+
+ROOT_MARKERS = (".git", "pyproject.toml")
+StrPath = str | os.PathLike[str]
+
+
+def project_root(start: StrPath | None = None) -> Path:
+    """The nearest folder upward with `.git` or `pyproject.toml`; outside a project, `start`."""
+    here = Path(start or Path.cwd()).resolve()
+    for folder in (here, *here.parents):
+        if any((folder / marker).exists() for marker in ROOT_MARKERS):
+            return folder
+    return here
+
+
+def locate(path: StrPath) -> Path:
+    """A file to read: under the current folder or, failing that, under the project's root.
+
+    A notebook runs in `notebooks/`, yet names its files as the command line does.
+    """
+    given = Path(path).expanduser()
+    if given.exists():
+        return given
+    rooted = project_root() / given
+    return rooted if rooted.exists() else given
