@@ -8,6 +8,7 @@ import nbformat
 import pytest
 
 from tests.conftest import REPOSITORY
+from tests.conversations import play_shop
 from tests.documents import play_clerk
 from tests.helpers import HAIKU, SONNET, sql
 from tests.scripted_api import system_text
@@ -59,6 +60,18 @@ def test_the_extraction_notebook_grades_documents_by_field(api):
     assert dict(rates) == {f"expected.{field}": rate for field, rate in fields.items()}
     assert "Ship spelt-out" in outputs and "data:image/webp" in outputs
     assert sql("SELECT count(*) FROM files") == [(12,)]
+
+
+def test_the_conversations_notebook_catches_a_prompt_that_lost_a_rule(api):
+    api.reply = play_shop
+    code, outputs = papermill("conversations", "-p", "trials", "2")
+    assert (code, api.rejections) == (0, []), outputs
+    assert dict(sql("SELECT variant, sum(passed) FROM results GROUP BY 1")) == {
+        "current": 24,
+        "shorter": 20,
+    }
+    for said in ("Keep current", "final-sale-insists", "simulated user $", "4 draft cases"):
+        assert said in outputs
 
 
 def test_with_no_credentials_it_says_what_to_set(api, monkeypatch):

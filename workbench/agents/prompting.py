@@ -22,6 +22,7 @@ NAME = r"[^\W\d]\w*"
 # Only a name in braces is a placeholder, so a JSON example needs no escaping.
 PLACEHOLDER = re.compile(rf"\\(\{{+\s*{NAME}\s*\}}+)|\{{\{{\s*({NAME})\s*\}}\}}|\{{({NAME})\}}")
 ANSWER_FIELDS = frozenset({"expected", "rubric", "must_include", "must_not_include", "must_call"})
+GREETING = "Hello."
 
 
 def placeholders(template: str) -> list[str]:
@@ -81,6 +82,9 @@ def templates_of(variant: Variant) -> list[str]:
 def script_for(case: Case, system: str | None, templates: list[str]) -> Script:
     """Raises `InputError` for an unfilled placeholder or an empty message."""
     is_conversation = isinstance(case.input, list)
+    if case.user_speaks_first:  # only a check or an estimate gets here before the user has
+        said = [*case.input, {"role": "user", "content": GREETING}] if is_conversation else GREETING
+        case = case.replace(input=said)
     given = case.input if is_conversation else [{"role": "user", "content": as_text(case.input)}]
     try:
         systems, turns = as_request(given) if is_conversation else ([], given)

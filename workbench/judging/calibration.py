@@ -180,7 +180,7 @@ class Calibration(ShownAsSheet):
 
 def _agreement(graded: Sequence[Graded]) -> Agreement | None:
     labels, verdicts = [g.label.passed for g in graded], [g.grade.approves for g in graded]
-    cases = [g.item.trial.case_id for g in graded]
+    cases = [g.item.family for g in graded]
     return agreement(labels, verdicts, cases=cases) if graded else None
 
 
@@ -189,7 +189,7 @@ def _difference(first: JudgeReport, other: JudgeReport) -> Difference | None:
     by_case = defaultdict(list)
     for graded in other.graded:
         if graded.held_out and graded.item.output in before:
-            by_case[graded.item.trial.case_id].append((before[graded.item.output], graded.agrees))
+            by_case[graded.item.family].append((before[graded.item.output], graded.agrees))
     if not by_case:
         return None
     old, new = ([fmean(pair[side] for pair in own) for own in by_case.values()] for side in (0, 1))
@@ -340,7 +340,7 @@ async def _measure(
     for own in asked:
         judge = own[0][0].judge
         graded = [
-            Graded(item, label, grade, not judge.was_tuned_on(item.trial.case_id, answer))
+            Graded(item, label, grade, not judge.was_tuned_on(item.family, answer))
             for (_, item, label), grade in zip(own, grades, strict=False)
             if grade and (answer := answer_key(item.trial.output))
         ]

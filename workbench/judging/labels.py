@@ -38,6 +38,11 @@ class ReviewItem:
         return output_key(self.case, self.trial)
 
     @property
+    def family(self) -> str:
+        """What a judge's held-out split goes by."""
+        return self.case.family if self.case else self.trial.case_id
+
+    @property
     def draw(self) -> str:
         """The key of the trial in a review's sample, the same in every run that grades it."""
         trial = self.trial
@@ -89,7 +94,7 @@ def running_agreement(result: Result, *, check: str | None = None) -> Agreement 
     """The deciding grader against the labels so far, each output once. None before the first."""
     name = check_name(result.record, check)
     pairs = {
-        item.output: (label.passed, verdict, item.trial.case_id)
+        item.output: (label.passed, verdict, item.family)
         for item, label in labelled(result.record, check)
         if label.passed is not None and (verdict := verdict_of(item.trial, name)) is not None
     }
@@ -137,7 +142,7 @@ def verdict_of(trial: Trial, check: str) -> bool | None:
 
 def label_row(item: ReviewItem, check: str, source: str, label: Label) -> LabelRow:
     trial, answer = item.trial, answer_key(item.trial.output)
-    return LabelRow(item.output, check, source, label, trial.case_id, answer, trial.id)
+    return LabelRow(item.output, check, source, label, item.family, answer, trial.id)
 
 
 def judge_row(item: ReviewItem, check: str, grade: Grade) -> LabelRow:

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from statistics import fmean
 from typing import Any, Literal, Unpack
 
+from workbench.analysis.families import Families, families_of
 from workbench.engine.session import Session
 from workbench.graders.asking import tagged
 from workbench.graders.judge import Judge
@@ -106,6 +107,7 @@ class Pairwise(ShownAsSheet):
     margin: float
     spent_usd: float | None
     problems: Sequence[str]
+    families: Families
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -162,7 +164,9 @@ class Pairwise(ShownAsSheet):
     def _shares(self, *outcomes: PairOutcome) -> list[float]:
         by_case = defaultdict(list)
         for bout in self.bouts:
-            by_case[bout.candidate.case_id].append(bout.outcome in outcomes)
+            by_case[self.families.get(case_id := bout.candidate.case_id, case_id)].append(
+                bout.outcome in outcomes
+            )
         return [fmean(own) for own in by_case.values()]
 
 
@@ -185,8 +189,8 @@ def pairwise(
     async def work(session: Session) -> Pairwise:
         bouts = await judge_pairs(session, chosen, record, pairs)
         problems = [*left_undone(session), *cautions([model], record.variants)]
-        spent = session.spent_usd
-        return Pairwise(names[0], names[1], bouts, model, record.margin, spent, problems)
+        spent, families = session.spent_usd, families_of(record.cases)
+        return Pairwise(names[0], names[1], bouts, model, record.margin, spent, problems, families)
 
     return consult("(pairwise)", work, checked_options({"store": record.store, **options}), [model])
 

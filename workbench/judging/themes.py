@@ -33,6 +33,7 @@ from workbench.studies.reanalysis import failing_cases
 from workbench.studies.results import Result
 from workbench.views.headline import Headline
 from workbench.views.sheet import Listing, Sheet, ShownAsSheet
+from workbench.views.trials import conversation_text
 from workbench.views.wording import count, readable
 
 SEVERITIES = {"low": 1, "medium": 2, "high": 3}
@@ -217,6 +218,8 @@ def _failures(record: RunRecord, variant: str | None) -> dict[str, list[Trial]]:
             reasons = [f"{g.check}: {g.explanation}" for g in trial.grades if g.passed is False]
             sections = {
                 "question": readable(item.case.input) if item.case else "",
+                "user_brief": item.case.user or "" if item.case else "",
+                "conversation": conversation_text(trial)[-LONGEST_EXCERPT:],
                 "tools_called": ", ".join(call.name for call in trial.tool_calls),
                 "answer": trial.output,
                 "graders": "\n".join(reasons) or trial.reason,

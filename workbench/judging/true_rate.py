@@ -26,6 +26,7 @@ from workbench.views.wording import VERDICTS, count, percent, points
 
 class _Row(NamedTuple):
     trial: Trial
+    family: str
     judged: bool | None
     label: bool | None
     probability: float | None
@@ -92,7 +93,9 @@ def true_rate(result: Result, *, check: str | None = None) -> TrueRate:
             label = labels.get(item.output) if chance else None
             sources |= {label.graded_by} if label else set()
             said = label.passed if label else None
-            sides[trial.variant].append(_Row(trial, verdict_of(trial, name), said, chance))
+            sides[trial.variant].append(
+                _Row(trial, item.family, verdict_of(trial, name), said, chance)
+            )
     if not any(row.label is not None for rows in sides.values() for row in rows):
         raise InputError(
             "None of the trials drawn for review has a label. Label them with wb.Labeler(result), "
@@ -137,10 +140,12 @@ def _difference(
 
 
 def _sample(rows: Sequence[_Row], case_ids: Collection[str]) -> Sample:
-    places = {case_id: place for place, case_id in enumerate(case_ids)}
-    kept = [row for row in rows if row.trial.case_id in places]
-    judged, labels, chances = np.array([row[1:] for row in kept], dtype=float).T
-    return Sample(np.array([places[row.trial.case_id] for row in kept]), judged, labels, chances)
+    families = {row.trial.case_id: row.family for row in rows}
+    places = {family: n for n, family in enumerate(dict.fromkeys(map(families.get, case_ids)))}
+    wanted = set(case_ids)
+    kept = [row for row in rows if row.trial.case_id in wanted]
+    judged, labels, chances = np.array([row[2:] for row in kept], dtype=float).T
+    return Sample(np.array([places[row.family] for row in kept]), judged, labels, chances)
 
 
 def _gaps(variant: str, rows: Sequence[_Row]) -> Iterator[str]:

@@ -90,6 +90,18 @@ class Meter:
     """If so, the model's share of `working_s` is not known."""
     is_grade: bool = False
     """Grades queue ahead of new trials, so that a tight budget buys finished results."""
+    goes_on: bool = False
+    """Whether more turns may follow even a finished answer, which is then worth keeping."""
+
+    def include(self, part: "Meter") -> None:
+        """Add the account of one turn of a conversation."""
+        self.usage += part.usage
+        self.cost_usd = total_cost([self.cost_usd, part.cost_usd])
+        self.known_cost_usd += part.known_cost_usd or part.cost_usd or 0.0
+        self.working_s += part.working_s
+        self.saved_by_cache_usd += part.saved_by_cache_usd
+        self.calls, self.replayed = self.calls + part.calls, self.replayed + part.replayed
+        self.model, self.stored = part.model or self.model, part.stored
 
     def add(self, reply: Reply) -> None:
         self.calls += 1

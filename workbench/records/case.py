@@ -27,6 +27,7 @@ from workbench.records.near_miss import EXPECTED_NAMES, near_miss
 
 UNNAMED_SUITE = "default"
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+ROLES_THAT_WAIT = ("system", "developer", "assistant")
 RESPONSES_ITEMS = ("function_call", "function_call_output", "reasoning")
 WORDS_IN_ID = 4
 
@@ -57,7 +58,7 @@ def _without_gaps(fields: Mapping[str, Any]) -> dict[str, Any]:
     is_empty = isinstance(given.get("expected"), str | None) and not given.get("expected")
     if is_empty and (given.get("rubric") or _as_list(given.get("must_include"))):
         given.pop("expected", None)  # no answer can be both empty and right
-    if given.get("input") is None and _as_list(given.get("files")):
+    if given.get("input") is None and (given.get("user") or _as_list(given.get("files"))):
         given["input"] = ""
     return given
 
@@ -96,6 +97,7 @@ class Case(BaseModel):
     input: Any
     files: Annotated[tuple[File, ...], PlainValidator(lambda given: as_files(_as_list(given)))] = ()
     later_turns: Texts = ()
+    user: str | None = None
     expected: Any = None
     must_include: Texts = ()
     must_not_include: Texts = ()
@@ -106,6 +108,7 @@ class Case(BaseModel):
     rubric: str | None = None
     tags: Texts = ()
     split: Text | None = None
+    rewording_of: Text | None = None
     metadata: dict[str, Any] = {}
     selected_by: Selection | None = None
 
@@ -178,6 +181,16 @@ class Case(BaseModel):
             raise ValueError(f"{list(values)} has a blank entry, which checks nothing. Remove it.")
         return values
 
+    @field_validator("user", mode="before")
+    @classmethod
+    def _brief_is_text(cls, value: Any) -> Any:
+        if not isinstance(value, str | None):
+            raise ValueError(
+                f"user is {value!r:.80}. Give a simulated user's brief as text or, to keep it as "
+                "your own data, put it under 'metadata'."
+            )
+        return value if value and value.strip() else None
+
     @field_validator("selected_by", mode="wrap")
     @classmethod
     def _selection_is_ours(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
@@ -203,14 +216,27 @@ class Case(BaseModel):
     def content_hash(self) -> str:
         """Covers what is asked and what is expected, but not how the case is filed."""
         fields = self.to_dict()
-        for filing in ("id", "tags", "split", "selected_by"):
+        for filing in ("id", "tags", "split", "rewording_of", "selected_by"):
             fields.pop(filing, None)
         return digest(fields | ({"files": [f.sha256 for f in self.files]} if self.files else {}))
 
     @property
     def question(self) -> Any:
-        """All that the agent is given, as plain data, to tell whether two cases ask the same."""
-        return [self.input, *(file.sha256 for file in self.files)] if self.files else self.input
+        """All that is put to the agent, as plain data, to tell whether two cases ask the same."""
+        more = [*(file.sha256 for file in self.files), *filter(None, [self.user])]
+        return [self.input, *more] if more else self.input
+
+    @property
+    def family(self) -> str:
+        """The id that a case and its rewordings share."""
+        return self.rewording_of or self.id
+
+    @property
+    def user_speaks_first(self) -> bool:
+        """Whether the input leaves the agent nothing to answer until the simulated user speaks."""
+        if isinstance(self.input, list):
+            return bool(self.user) and self.input[-1].get("role") in ROLES_THAT_WAIT
+        return bool(self.user) and isinstance(self.input, str) and not self.input.strip()
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that say something, such that `Case(**fields)` gives this case back."""
@@ -309,7 +335,7 @@ def spelt_ids(case_ids: Iterable[str]) -> list[str]:
 
 
 def refuse_duplicates(cases: Iterable[Case]) -> None:
-    """Results are paired by id, so two cases may not share one."""
+    """Results are paired by id, so two cases may not share one, and a family has only one."""
     first: dict[str, Case] = {}
     problems = []
     for case in cases:
@@ -317,6 +343,12 @@ def refuse_duplicates(cases: Iterable[Case]) -> None:
             earlier = first[case.id]._where or "an earlier case"
             problems.append(f"{case.label} repeats the id of {earlier}. Give each its own id.")
         first.setdefault(case.id, case)
+    problems += [
+        f"{case.label} rewords {case.family!r}, which is itself a rewording. Set its "
+        f"rewording_of to {first[case.family].family!r}."
+        for case in first.values()
+        if case.family in first and first[case.family].family != case.family
+    ]
     refuse(problems)
 
 

@@ -30,7 +30,8 @@ class Label:
 def output_key(case: Case | None, trial: Trial) -> str:
     """What a label belongs to: the same answer to the same question, in whichever run."""
     asked = (case and case.question) or None
-    return digest([trial.case_id, asked, trial.status, trial.output, trial.tool_calls])
+    said = [trial.output, trial.tool_calls, *trial.conversation]
+    return digest([trial.case_id, asked, trial.status, *said])
 
 
 def answer_key(output: str) -> str:
@@ -38,9 +39,9 @@ def answer_key(output: str) -> str:
     return digest(output.strip())
 
 
-def is_held_out(case_id: str) -> bool:
+def is_held_out(family: str) -> bool:
     """A quarter of the cases test a judge, and the rest may tune it.
 
-    The split goes by case, because two answers to one question give each other away.
+    The split goes by `Case.family`, because two answers to one question give each other away.
     """
-    return int(digest(["held out", case_id]), 16) % ONE_HELD_OUT_IN == 0
+    return int(digest(["held out", family]), 16) % ONE_HELD_OUT_IN == 0

@@ -10,6 +10,7 @@ MAX_VALUES = 1_000_000
 MAX_BRACKETS = 10_000_000
 MAX_OUTPUT_CHARS = 5_000_000
 MAX_TRIALS = 10_000
+MAX_USER_TURNS = 500
 
 
 def longest_text(value: object) -> int:

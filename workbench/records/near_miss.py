@@ -37,6 +37,7 @@ COMPOUNDS = {
 ORDINARY_WORDS = frozenset(
     {"tabs", "taps", "tas", "bags", "lags", "cheeks", "chicks", "chucks", "spit", "slit", "splat"}
     | {"file", "filed", "filer", "filers", "filet", "fills", "films", "fines", "fires", "fixes"}
+    | {"users", "used", "uses", "use", "usr", "usher", "uber"}
 )
 
 

@@ -21,7 +21,7 @@ from workbench.records.case import Text
 from workbench.records.endpoint import read_endpoints
 from workbench.records.errors import InputError, explain
 from workbench.records.gate import Rule, parse_rules
-from workbench.records.limits import MAX_TRIALS
+from workbench.records.limits import MAX_TRIALS, MAX_USER_TURNS
 from workbench.records.run import DEFAULT_MARGIN
 
 
@@ -46,6 +46,9 @@ class OptionArguments(TypedDict, total=False):
     retry_errors: bool
     check_passing: bool
     label: Callable[[str], Any] | None
+    simulator: str | Callable[..., Any] | None
+    reviewer: str | Callable[..., Any] | Literal[False] | None
+    max_user_turns: int | None
     trace: bool | str
     progress: bool
 
@@ -79,6 +82,9 @@ class Options(BaseModel):
     retry_errors: bool = False
     check_passing: bool = True
     label: Callable[[str], Any] | None = None
+    simulator: Any = None
+    reviewer: Any = None
+    max_user_turns: PositiveInt | None = Field(None, le=MAX_USER_TURNS)
     trace: bool | str = False
     progress: bool = True
 
@@ -103,6 +109,15 @@ class Options(BaseModel):
             remedy = "Give printable text, or leave it out."
             raise ValueError(f"{info.field_name} is {name!r:.40}. {remedy}")
         return name
+
+    @field_validator("simulator", "reviewer")
+    @classmethod
+    def _is_a_model_or_a_function(cls, who: Any, info: ValidationInfo) -> Any:
+        is_off = who is False and info.field_name == "reviewer"
+        if who is None or is_off or callable(who) or (isinstance(who, str) and who.strip()):
+            return who
+        remedy = "Give a model's id, or a function of (case, messages)."
+        raise ValueError(f"{info.field_name} is {who!r:.40}. {remedy}")
 
     @field_validator("store")
     @classmethod

@@ -14,6 +14,7 @@ class LabelRow(NamedTuple):
     source: str
     label: Label
     case_id: str
+    """For a rewording, that of the case which it rewords."""
     answer: str
     trial_id: int | None = None
 

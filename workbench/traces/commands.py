@@ -57,7 +57,7 @@ def drafts(
     accept: Annotated[Path | None, Option(help="After asking, add them to this case file.")] = None,
     store: StoreFile = None,
 ) -> None:
-    """Preview the cases that were drafted from traces."""
+    """Preview the cases that were drafted, from traces or by a model."""
     waiting = wb.load_drafts(store=store)
     print(waiting)
     if accept and waiting and typer.confirm(f"Add these to {accept}?", err=True):

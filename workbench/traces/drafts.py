@@ -1,4 +1,4 @@
-"""Draft cases from failing traces: masked, merged, and kept out of git until they are accepted."""
+"""Draft cases, which stay out of git until they are accepted; and those from failing traces."""
 
 import inspect
 import json
@@ -16,16 +16,18 @@ from workbench.formats.cases.reader import load_cases
 from workbench.formats.json_text import to_json
 from workbench.graders.base import CHECKS, Check, Grader, build_check
 from workbench.graders.judge import Judge
-from workbench.graders.suite import unchecked_cases
+from workbench.graders.suite import LIST_FIELDS, unchecked_cases
 from workbench.project import StrPath, locate
 from workbench.records.case import Case, derived_id
 from workbench.records.errors import InputError, refuse, suggest
+from workbench.store.cases import insert_files, stored_cases, stored_fields
 from workbench.store.codec import dump
 from workbench.store.database import Store, store_path
 from workbench.studies.results import Result
 from workbench.traces.grading import Recording, kind_of, steps_for
 from workbench.traces.masking import Masker, MaskRule, Patterns, own_rules
 from workbench.traces.records import Draft, Trace
+from workbench.traces.written import MARK
 from workbench.views.shown import Shown
 from workbench.views.templating import macros
 from workbench.views.wording import count, one_line, readable, visible
@@ -35,6 +37,8 @@ Ids = str | Iterable[str] | None
 MOST_PREVIEWED = 200
 PLACEHOLDER = re.compile(r"(\[[A-Z_]+_\d+\])")
 READ_FIRST = "No rule finds every name. Read each input before you accept it into a case file."
+CHECK_FIRST = "A model wrote these. Check that each expectation is right before you accept it."
+EXPECTATIONS = ("expected", *LIST_FIELDS, "max_tool_calls")
 TAG = "from-traces"
 MOST_REASONS = 3
 
@@ -42,7 +46,17 @@ MOST_REASONS = 3
 def read_drafts(store: Store, *, waiting: bool) -> dict[str, Draft]:
     """By id, the oldest first: those that are waiting, or else those that were decided."""
     sql = "SELECT id, body FROM drafts WHERE (state = 'waiting') = ? ORDER BY rowid"
-    return {draft_id: _decoded(body) for draft_id, body in store.query(sql, [waiting])}
+    rows = {draft_id: json.loads(body) for draft_id, body in store.query(sql, [waiting])}
+    cases = stored_cases(store, [fields["case"] for fields in rows.values()])
+    drafts = (Draft(**f | {"case": case}) for f, case in zip(rows.values(), cases, strict=True))
+    return dict(zip(rows, drafts, strict=True))
+
+
+def add_waiting(store: Store, drafts: Sequence[Draft]) -> None:
+    rows = [(draft.id, _encoded(draft)) for draft in drafts]
+    with store.transaction() as writer:
+        insert_files(writer, (draft.case for draft in drafts))
+        writer.executemany("INSERT OR IGNORE INTO drafts VALUES (?, 'waiting', ?)", rows)
 
 
 def replace_waiting(writer: sqlite3.Connection, drafts: Iterable[Draft]) -> None:
@@ -53,12 +67,7 @@ def replace_waiting(writer: sqlite3.Connection, drafts: Iterable[Draft]) -> None
 
 def _encoded(draft: Draft) -> str:
     fields = {name: getattr(draft, name) for name in Draft.__slots__}
-    return dump(fields | {"case": draft.case.to_dict()})
-
-
-def _decoded(body: str) -> Draft:
-    fields = json.loads(body)
-    return Draft(**fields | {"case": Case(**fields["case"])})
+    return dump(fields | {"case": stored_fields(draft.case)})
 
 
 class Drafts(Shown):
@@ -68,11 +77,11 @@ class Drafts(Shown):
         self,
         drafts: Iterable[Draft],
         store: StrPath | None,
-        left_out: Mapping[str, int] | None = None,
+        remarks: Sequence[str] = (),
     ) -> None:
         commonest_first = sorted(drafts, key=lambda draft: -len(draft.traces))
         self._waiting = {draft.id: draft for draft in commonest_first}
-        self._store, self._left_out = store_path(store), left_out or {}
+        self._store, self._remarks = store_path(store), remarks
         self._previewed: set[str] = set()
 
     def accept(
@@ -93,10 +102,16 @@ class Drafts(Shown):
             chosen = [draft for draft in chosen if draft.id in self._previewed]
         if any(draft.id not in self._previewed for draft in chosen):
             raise InputError(
-                "No rule finds every name, so read the drafts before they go into a file that "
-                "gets committed: display them, or print(drafts). Then accept them."
+                "A draft may hold a name or a wrong expectation, so read the drafts before they go "
+                "into a file that gets committed: display them, or print(drafts). Then accept them."
             )
         cases = [case.replace(**fields) for case in _filled([d.case for d in chosen], fill or {})]
+        cases = [
+            case.replace(tags=[*case.tags, MARK])
+            if d.written_by and MARK not in case.tags
+            else case
+            for d, case in zip(chosen, cases, strict=True)
+        ]
         unchecked_cases(cases)  # refuses a check that cannot be built
         file = locate(path)
         present = {case.id for case in load_cases(file)} if _has_content(file) else set()
@@ -134,34 +149,37 @@ class Drafts(Shown):
 
     def _text(self) -> str:
         rows = self._preview()
-        lines = [f"{self._title()}. {READ_FIRST if rows else ''}".strip()]
-        for draft, asked, checks in rows:
+        lines = [f"{self._title()}. {self._warning()}".strip()]
+        for draft, origin, asked, checks in rows:
             fields = {
-                "input": asked.replace("\n", f"\n{'':11}"),
+                **{name: text.replace("\n", f"\n{'':11}") for name, text in asked.items()},
                 "answered": one_line(draft.answer or "", 300),
                 "failed": one_line("; ".join(draft.reasons), 300),
                 "checks": checks,
-                "trace": draft.case.metadata["trace"],
+                "trace": "" if draft.written_by else draft.case.metadata["trace"],
             }
-            lines += ["", f"{draft.id} ({count(len(draft.traces), 'trace')})"]
+            lines += ["", f"{draft.id} ({origin})"]
             lines += [f"  {name:<9}{text}" for name, text in fields.items() if text]
         return visible("\n".join([*lines, "", *self._notes()]).rstrip())
 
     def _html(self) -> str:
-        parts = self._title(), self._preview(), self._notes(), READ_FIRST, PLACEHOLDER.split
+        parts = self._title(), self._preview(), self._notes(), self._warning(), PLACEHOLDER.split
         return str(macros("traces").drafts(*parts))
 
     def _title(self) -> str:
         return count(len(self), "draft case") if self._waiting else "No drafts are waiting"
 
-    def _preview(self) -> list[tuple[Draft, str, str]]:
-        """The drafts to show, each with its input and checks. They now count as previewed."""
+    def _warning(self) -> str:
+        return " ".join(dict.fromkeys(CHECK_FIRST if d.written_by else READ_FIRST for d in self))
+
+    def _preview(self) -> list[tuple[Draft, str, dict[str, str], str]]:
+        """Those to show, each with its origin, texts and checks. They now count as previewed."""
         shown = list(self)[:MOST_PREVIEWED]
         self._previewed.update(draft.id for draft in shown)
-        return [(draft, _whole_input(draft.case.input), _checks(draft)) for draft in shown]
+        return [(draft, _origin(draft), _texts(draft), _checks(draft)) for draft in shown]
 
     def _notes(self) -> list[str]:
-        notes = [f"Left out: {count(n, 'trace')} {why}." for why, n in self._left_out.items()]
+        notes = list(self._remarks)
         if (more := len(self) - MOST_PREVIEWED) > 0:
             notes.append(f"{more:,} more will show once these are accepted or dismissed.")
         return notes
@@ -196,8 +214,29 @@ def _whole_input(asked: Any) -> str:
     return readable(asked)
 
 
+def _origin(draft: Draft) -> str:
+    if draft.case.rewording_of:
+        return f"rewords {draft.case.rewording_of}, by {draft.written_by}"
+    return f"by {draft.written_by}" if draft.written_by else count(len(draft.traces), "trace")
+
+
+def _texts(draft: Draft) -> dict[str, str]:
+    case = draft.case
+    own = {k: v for k, v in case.metadata.items() if v != case.input and draft.written_by}
+    texts = {
+        "input": _whole_input(case.input),
+        "files": ", ".join(file.name for file in case.files),
+        "later": "\n".join(case.later_turns),
+        "user": case.user or "",
+        "metadata": to_json(own) if own else "",
+    }
+    return {name: text for name, text in texts.items() if text}
+
+
 def _checks(draft: Draft) -> str:
-    checks = [one_line(readable(spec)) for spec in draft.case.checks]
+    fields = draft.case.to_dict()
+    checks = [f"{name}: {to_json(fields[name])}" for name in EXPECTATIONS if name in fields]
+    checks += map(to_json, draft.case.checks)
     checks += [f"rubric: {draft.case.rubric}"] if draft.case.rubric else []
     return "; ".join(checks) or "none of its own: add one when you accept it, or pass graders="
 
@@ -209,14 +248,10 @@ class _Failure:
     graders: Sequence[Grader] = ()
 
 
-def draft_cases(
-    source: Result | Iterable[Trace], *, patterns: Patterns = (), store: StrPath | None = None
+def from_traces(
+    source: Result | Iterable[Trace], patterns: Patterns, store: StrPath | None
 ) -> Drafts:
-    """Draft a case from each trace that failed in a graded run, or from each of some traces.
-
-    Personal data is replaced, and so is whatever your own `patterns` match. The drafts wait in
-    the store until you accept them. What was accepted or dismissed before does not come back.
-    """
+    """A masked draft from each trace that failed in a graded run, or from each of some traces."""
     rules = own_rules(patterns)
     if isinstance(source, Result):
         failures, store = list(_graded_failures(source)), store or source.record.store
@@ -232,7 +267,7 @@ def draft_cases(
         waiting = {
             draft.id: draft
             for draft in read_drafts(opened, waiting=True).values()
-            if not redrafted.issuperset(draft.traces)
+            if draft.written_by or not redrafted.issuperset(draft.traces)
         }
         for draft in fresh:
             waiting[draft.id] = _merged(waiting[draft.id], draft) if draft.id in waiting else draft
@@ -242,13 +277,16 @@ def draft_cases(
         "with no input recorded": len(failures) - len(new),
     }
     drafts = [waiting[draft_id] for draft_id in dict.fromkeys(draft.id for draft in fresh)]
-    return Drafts(drafts, store, left_out={why: count for why, count in notes.items() if count})
+    left_out = [f"Left out: {count(n, 'trace')} {why}." for why, n in notes.items() if n]
+    return Drafts(drafts, store, left_out)
 
 
 def _as_traces(source: Any) -> list[Trace]:
     traces: list[Any] = list(source) if isinstance(source, Iterable) else [source]
     if not all(isinstance(trace, Trace) for trace in traces):
-        raise InputError(f"{source!r:.80} is not traces. Give load_traces(path), or its .grade().")
+        raise InputError(
+            f"{source!r:.80} is not traces. Give load_traces(path), its .grade(), or like=cases."
+        )
     return traces
 
 
@@ -258,7 +296,7 @@ def _graded_failures(result: Result) -> Iterator[_Failure]:
     if result.design is None or not isinstance(recording, Recording):
         raise InputError(
             "Drafts are made from traces.grade(...), or from traces. For a run on your own cases, "
-            "use run.failing()."
+            "use run.failing(), or have a model write more with like=cases."
         )
     steps = steps_for(result.design.cases[0], result.design.options)
     graders = {step.name: step.grader for step in steps}

@@ -97,7 +97,7 @@ class Trace:
 
 @dataclass(frozen=True, slots=True)
 class Draft:
-    """A case made from traces that asked the same thing. All its text has been masked."""
+    """A case that a model wrote, or one made from traces that asked the same thing, and masked."""
 
     case: Case
     answer: str | None
@@ -105,6 +105,7 @@ class Draft:
     reasons: Sequence[str]
     traces: Mapping[str, str | None]
     """Their addresses, by id."""
+    written_by: str | None = None
 
     @property
     def id(self) -> str:

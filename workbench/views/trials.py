@@ -11,10 +11,11 @@ from typing import Any
 from workbench.formats.results.recorded import CHECK
 from workbench.records import files
 from workbench.records.case import Case
+from workbench.records.conversation import Message, timeline
 from workbench.records.files import File
 from workbench.records.findings import CaseRow
 from workbench.records.media import preview
-from workbench.records.trial import Outcome, Trial
+from workbench.records.trial import SIMULATED, Outcome, ToolCall, Trial
 from workbench.views.wording import Tone, count, money, one_line, readable, seconds, web_address
 
 MOST_MARKS = 10
@@ -122,7 +123,7 @@ def _ranked(trials: Sequence[Trial], *, passing: bool) -> list[Choice]:
     groups: dict[object, list[Trial]] = {}
     for trial in trials:
         same = trial.outcome, trial.output, trial.reason, repr(trial.tool_calls), trace_url(trial)
-        groups.setdefault(same, []).append(trial)
+        groups.setdefault((same, conversation_text(trial)), []).append(trial)
     found = [Choice(alike[0], alike) for alike in groups.values()]
     found.sort(key=lambda choice: (choice.trial.passed is not passing, choice.trial.passed is None))
     # One of each outcome comes first, so that no kind of ending is crowded out of the picker.
@@ -155,6 +156,8 @@ def trial_details(trial: Trial) -> str:
         parts.append(count(trial.usage.output_tokens, "output token"))
     if trial.cost_usd:
         parts.append(money(trial.cost_usd))
+    if strayed := trial.metadata.get(SIMULATED, {}).get("strayed"):
+        parts.append(f"draw {len(strayed) + 1}, as the user strayed: {one_line(strayed[-1], 200)}")
     if trial.replayed:
         parts.append(f"replayed from {trial.ran_at[:10]}" if trial.ran_at else "replayed")
     return " · ".join(parts)
@@ -170,7 +173,21 @@ def case_fields(case: Case) -> Iterator[tuple[str, str]]:
         elif isinstance(value, list) and all(isinstance(item, str) for item in value):
             yield name, ", ".join(value)
         elif name not in ("id", "selected_by") and (value != "" or name == "expected"):
-            yield name, readable(value) or '""'
+            yield "user's brief" if name == "user" else name, readable(value) or '""'
+
+
+def conversation_text(trial: Trial) -> str:
+    return "\n".join(f"{said['role']}: {said['content']}" for said in trial.conversation)
+
+
+def exchanges(trial: Trial) -> list[list[Message | ToolCall]]:
+    """A conversation in rows, each from one of the user's messages to the next."""
+    rows: list[list[Message | ToolCall]] = []
+    for step in timeline(trial) if trial.conversation else ():
+        if not rows or (not isinstance(step, ToolCall) and step["role"] == "user"):
+            rows.append([])
+        rows[-1].append(step)
+    return rows
 
 
 def about_file(file: File) -> str:

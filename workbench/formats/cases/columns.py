@@ -151,8 +151,8 @@ def check_header(table: Table, columns: Mapping[str, str]) -> Stated:
     plan = _plan(tuple(filter(None, table.columns)), stated)
     doubts = _doubts(plan, stated)
     fields = {place.field for place in plan.values()} | {doubt.field for doubt in doubts.values()}
-    # Files need no input beside them, but a column that is left over may be meant as one.
-    if "input" not in fields and (_own(plan) or "files" not in fields):
+    # Files or a brief need no input beside them, but a column left over may be meant as one.
+    if "input" not in fields and (_own(plan) or fields.isdisjoint(("files", "user"))):
         doubts |= _ask_for_the_input(table, _own(plan))
     elif not table.is_grid:
         return stated  # each record has keys of its own, and is checked by itself

@@ -37,7 +37,9 @@ from workbench.records.errors import InputError
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.near_miss import near_miss
 
-MAY_SAY_NOTHING = (*LIST_FIELDS, "checks", "rubric")
+MAY_SAY_NOTHING = (*LIST_FIELDS, "checks", "rubric", "user", "rewording_of")
+# Chinese and Japanese put no spaces between words, and a name there has up to four characters.
+WORD = re.compile(r"[\u3040-\u9fff]{1,4}|[^\s\u3040-\u9fff]+")
 LISTS_RIGHT_ANSWERS = re.compile(r"ideal|targets?|references|ground_truths|\w+_answers")
 
 
@@ -75,8 +77,21 @@ def _is_own_data(field: str, value: Any) -> bool:
     """Whether a column has our name for a field, and holds the user's own data."""
     if field == "files":  # such as a count, or Inspect's files for a sandbox
         return isinstance(value, dict | int | float) and not is_gap(value)
+    if field == "user":
+        return _is_a_name(value)
     is_mapping = isinstance(value, dict | None) or is_gap(value)
     return field in ("selected_by", "metadata") and not is_mapping
+
+
+def _is_a_name(user: Any) -> bool:
+    """Exports often say who asked under `user`. One word is no brief, and two may be either."""
+    words = len(WORD.findall(user)) if isinstance(user, str) else None
+    if words == 2:
+        raise InputError(
+            f"user: {user!r:.80} could be a name, or a simulated user's brief. Write the brief as "
+            "a sentence or, to keep it as your own data, call it 'metadata.user'."
+        )
+    return words == 1 or (isinstance(user, int | float) and not is_gap(user))
 
 
 def refuse_answer_in_input(fields: Mapping[str, Any]) -> None:
@@ -142,7 +157,7 @@ def _from_cell(field: str, cell: str) -> Any:
         return _paths(cell)
     if field in LIST_FIELDS:
         return parse_list(cell, phrases=field in PHRASE_FIELDS)
-    if field in ("id", "split"):
+    if field in ("id", "split", "rewording_of"):
         return cell.strip()
     if field == "max_tool_calls":
         return None if is_missing(cell) else parse_number(cell, whole=True)

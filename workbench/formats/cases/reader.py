@@ -244,7 +244,7 @@ def _record_reader(
 
 def _with_derived_ids(cases: list[Case]) -> list[Case]:
     """Ids follow what is asked alone, so that mending an expectation keeps a case's history."""
-    ids = [derived_id(case.input, case.question) for case in cases]
+    ids = [derived_id(case.input or case.user or "", case.question) for case in cases]
     uses = Counter(ids)
     return [
         case.replace(id=name if uses[name] == 1 else derived_id(case.input, case.content_hash))
