@@ -6,7 +6,6 @@ import json
 import re
 from pathlib import Path
 
-import pypdfium2
 from PIL import Image
 
 from tests.api_rules import blocks
@@ -59,7 +58,7 @@ def text_in(block):
     data = base64.b64decode(source["data"])
     if block["type"] == "image":
         return Image.open(io.BytesIO(data)).info["Description"]
-    return "\n".join(page.get_textpage().get_text_range() for page in pypdfium2.PdfDocument(data))
+    return "\n".join(re.findall(r"\((.*?)\) Tj", data.decode("latin-1")))
 
 
 def play_clerk(request):

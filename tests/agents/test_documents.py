@@ -3,8 +3,10 @@
 import base64
 import json
 import shutil
+import sys
 from pathlib import Path
 
+import anthropic
 import pytest
 
 import workbench as wb
@@ -85,6 +87,30 @@ def test_the_agent_sdk_gets_them(requests, case):  # noqa: F811
 def test_a_url_gets_them(case):
     with http_agent(lambda body, _: (200, "12" if body["files"] == BLOCKS else "?")) as url:
         assert wb.run([case], wb.Variant("mine", url=url), trials=1).gate == "pass"
+
+
+def test_a_url_with_fields_of_its_own_must_name_them(case):
+    with http_agent(lambda body, _: (200, "12" if body["docs"] == BLOCKS else "?")) as url:
+        mine = wb.Variant("mine", url=url, request_fields={"q": "{input}", "docs": "{files}"})
+        assert wb.run([case], mine, trials=1).gate == "pass"
+    with pytest.raises(wb.InputError, match="which the request would leave out"):
+        wb.run([case], mine.replace(request_fields={"q": "{input}"}))
+
+
+def test_a_command_gets_their_paths(case):
+    program = "import os, json; print(open(json.loads(os.getenv('WORKBENCH_FILES'))[2]).read())"
+    mine = wb.Variant("mine", command=[sys.executable, "-c", program])
+    assert NOTE in wb.run([case], mine, trials=1).trials[0].output
+
+
+def test_the_calls_of_a_task_that_sends_them_are_stored_without_them(api, case):
+    def task(case):
+        turn = {"role": "user", "content": [file.block for file in case.files]}
+        return anthropic.Anthropic().messages.create(model=HAIKU, max_tokens=50, messages=[turn])
+
+    (trial,) = wb.run([case], wb.Variant("mine", task=task), trials=1, budget_usd=0.05).trials
+    assert attached(api.requests[0]) == BLOCKS
+    assert trial.transcript[0]["content"] == [file.mention for file in case.files]
 
 
 def test_an_agent_that_could_not_see_them_is_refused(case):

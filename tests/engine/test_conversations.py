@@ -2,18 +2,30 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
+import anthropic
 import pytest
 
 import workbench as wb
+from tests.agents.test_agent_sdk import as_events
 from tests.agents.test_own_agents import http_agent
 from tests.api_rules import blocks
 from tests.benchmarks.conversations import blames_the_user, measured_rate, sometimes_wrong
+from tests.conftest import DUMMY_KEY
 from tests.conversations import play_shop, reviews, role_of, said_by, says, scripted
 from tests.documents import attached, png_bytes, put
 from tests.helpers import HAIKU, SONNET, sql, words
-from tests.scripted_api import error, last_user_text, message, tool_results, tool_use
+from tests.scripted_api import (
+    Response,
+    error,
+    last_user_text,
+    message,
+    text,
+    tool_results,
+    tool_use,
+)
 from tests.scripted_judge import JUDGE, ruling
 from workbench.formats.examples import lay_out_project
 
@@ -75,7 +87,7 @@ def test_each_side_sees_only_what_it_should(api):
         assert "SECRET-PHRASE" not in str(request) and "TOOL-RESULT" not in str(request)
     assert BRIEF not in str(asked(api, "agent"))
     in_order = [BRIEF, "Shall I?", "Order 12.", "TOOL-RESULT", "<answer>\nDone."]
-    places = [last_user_text(judge).index(text) for text in in_order]
+    places = [last_user_text(judge).index(part) for part in in_order]
     assert places == sorted(places)
 
 
@@ -123,19 +135,61 @@ def test_a_url_gets_the_conversation_so_far():
     assert run.trials[0].replies == ["heard 1 ['input']", "heard 3 ['input']"]
 
 
-def test_the_agent_sdk_holds_one_session(api):
-    from tests.agents.test_agent_sdk import as_events
-    from tests.scripted_api import Response, text
+def test_a_command_gets_it_as_json():
+    program = "import json, sys; print('heard', json.load(sys.stdin)[-1]['content'])"
+    mine = wb.Variant("mine", command=[sys.executable, "-c", program])
+    (trial,) = wb.run([CHAT], mine, simulator=scripted("More."), trials=1).trials
+    assert trial.replies == ["heard Hi", "heard More."]
 
+
+def test_the_agent_sdk_holds_one_session_and_leaves_the_simulator_room(api):
     def route(method, path, headers, body):
+        if not body.get("stream"):
+            return usual(method, path, headers, body)
         heard = [word for word in ("Hi", "More.") if f'"{word}' in json.dumps(body["messages"])]
         events = as_events(text(f"heard {' '.join(heard)}")).encode()
         return Response(200, events, {"content-type": "text/event-stream"})
 
-    api.route = route
-    sdk = wb.Variant("sdk", model=HAIKU, agent_sdk=True)
-    (trial,) = wb.run([CHAT], sdk, simulator=scripted("More."), trials=1).trials
-    assert trial.replies == ["heard Hi", "heard Hi More."]
+    usual, api.route, api.reply = api.route, route, lambda request: says("More.", done=True)
+    sdk = wb.Variant("sdk", model=HAIKU, agent_sdk=True, max_cost_usd=0.15)
+    options = {"simulator": HAIKU, "reviewer": False, "budget_usd": 0.153, "timeout": 60}
+    run = wb.run([CHAT], sdk, trials=1, **options)
+    assert run.trials[0].replies == ["heard Hi", "heard Hi More."]
+    assert run.record.spent_usd == pytest.approx(0.003 + run.summary().simulator_cost_usd)
+
+
+def test_the_seen_calls_of_a_task_are_priced_and_replayed_turn_by_turn(api):
+    client = anthropic.Anthropic()
+
+    def task(case):
+        tools = [{"name": "refund", "input_schema": {"type": "object"}}]
+        messages = list(case.input)
+        while True:
+            reply = client.messages.create(
+                model=HAIKU, max_tokens=99, tools=tools, messages=messages
+            )
+            if reply.stop_reason != "tool_use":
+                return reply.content[0].text
+            result = {"type": "tool_result", "tool_use_id": reply.content[0].id, "content": "ok"}
+            messages += [{"role": "assistant", "content": reply.content}]
+            messages += [{"role": "user", "content": [result]}]
+
+    api.reply = play
+    for _ in range(2):
+        run = wb.run([CASE], wb.Variant("mine", task=task), trials=2, name="talk", budget_usd=0.3)
+        assert (run.gate, len(api.requests)) == ("pass", 10)
+    trial = run.trials[0]
+    assert trial.tool_calls == (wb.ToolCall("refund", {"order": "12"}, "ok"),) and trial.cost_usd
+    assert [t.index for t in trial.timings if t.kind == "model"] == [1, 3, 5]
+    assert [turn["role"] for turn in trial.transcript] == ["user", "assistant"] * 3
+
+
+def test_a_tool_that_is_only_a_schema_hands_the_user_over(api):
+    api.reply = lambda request: tool_use("refund")
+    variant = SHOP.replace(tools=[{"name": "refund", "input_schema": {"type": "object"}}])
+    cases = [CASE.replace(must_include=())]
+    run = wb.run(cases, variant, simulator=lambda *_: "Hello?", trials=1)
+    assert (run.gate, texts(run.trials[0]), api.rejections) == ("pass", ["Hi", ""], [])
 
 
 GREETED = [{"role": "system", "content": "Be kind."}, {"role": "assistant", "content": "Hello!"}]
@@ -257,6 +311,19 @@ def test_a_tight_budget_covers_the_simulator_and_buys_whole_conversations(api):
     run = wb.run([CHAT], ECHO.replace(max_cost_usd=0), reviewer=False, trials=50, budget_usd=1)
     spent, own = run.record.spent_usd, run.summary()
     assert run.record.stopped == "budget" and 0.8 * spent < own.simulator_cost_usd <= spent <= 1
+
+
+def test_conversations_and_plain_cases_do_not_wait_for_each_other(api):
+    api.reply = lambda request: "heard"
+    cases = [CHAT.replace(id=n, user=BRIEF * (n % 2)) for n in range(80)]
+    variant = SHOP.replace(setup=lambda case: {})
+    assert wb.run(cases, variant, simulator=scripted("More."), trials=1).gate == "pass"
+
+
+def test_a_key_that_the_agent_lets_slip_reaches_no_simulator(api):
+    api.reply = lambda request: says(done=True)
+    wb.run([CHAT], wb.Variant("mine", task=lambda case: f"heard {DUMMY_KEY}"), trials=1)
+    assert said_by(api.requests[0], "assistant") == ["heard [redacted]"]
 
 
 def test_runs_with_different_simulators_settle_nothing():

@@ -4,15 +4,19 @@ An agent that the workbench prompts holds the conversation itself, and asks for 
 The user's own agent is called afresh on each turn, with the conversation so far as its input.
 """
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import fields, replace
 from typing import Any
 
 from workbench.agents.base import Agent, Attempt, Services
+from workbench.agents.seen import SWAPPED
 from workbench.engine.simulator import Account, Simulator
 from workbench.formats.messages import messages_in, of_type, text_of
+from workbench.models.budget import Budget
 from workbench.models.calls import Json, Meter, blocks_of, without_reasoning
+from workbench.models.recording.evidence import IN_A_TOOL
 from workbench.records.case import Case
 from workbench.records.conversation import Message, Simulation, simulations
 from workbench.records.errors import CallError
@@ -30,6 +34,8 @@ class Conversations:
     def __init__(self, simulator: Simulator | None) -> None:
         self._simulator = simulator
         self._dearest_usd: float | None = None
+        self._under_way = 0
+        self._in_line, self._one_ended = asyncio.Lock(), asyncio.Event()
 
     async def run(
         self,
@@ -42,21 +48,36 @@ class Conversations:
         """As `Agent.run`. The `earlier` trials of its slot lend the simulator's answers."""
         if not (case.user and self._simulator):
             return await agent.run(case, attempt, services)
-
-        def likely_usd() -> float:
-            unknown = services.budget.cap_usd / FIRST_AT_ONCE
-            return unknown if self._dearest_usd is None else self._dearest_usd
-
         lenders = simulations([trial for trial in earlier if trial.status != "error"])
-        # Were all to start at once, a tight budget would buy the first half of each.
-        async with nullcontext() if lenders else services.budget.expecting(likely_usd):
+        async with nullcontext() if lenders else self._admitted(services.budget):
             await _until_faithful(self._simulator, agent, case, attempt, services, lenders)
             if attempt.status != "error":
-                spent = attempt.meter.known_cost_usd + (
-                    attempt.metadata[SIMULATED]["cost_usd"] or 0
-                )
-                self._dearest_usd = max(self._dearest_usd or 0.0, spent)
+                users_usd = attempt.metadata[SIMULATED]["cost_usd"] or 0.0
+                spent_usd = attempt.meter.known_cost_usd + users_usd
+                self._dearest_usd = max(self._dearest_usd or 0.0, spent_usd)
         return None
+
+    @asynccontextmanager
+    async def _admitted(self, budget: Budget) -> AsyncIterator[None]:
+        """Were all to start at once, a tight budget would buy the first half of each.
+
+        `Budget.expecting` cannot do this: trials wait there with seats that a next turn needs.
+        """
+        async with self._in_line:
+            while self._under_way and not self._has_room(budget):
+                self._one_ended.clear()
+                await self._one_ended.wait()
+            self._under_way += 1
+        try:
+            yield
+        finally:
+            self._under_way -= 1
+            self._one_ended.set()
+
+    def _has_room(self, budget: Budget) -> bool:
+        if self._dearest_usd is None:
+            return self._under_way < FIRST_AT_ONCE
+        return (self._under_way + 1) * self._dearest_usd <= budget.cap_usd - budget.spent_usd
 
 
 async def _until_faithful(
@@ -126,15 +147,15 @@ class Draw:
                 raise CallError("the simulator ended the conversation before it began")
             opening = self._so_far() if self._opening else first
         async with agent.state_for(case, attempt, services):
-            if agent.variant.kind in ("model", "agent_sdk"):
+            if agent.variant.is_own:
+                await self._turn_by_turn(agent)
+            else:
                 attempt.user = self._after_an_answer
                 await agent.attempt(_asking(case, opening), attempt, services)
-            else:
-                await self._turn_by_turn(agent)
         if attempt.status == "error":
             return ""
-        if self.messages[-1:] and self.messages[-1]["role"] == "user" and attempt.output:
-            self._note("assistant", without_reasoning(attempt.output))  # it was cut off
+        if self.messages[-1:] and self.messages[-1]["role"] == "user":  # the agent ended it
+            self._note("assistant", without_reasoning(attempt.output))
         if not self._simulated:
             return ""
         return await self._simulator.fault(case, self.messages, self.account, services)
@@ -219,32 +240,35 @@ def _start_over(attempt: Attempt, meter: Meter) -> None:
 
 def _add_turn(whole: Attempt, turn: Attempt, asked: str) -> None:
     """An agent may report this turn alone, or all that has happened so far."""
-    starts = (n + 1 for n, said in enumerate(turn.transcript) if _is_users(said, asked))
-    start = max(starts, default=0)
-    new, calls = turn.transcript[start:], turn.tool_calls
+    replies = [t.index for t in turn.timings if t.kind == "model" and t.index != IN_A_TOOL]
+    sent = turn.transcript[: replies[0]] if replies else turn.transcript
+    start = max((n for n, said in enumerate(sent, 1) if _is_users(said, asked)), default=0)
+    calls = turn.tool_calls
     if len(calls) == _calls_in(turn.transcript):
         calls = calls[_calls_in(turn.transcript[:start]) :]
     whole.transcript.append({"role": "user", "content": asked})
     shifts = {"model": len(whole.transcript) - start, "tool": len(whole.tool_calls)}
-    whole.timings += [replace(t, index=max(0, t.index + shifts[t.kind])) for t in turn.timings]
+    whole.timings += [
+        t if t.index == IN_A_TOOL else replace(t, index=t.index + shifts[t.kind])
+        for t in turn.timings
+    ]
     said = [{"role": "assistant", "content": turn.output}] if turn.output else []
-    whole.transcript += new or said
+    whole.transcript += turn.transcript[start:] or said
     whole.tool_calls += calls
-    contexts = [a.metadata["context"] for a in (whole, turn) if "context" in a.metadata]
+    for name in turn.metadata.keys() & whole.metadata.keys() & {"context", SWAPPED}:
+        turn.metadata[name] = _together(whole.metadata[name], turn.metadata[name])
     whole.metadata |= turn.metadata
-    if contexts[1:] and contexts[0] != contexts[1]:
-        listed = (own if isinstance(own, list) else [own] for own in contexts)
-        whole.metadata["context"] = [passage for own in listed for passage in own]
     whole.output, whole.status, whole.error = turn.output, turn.status, turn.error
     whole.meter.include(turn.meter)
 
 
+def _together(earlier: Any, later: Any) -> list[Any]:
+    old, new = (given if isinstance(given, list) else [given] for given in (earlier, later))
+    return [*old, *(entry for entry in new if entry not in old)]
+
+
 def _is_users(turn: Json, asked: str) -> bool:
-    return bool(turn["role"] == "user" and asked in text_of(turn["content"]) and not _results(turn))
-
-
-def _results(turn: Json) -> list[Json]:
-    return of_type("tool_result", blocks_of(turn["content"] or ""))
+    return bool(turn["role"] == "user" and asked in text_of(turn["content"]))
 
 
 def _calls_in(turns: Sequence[Json]) -> int:

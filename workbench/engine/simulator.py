@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 from workbench.agents.base import Services, describe_function
 from workbench.graders.asking import TEXT, ask, object_of, objects_in, request_for, tagged
 from workbench.models.calls import ANSWER_TOKENS, Json, Meter, Request, digest_of
-from workbench.models.providers import default_model, destination, routing
+from workbench.models.providers import default_model, destination, provider_of, routing
+from workbench.models.providers.anthropic import Anthropic
 from workbench.records.case import Case
 from workbench.records.conversation import Message
 from workbench.records.errors import CallError
 from workbench.records.hashing import digest, jsonable
 from workbench.records.options import Options
 from workbench.records.run import VariantInfo
+from workbench.records.secrets import Redactor
 from workbench.records.trial import SIMULATED, Trial, total_cost
 from workbench.user_code import name_of, own_copy, require_parameters, run_here
 
@@ -88,7 +90,8 @@ class Account:
 class Simulator:
     """One for a run, so that every variant meets the same user."""
 
-    def __init__(self, options: Options, variants: Sequence[VariantInfo]) -> None:
+    def __init__(self, options: Options, variants: Sequence[VariantInfo], redact: Redactor) -> None:
+        self._redact = redact
         self._player: Player = options.simulator or default_model(DEFAULT_MODEL, variants)
         by_default = self._player if isinstance(self._player, str) else None
         self._reviewer = by_default if options.reviewer is None else options.reviewer or None
@@ -149,8 +152,12 @@ class Simulator:
     ) -> Request:
         tags = {"user": "person", "assistant": "assistant"}
         chat = [(tags[said["role"]], said["content"] or "(no reply)") for said in messages]
-        request = request_for(model, system, tagged([("brief", case.user), *chat]), schema)
-        # Room for long thought would be set aside from the budget on every turn.
+        material = tagged(self._redact([("brief", case.user), *chat]))
+        request = request_for(model, system, material, schema)
+        # Long thought on every turn would cost more than the agent, and its room is set aside too.
+        provider = provider_of(model)
+        if issubclass(provider, Anthropic) and (known := provider.traits(model)) and known.efforts:
+            request["output_config"]["effort"] = "low"
         limit = min(request["max_tokens"], ANSWER_TOKENS)
         return request | self._routes[model] | {"max_tokens": limit}
 

@@ -20,7 +20,7 @@ class Simulation(TypedDict):
     fingerprint: str
     """Of the simulator, its reviewer and the cap on turns."""
     cost_usd: float | None
-    """Of the simulator and its reviewer, and of the agent in any draw that was thrown away."""
+    """Of the simulator and its reviewer, with the agent's known cost in thrown-away draws."""
     strayed: list[str]
     """Why each earlier draw was thrown away."""
     thrown_away_usd: float | None

@@ -56,7 +56,8 @@ def needs_of(experiment: Path | None, night: Design | None, named: list[str]) ->
     agent, setup = night.variants[0], night.set_up()
     if agent.model:
         needs.add_model({"model": agent.model, **setup.agents[agent.name].routing})
-    for request in setup.requests(of_agents=False):
+    users = setup.simulator.requests(setup.cases[0]) if setup.simulator else ()
+    for request in (*setup.requests(of_agents=False), *users):
         needs.add_model(request)
     uses = {
         "agent-sdk": agent.agent_sdk,
