@@ -64,7 +64,10 @@ def main():
     print("CPU time")
     with load_server() as server:
         os.environ.update(server.environment, ANTHROPIC_OPEN_TELEMETRY="false")
-        for name, make in [("(warming up)", lambda path, n: put(path, pdf_bytes(str(n)))), *KINDS.items()]:
+        for name, make in [
+            ("(warming up)", lambda path, n: put(path, pdf_bytes(str(n)))),
+            *KINDS.items(),
+        ]:
             with tempfile.TemporaryDirectory() as folder:
                 measure(name, make, Path(folder))
 

@@ -10,6 +10,7 @@ import pytest
 
 import workbench as wb
 from tests.helpers import answering, sql
+from tests.scripted_judge import section
 from tests.store import format_5
 from tests.store.format_5 import CASES, NIGHTLY, SHOP
 from workbench.judging.labels import labels_of
@@ -64,6 +65,9 @@ def test_labels_revisions_and_drafts_are_there():
 
 def test_unchanged_runs_cost_nothing_and_changed_data_shows(api):
     assert (format_5.comparison().record.run_id, format_5.with_tools().pass_rate) == ("api", 0.75)
+    # A comparison now judges what code has failed too, which that release did not.
+    assert [section(request, "answer") for request in api.requests] == ["no"]
+    api.requests.clear()
     assert (format_5.with_tools().pass_rate, api.requests) == (0.75, [])
     format_5.STOCK["c1"] = "no"
     assert (format_5.with_tools().pass_rate, len(api.requests)) == (0.5, 1)

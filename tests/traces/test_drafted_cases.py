@@ -144,6 +144,7 @@ def test_rewordings_add_nothing_to_beyond():
     assert reworded.beyond == alone.beyond and reworded.interval[0] > alone.interval[0]
     assert reworded.summary().interval == alone.summary().interval
     assert wb.load_run(reworded.name).beyond == alone.beyond
+    assert wb.load_trials(reworded.save("trials.csv")).compare("old").beyond == alone.beyond
     assert "beyond these 88 they count as 8" in words(reworded)
 
 

@@ -38,8 +38,8 @@ from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.near_miss import near_miss
 
 MAY_SAY_NOTHING = (*LIST_FIELDS, "checks", "rubric", "user", "rewording_of")
-# Chinese and Japanese put no spaces between words, and a name there has up to four characters.
-WORD = re.compile(r"[\u3040-\u9fff]{1,4}|[^\s\u3040-\u9fff]+")
+# Chinese, Japanese and Thai put no spaces between words, so a name's length stands for one.
+WORD = re.compile(r"[\u3040-\u9fff]{1,4}|[\u0e00-\u0eff]{1,12}|[^\s\u3040-\u9fff]+")
 LISTS_RIGHT_ANSWERS = re.compile(r"ideal|targets?|references|ground_truths|\w+_answers")
 
 
@@ -55,7 +55,7 @@ def case_fields(record: Mapping[str, Any], plan: Mapping[str, Place], grid: bool
                 fields.setdefault(key or column, value)  # a template may still name it
             continue
         value = _value(column, value, plan[column], grid)
-        if not key and _is_own_data(field, value):
+        if not key and _is_own_data(column, field, value):
             field, key = "metadata", column
         if not field:
             fields[key or column] = value
@@ -73,12 +73,12 @@ def case_fields(record: Mapping[str, Any], plan: Mapping[str, Place], grid: bool
     return fields
 
 
-def _is_own_data(field: str, value: Any) -> bool:
+def _is_own_data(column: str, field: str, value: Any) -> bool:
     """Whether a column has our name for a field, and holds the user's own data."""
     if field == "files":  # such as a count, or Inspect's files for a sandbox
         return isinstance(value, dict | int | float) and not is_gap(value)
     if field == "user":
-        return _is_a_name(value)
+        return plain_name(column) == field and _is_a_name(value)
     is_mapping = isinstance(value, dict | None) or is_gap(value)
     return field in ("selected_by", "metadata") and not is_mapping
 
