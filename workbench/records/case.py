@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     NonNegativeInt,
+    PlainSerializer,
     PlainValidator,
     PrivateAttr,
     ValidationError,
@@ -65,6 +66,11 @@ def _without_gaps(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+Files = Annotated[
+    tuple[File, ...],
+    PlainValidator(lambda given: as_files(_as_list(given))),
+    PlainSerializer(lambda files: list(map(str, files))),
+]
 
 
 class Selection(BaseModel, frozen=True, extra="forbid"):
@@ -95,7 +101,7 @@ class Case(BaseModel):
 
     id: Text
     input: Any
-    files: Annotated[tuple[File, ...], PlainValidator(lambda given: as_files(_as_list(given)))] = ()
+    files: Files = ()
     later_turns: Texts = ()
     user: str | None = None
     expected: Any = None
@@ -335,7 +341,7 @@ def spelt_ids(case_ids: Iterable[str]) -> list[str]:
 
 
 def refuse_duplicates(cases: Iterable[Case]) -> None:
-    """Results are paired by id, so two cases may not share one, and a family has only one."""
+    """Results are paired by id, so two cases may not share one. Nor may rewordings form chains."""
     first: dict[str, Case] = {}
     problems = []
     for case in cases:
