@@ -36,6 +36,7 @@ from .records.errors import GateError as GateError
 from .records.errors import InputError as InputError
 from .records.errors import ToolError as ToolError
 from .records.errors import WorkbenchError as WorkbenchError
+from .records.files import File as File
 from .records.gate import Target as Target
 from .records.trial import Grade as Grade
 from .records.trial import ToolCall as ToolCall
@@ -52,7 +53,7 @@ from .studies.loading import load_trials as load_trials
 from .studies.prompt_files import load_prompt as load_prompt
 from .studies.results import Comparison as Comparison
 from .studies.results import Run as Run
-from .traces.drafts import draft_cases as draft_cases
+from .traces.drafting import draft_cases as draft_cases
 from .traces.drafts import load_drafts as load_drafts
 from .traces.services import Langfuse as Langfuse
 from .traces.services import Phoenix as Phoenix

@@ -4,7 +4,8 @@ import asyncio
 import os
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from workbench.agents.base import DEFAULT_MAX_TURNS, Attempt, Services
 from workbench.agents.own import OwnAgent
 from workbench.agents.prompting import Script, script_for, templates_of
 from workbench.agents.tools import Toolbox
+from workbench.models.budget import Hold
 from workbench.models.pacing import BUSY_STATUSES, HttpFault
 from workbench.models.providers import prefix_problem, provider_of, resolve
 from workbench.models.providers.anthropic import Anthropic, workspace_header
@@ -59,7 +61,7 @@ class SdkAgent(OwnAgent):
 
     def check(self, case: Case) -> None:
         opening = self._script(case).opening
-        if len(opening) > 1 or not isinstance(opening[0]["content"], str):
+        if len(opening) > 1 or opening[0]["role"] != "user":
             raise InputError(
                 f"{case.label}: the Agent SDK cannot start from earlier turns. Give one user "
                 "message, and the later ones as later_turns."
@@ -86,11 +88,27 @@ class SdkAgent(OwnAgent):
                     return False
         return True
 
+    def watching(
+        self, case: Case, attempt: Attempt, services: Services, hold: Hold
+    ) -> AbstractAsyncContextManager[None]:
+        """A simulated user's calls would wait for the very money that this trial holds."""
+
+        async def unheld(user: Callable[[], Awaitable[str | None]]) -> str | None:
+            started = time.perf_counter()
+            async with services.budget.lending(hold, attempt.meter.cost_usd or 0.0):
+                said = await user()
+            attempt.meter.working_s -= time.perf_counter() - started
+            return said
+
+        attempt.user = attempt.user and partial(unheld, attempt.user)
+        return nullcontext()
+
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
         return await self.patiently(partial(self._ask_once, case, attempt, services), services)
 
     async def _ask_once(self, case: Case, attempt: Attempt, services: Services) -> Any:
         attempt.transcript.clear()
+        attempt.meter.working_s = 0.0
         script, meter, started = self._script(case), attempt.meter, time.perf_counter()
         try:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -99,15 +117,15 @@ class SdkAgent(OwnAgent):
                     asyncio.timeout(meter.timeout_s),
                     self._sdk.ClaudeSDKClient(options) as sdk,
                 ):
-                    for turn in (script.opening[0]["content"], *script.later):
-                        if attempt.status == "ok":
-                            await self._converse(sdk, turn, attempt)
+                    await self._converse(sdk, script.opening[0]["content"], attempt)
+                    async for turn in attempt.later_turns(script.later):
+                        await self._converse(sdk, turn, attempt)
         except InputError as error:  # a key or a header is missing, for every trial
             raise FatalError(str(error)) from None
         except TimeoutError:
             raise CallError(f"timed out after {meter.timeout_s:g} s") from None
         finally:
-            meter.working_s = time.perf_counter() - started
+            meter.working_s += time.perf_counter() - started
         return {"output": attempt.output, "tool_calls": []}  # no calls beyond those on the attempt
 
     def _options(self, script: Script, folder: Path, attempt: Attempt, services: Services) -> Any:
@@ -171,9 +189,12 @@ class SdkAgent(OwnAgent):
             variables |= dict.fromkeys(OTHER_KEYS, "") | {"ANTHROPIC_API_KEY": key}
         return variables
 
-    async def _converse(self, client: Any, turn: str, attempt: Attempt) -> None:
+    async def _converse(self, client: Any, turn: Any, attempt: Attempt) -> None:
+        async def said() -> AsyncIterator[dict[str, Any]]:
+            yield {"type": "user", "message": attempt.transcript[-1], "parent_tool_use_id": None}
+
         attempt.transcript.append({"role": "user", "content": turn})
-        await client.query(turn)
+        await client.query(said())
         places: dict[str, int] = {}
         async for message in client.receive_response():
             if isinstance(message, self._sdk.ResultMessage):

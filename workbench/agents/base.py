@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -62,6 +62,16 @@ class Attempt:
     """While the user's own agent runs, its model calls."""
     saw_calls: bool = False
     """Whether those show every tool call that it made."""
+    user: Callable[[], Awaitable[str | None]] | None = None
+    """Gives a simulated user's reply to `output`, or None at the end."""
+
+    async def later_turns(self, scripted: Iterable[str]) -> AsyncIterator[str]:
+        """The turns that follow the first answer, for as long as all is well."""
+        for turn in scripted:
+            if self.status == "ok":
+                yield turn
+        while self.user and self.status == "ok" and (said := await self.user()):
+            yield said
 
     def end(self, status: Status, why: str) -> None:
         self.status, self.error = status, why

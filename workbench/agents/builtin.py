@@ -89,17 +89,16 @@ class BuiltInAgent(Agent):
         script = script_for(case, self.variant.system, self._templates)
         request = self._request(script)
         attempt.transcript += script.opening
-        if not (script.later or self._toolbox.schemas):
+        if not (script.later or self._toolbox.schemas or attempt.user):
             return await self._converse(request, attempt, services)
         likely_cost = partial(self._likely_cost, request, services)
         async with (
             nullcontext() if attempt.meter.stored else services.budget.expecting(likely_cost)
         ):
             await self._converse(request, attempt, services)
-            for turn in script.later:
-                if attempt.status == "ok":
-                    attempt.transcript.append({"role": "user", "content": turn})
-                    await self._converse(request, attempt, services)
+            async for turn in attempt.later_turns(script.later):
+                attempt.transcript.append({"role": "user", "content": turn})
+                await self._converse(request, attempt, services)
             self._dearest_usd = max(self._dearest_usd, attempt.meter.known_cost_usd)
         return None
 
@@ -115,7 +114,8 @@ class BuiltInAgent(Agent):
         """Call the model, and its tools, until it has answered."""
         said = ""
         for _ in range(self.max_turns):
-            messages = [*self._examples, *attempt.transcript]
+            # The API gives an empty reply now and then, and rejects one.
+            messages = [*self._examples, *(turn for turn in attempt.transcript if turn["content"])]
             worked = attempt.meter.working_s
             reply = await services.gateway.call({**request, "messages": messages}, attempt.meter)
             seconds = attempt.meter.working_s - worked
@@ -130,6 +130,7 @@ class BuiltInAgent(Agent):
                 said = attempt.output
             elif any(use["name"] in self._toolbox.unanswered for use in uses):
                 attempt.tool_calls += [ToolCall(use["name"], use["input"]) for use in uses]
+                attempt.user = None  # no request may follow a call that has no result
                 return None
             elif reply.stop_reason == "tool_use" and uses:
                 said = ""

@@ -54,6 +54,7 @@ class CommandAgent(WatchedAgent):
         environment = dict(os.environ)
         if attempt.seen:
             environment = await services.recorder.environment(attempt.seen, environment)
+        environment["WORKBENCH_FILES"] = json.dumps(list(map(os.fspath, case.files)))
         if parent := TRACE_PARENT.get():
             environment["TRACEPARENT"] = parent
         started, loop = time.perf_counter(), asyncio.get_running_loop()

@@ -55,6 +55,13 @@ class HttpAgent(OwnAgent):
                 f"{case.label}: an HTTP agent is sent one input, so it cannot be given "
                 "later_turns. Call it from a task= function, or drop them."
             )
+        template = as_text(self.variant.request_fields)
+        for field, placeholder in (("files", "{files}"), ("user", "{input}")):
+            if self.variant.request_fields and getattr(case, field) and placeholder not in template:
+                raise InputError(
+                    f"{case.label} has {field!r}, which the request would leave out. Give a field "
+                    f"in request_fields the value {placeholder!r}."
+                )
         _filled(self.variant.request_fields, case)
 
     def may_be_down(self, fault: HttpFault) -> bool:
@@ -62,10 +69,9 @@ class HttpAgent(OwnAgent):
         return fault.status in BUSY_STATUSES or (fault.status == 503 and self._has_answered)
 
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
-        payload = {"input": jsonable(case.input)}
-        post = partial(
-            self._post, _filled(self.variant.request_fields, case) or payload, attempt.meter
-        )
+        usual = {"input": "{input}"} | ({"files": "{files}"} if case.files else {})
+        payload = _filled(self.variant.request_fields or usual, case)
+        post = partial(self._post, payload, attempt.meter)
         try:
             # Once one trial has waited out an outage in vain, the others need not.
             body = await (post() if self._is_down else self.patiently(post, services))
@@ -149,6 +155,8 @@ def _filled(template: Any, case: Case) -> Any:
         return [_filled(value, case) for value in template]
     if template == "{input}":
         return jsonable(case.input)
+    if template == "{files}" and "files" not in case.metadata:
+        return [file.block for file in case.files]
     return fill(template, case) if isinstance(template, str) else template
 
 

@@ -145,8 +145,9 @@ class FunctionAgent(WatchedAgent):
         self._task, self._wants_text = variant.task, wants_text(variant.task)
 
     def check(self, case: Case) -> None:
-        if self._wants_text and case.later_turns:
-            raise InputError(f"{case.label} has later_turns, so the task must take the whole case.")
+        for field in ("later_turns", "files") if self._wants_text else ():
+            if getattr(case, field):
+                raise InputError(f"{case.label} has {field}, so the task must take the whole case.")
 
     async def run_once(self, case: Case, attempt: Attempt, services: Services) -> Returned:
         given = str(case) if self._wants_text else own_copy(case)

@@ -17,6 +17,10 @@ SETTING_NAMES = {
     "task": "the agent's function",
     "task_arguments": "the agent's arguments",
     "url": "the agent's URL",
+    "command": "the agent's command",
+    "model_swaps": "the model",
+    "system_edits": "the system prompt",
+    "tool_descriptions": "the tools' descriptions",
 }
 MOST_NAMED = 3
 

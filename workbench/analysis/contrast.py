@@ -7,6 +7,7 @@ from typing import Literal
 
 from workbench.analysis import measures
 from workbench.analysis.differences import Standard
+from workbench.analysis.families import families_of
 from workbench.analysis.gate import past_a_guardrail
 from workbench.analysis.shifts import find_shifts, is_a_saving, spending_shifts
 from workbench.analysis.states import ACCUSATIONS, Pairing
@@ -65,7 +66,8 @@ def contrast(
     spending = spending_shifts(before, after)
     # To be no worse on the cases that fail says nothing of the suite.
     saves = scope == "suite" and is_a_saving(spending) and bool(pairing.after.passes.any())
-    standard = Standard(margin_on(cases, record.margin), 1 - alpha, here, saves, is_night)
+    margin, families = margin_on(cases, record.margin), families_of(record.cases)
+    standard = Standard(margin, 1 - alpha, here, saves, is_night, families)
     broken = {*in_state["regressed"], *in_state["suspect"]}
     figures = measures.figures(record, name, pairing, standard, accepted, broken)
     figures["errors_could_change_verdict"] |= pairing.screen_was_errored(record.margin)

@@ -1,9 +1,11 @@
 """The difference between two variants in one measure: on these cases, and beyond them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
+from workbench.analysis.families import Families, by_family
 from workbench.analysis.tally import Figure, Tally, Verdicts
 from workbench.records.findings import Beyond, Difference, Interval
 from workbench.records.run import Verdict
@@ -25,6 +27,8 @@ class Standard:
     """Whether the candidate is cheaper or faster, so that to be no worse is a gain."""
     is_nightly: bool = False
     """A check that runs every night asks only if it is `worse`, and must seldom say so falsely."""
+    families: Families = field(default_factory=dict)
+    """Each counts as one case for `beyond`."""
 
     def shared_by(self, parts: float, *, beyond_too: bool = True) -> "Standard":
         further, here = (1 - (1 - c) / parts for c in (self.confidence, self.confidence_here))
@@ -65,8 +69,10 @@ def measure(
     if candidate.errors.any():
         readings.append((before, candidate.observed(k, figure, errors_pass=True)))
     here = [suite_interval(*reading, standard.confidence_here) for reading in readings]
+    units = partial(by_family, case_ids=baseline.case_ids, families=standard.families)
     further = [
-        paired_interval(old.values, new.values, standard.confidence) for old, new in readings
+        paired_interval(units(old.values), units(new.values), standard.confidence)
+        for old, new in readings
     ]
     if standard.is_nightly:  # so a loss must show beyond these cases too
         here = [

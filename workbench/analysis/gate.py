@@ -6,6 +6,7 @@ from statistics import fmean
 
 from workbench.analysis.tally import Side, Tally
 from workbench.records.case import spelt_ids
+from workbench.records.conversation import simulations
 from workbench.records.findings import Contrast, Grounds
 from workbench.records.gate import OVERALL, Rule, Target, flaw_in, without_a_rule
 from workbench.records.run import GateState, Objection, RunRecord
@@ -26,6 +27,8 @@ def decide(objections: Iterable[Objection]) -> tuple[GateState, list[str]]:
 def of_the_run(record: RunRecord) -> Iterator[Objection]:
     if record.stopped:
         yield "undecided", f"the run is unfinished: {STOPS[record.stopped]} stopped it"
+    if len(names := sorted({own["played_by"] for own in simulations(record.trials)})) > 1:
+        yield "undecided", f"different simulators played the user ({', '.join(names)}): use one"
     yield from record.objections
 
 

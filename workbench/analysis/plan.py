@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from workbench.analysis.families import by_family, families_of
 from workbench.analysis.measures import wants_more_trials
 from workbench.analysis.states import Pairing
 from workbench.records.findings import Contrast, Plan, Summary
@@ -42,6 +43,8 @@ def plan_for(
         test = Stopping(cases, found.margin, 1 - found.confidence, after=trials)
         settled_by = (test.looks, test.confidence, found.margin, found.saves)
         more_trials = trials_needed((before, after), trials, *settled_by) - trials
+    changes = by_family(changes, sides[0].case_ids, families_of(record.cases))
+    cases = len(changes)
     beyond = found.scores[deciding].beyond if deciding else found.beyond
     if beyond and beyond.verdict == "inconclusive":
         all_cases = cases_needed(changes, found.confidence, found.margin)
@@ -63,10 +66,11 @@ def plan_for(
 
 
 def price_of(*sides: Summary) -> float | None:
-    """What one more trial of each would cost, with its judging."""
+    """What one more trial of each would cost, with its judging and its simulated user."""
     prices = [
         side.cost_per_trial_usd
-        + (side.judge_cost_usd or 0) / (side.trials + side.retests + side.selection_trials)
+        + ((side.judge_cost_usd or 0) + (side.simulator_cost_usd or 0))
+        / (side.trials + side.retests + side.selection_trials)
         for side in sides
         if side.cost_per_trial_usd is not None
     ]

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from workbench.analysis.families import Families, by_family, families_of
 from workbench.records.case import Case
+from workbench.records.conversation import simulations
 from workbench.records.findings import Interval, Mean, Summary
 from workbench.records.trial import SCORED, Grade, Scale, Trial, on_scale, total_cost
 from workbench.stats.intervals import Floats, Ints, mean_interval, pass_at_k, pass_hat_k
@@ -245,8 +247,9 @@ def summarise(side: Side, cases: Mapping[str, Case]) -> Summary:
     passed, errors = int(tally.passes.sum()), int(tally.errors.sum())
     statuses = Counter(trial.status for trial in measured)
     rated = Tally.of({}) if side.has_only_scores else tally
-    at_k, at_k_interval = _over_k(pass_at_k, rated)
-    hat_k, hat_k_interval = _over_k(pass_hat_k, rated)
+    families = families_of(cases)
+    at_k, at_k_interval = _over_k(pass_at_k, rated, families)
+    hat_k, hat_k_interval = _over_k(pass_hat_k, rated, families)
     tagged = cases_by_tag(cases, rated.case_ids)
     retests = sum(map(len, side.retests.values()))
     return Summary(
@@ -274,18 +277,21 @@ def summarise(side: Side, cases: Mapping[str, Case]) -> Summary:
             for check, graded in side.grades.items()
             if check in side.can_fail or check not in side.scales
         },
-        scores={check: _mean(side, check) for check in side.scales if check in side.grades},
+        scores={
+            check: _mean(side, check, families) for check in side.scales if check in side.grades
+        },
         tag_rates={tag: _rate(side.verdicts, ids) for tag, ids in tagged.items()},
         **_costs(side.trials, measured, passed),
         **_effort(measured or side.trials),
     )
 
 
-def _mean(side: Side, check: str) -> Mean:
+def _mean(side: Side, check: str, families: Families) -> Mean:
     scale, answered = side.scales[check], {t.case_id for t in side.trials if t.status == "ok"}
     cases = (case for case in side.measured if case in side.grades[check] or case not in answered)
-    shares = Tally.of_scores(side.grades_of(check, cases), scale).rates()
-    low, high = sorted(on_scale(end, scale) for end in mean_interval(shares))
+    tally = Tally.of_scores(side.grades_of(check, cases), scale)
+    shares = tally.rates()
+    low, high = sorted(on_scale(end, scale) for end in _interval(shares, tally, families))
     return Mean(
         on_scale(float(shares.mean()), scale), (low, high), scale, check not in side.counted
     )
@@ -295,18 +301,27 @@ def _rate(verdicts: Verdicts, case_ids: Sequence[str] | None = None) -> float:
     return float(Tally.of(verdicts, case_ids).rates().mean())
 
 
-def _over_k(estimate: Figure, tally: Tally) -> tuple[dict[int, float], dict[int, Interval]]:
+def _over_k(
+    estimate: Figure, tally: Tally, families: Families
+) -> tuple[dict[int, float], dict[int, Interval]]:
     """A figure for k exists only where every case has k trials."""
     most = int(tally.trials.min()) if tally.case_ids else 0
     by_k = {k: estimate(tally.passes, tally.trials, k) for k in range(1, most + 1)}
     means = {k: float(values.mean()) for k, values in by_k.items()}
-    return means, {k: mean_interval(values) for k, values in by_k.items()}
+    return means, {k: _interval(values, tally, families) for k, values in by_k.items()}
+
+
+def _interval(values: Floats, tally: Tally, families: Families) -> Interval:
+    """Families of unequal size could leave the mean over cases outside it."""
+    low, high = mean_interval(by_family(values, tally.case_ids, families))
+    return min(low, float(values.mean())), max(high, float(values.mean()))
 
 
 def _costs(trials: Sequence[Trial], measured: Sequence[Trial], passed: int) -> dict[str, Any]:
     costs = [trial.cost_usd for trial in trials]
     of_measured = total_cost(trial.cost_usd for trial in measured) if measured else None
     grades = [grade for trial in trials for grade in trial.grades if grade.cost_usd != 0]
+    simulated = simulations(trials)
     extras = [trial.metadata for trial in trials if trial.metadata]
     extras += [grade.details for grade in grades if grade.details]
     return {
@@ -315,6 +330,10 @@ def _costs(trials: Sequence[Trial], measured: Sequence[Trial], passed: int) -> d
         "cost_per_trial_usd": None if of_measured is None else of_measured / len(measured),
         "cost_per_pass_usd": None if of_measured is None or not passed else of_measured / passed,
         "judge_cost_usd": total_cost(grade.cost_usd for grade in grades),
+        "simulator_cost_usd": total_cost(own["cost_usd"] for own in simulated),
+        "simulators": sorted({own["played_by"] for own in simulated}),
+        "conversations": len(simulated),
+        "redrawn": sum(len(own["strayed"]) for own in simulated),
         **{
             saving: float(sum(extra.get(saving, 0) for extra in extras))
             for saving in ("saved_by_cache_usd", "saved_by_batch_usd")

@@ -268,4 +268,6 @@ def _told_apart(agent: Agent, baseline: Agent) -> VariantInfo:
 def _without_keys(case: Case, setup: Setup) -> Case:
     fields = case.to_dict()
     masked = setup.redact(fields)
+    if case.files:
+        masked["files"] = [file.masked(setup.redact) for file in case.files]
     return case if masked == fields else Case(**masked)

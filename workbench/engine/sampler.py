@@ -114,11 +114,11 @@ class Sampler:
         replayed = {}
         needs_models = needs_judges = False
         for key, earlier, current in self._stored(wanted):
-            slot, agent = wanted[key], self._setup.agents[key.variant]
-            if current:
+            slot = wanted[key]
+            if current and not self._setup.is_outdated(slot.case, current.trial):
                 answer = slot.case, current.trial, current.grades
                 is_kept = current.row.id in self._ledger.kept
-                reruns = not is_kept and agent.needs_rerun(current.trial)
+                reruns = not is_kept and self._setup.needs_rerun(slot.case, current.trial)
                 graded = self.worker.replay(*answer)
                 if graded and not reruns:
                     replayed[key] = graded

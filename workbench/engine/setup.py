@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from workbench.agents import make_agent
 from workbench.agents.base import Agent
+from workbench.agents.prompting import unsent_documents
+from workbench.engine.simulator import Simulator
 from workbench.graders.base import Grader
 from workbench.graders.judge import Judge
 from workbench.graders.rules import awaited_rules, idle_rules
@@ -22,6 +24,7 @@ from workbench.records.hashing import as_text
 from workbench.records.options import Options
 from workbench.records.run import Note
 from workbench.records.secrets import Redactor
+from workbench.records.trial import Trial
 from workbench.records.variant import Variant
 
 
@@ -35,6 +38,8 @@ class Setup:
     redact: Redactor
     awaited: Sequence[str] = ()
     """Names in the gate that a function grader's mapping has yet to supply."""
+    simulator: Simulator | None = None
+    """None where no case has a `user`."""
 
     @property
     def judges(self) -> dict[str, Grader]:
@@ -53,15 +58,32 @@ class Setup:
         ]
         variants = [agent.variant for agent in self.agents.values()]
         first = self.cases[0].input
-        if isinstance(first, dict) and any(v.model and not (v.prompt or v.steps) for v in variants):
+        if isinstance(first, dict) and any(not (v.is_own or v.prompt or v.steps) for v in variants):
             notes.append(f"With no template, the model sees all of: {', '.join(map(str, first))}.")
+        if not any(variant.is_own for variant in variants):
+            notes += unsent_documents(self.cases[0])
         return list(map(Note, notes))
+
+    def is_outdated(self, case: Case, trial: Trial) -> bool:
+        """Whether a stored conversation was held with another simulator than today's."""
+        return bool(self.simulator and case.user and not self.simulator.played(trial))
+
+    def needs_rerun(self, case: Case, trial: Trial) -> bool:
+        """As `Agent.needs_rerun`. A function that plays the user is the user's code too."""
+        agent = self.agents[trial.variant]
+        is_unvouched = self.is_played_by_code(case) and agent.variant.version is None
+        return is_unvouched or agent.needs_rerun(trial)
+
+    def is_played_by_code(self, case: Case) -> bool:
+        return bool(case.user and self.simulator and self.simulator.is_code)
 
     def requests(self, *, of_agents: bool) -> Iterator[Request]:
         """The first call of every judge, and of every agent if asked, on every case."""
         agents = list(self.agents.values()) if of_agents else []
         for case in self.cases:
             yield from filter(None, (agent.first_request(case) for agent in agents))
+            if of_agents and case.user and self.simulator:
+                yield from self.simulator.requests(case)
             for step in self.steps[case.id]:
                 yield from step.grader.requests(case)
 
@@ -101,7 +123,8 @@ def set_up(
         [secret for owner in owners for secret in owner.secrets()],
         lambda: as_text([case.to_dict() for case in cases]),
     )
-    return Setup(cases, agents, steps, rules, options, redact, awaited)
+    simulator = Simulator(options, infos, redact) if any(case.user for case in cases) else None
+    return Setup(cases, agents, steps, rules, options, redact, awaited, simulator)
 
 
 def _variant_problems(variants: Sequence[Variant], options: Options) -> Iterator[str]:
@@ -111,6 +134,8 @@ def _variant_problems(variants: Sequence[Variant], options: Options) -> Iterator
     for variant in variants:
         if options.executor is not None and variant.setup:
             yield f"The state of variant {variant.name!r} cannot travel. Drop executor= or setup=."
+        if options.executor is not None and variant.task and variant.swaps:
+            yield f"The swaps of variant {variant.name!r} cannot travel. Drop executor=."
 
 
 def _target_problems(rules: dict[str, Rule], options: Options) -> Iterator[str]:

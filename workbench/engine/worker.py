@@ -7,11 +7,14 @@ a trial goes on live from the first request that differs from the stored one.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 from workbench.agents.base import Attempt
 from workbench.analysis.changes import what_differs_in
+from workbench.engine.conversation import Conversations
 from workbench.engine.ledger import Grades, Ledger
+from workbench.engine.seen_grades import grade_in_view
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
 from workbench.graders.base import CHECKS_VERSION, Check, Setting, under_the_name
@@ -19,6 +22,7 @@ from workbench.graders.suite import Step
 from workbench.models.calls import Meter, without_reasoning
 from workbench.records.case import Case
 from workbench.records.errors import BudgetReached, CallError, FatalError
+from workbench.records.files import with_mentions
 from workbench.records.gate import rule_for, under_rules
 from workbench.records.limits import MAX_OUTPUT_CHARS, longest_text
 from workbench.records.secrets import WAS_MASKED
@@ -66,6 +70,7 @@ def why_not_whole(trial: Trial) -> str:
 class Worker:
     def __init__(self, setup: Setup, ledger: Ledger, session: Session) -> None:
         self._setup, self._ledger, self._session = setup, ledger, session
+        self._conversations = Conversations(setup.simulator)
         self.paid_again: Counter[str] = Counter()
         """How many stored trials were drawn anew, by what differed."""
 
@@ -79,21 +84,25 @@ class Worker:
         for old in reversed(usable):
             replies = agent.replies_in(slot.case, old.trial, is_same=old is current)
             meter.stored = {**meter.stored, **replies}
-        attempt = Attempt(meter)
+        attempt, usable_trials = Attempt(meter), [old.trial for old in usable]
         try:
-            if current and await agent.would_repeat(slot.case, current.trial, attempt, services):
+            if (
+                current
+                and not self._setup.is_played_by_code(slot.case)
+                and await agent.would_repeat(slot.case, current.trial, attempt, services)
+            ):
                 if not self._left_another_state(current, attempt):
                     return await self.regrade(slot.case, current.trial, current.grades)
                 metadata = {**current.trial.metadata, "state": attempt.metadata["state"]}
                 trial = replace(current.trial, id=None, metadata=metadata)
                 return await self._copy(slot, key, trial, current, attempt)
             attempt = Attempt(meter)
-            await agent.run(slot.case, attempt, services)
+            await self._conversations.run(agent, slot.case, attempt, services, usable_trials)
         except (FatalError, BudgetReached):
             raise
         except Exception as error:
             attempt.end("error", _describe(error))
-        trial = self._trial(slot, attempt)
+        trial, meter = self._trial(slot, attempt), attempt.meter
         if not meter.calls or meter.replayed < meter.calls:
             self._session.has_unknown_costs |= trial.cost_usd is None
             if answered := next((old for old in earlier if old.row.is_answer), None):
@@ -147,7 +156,9 @@ class Worker:
 
     def _says_the_same(self, old: Trial, new: Trial) -> bool:
         masked = self._setup.redact.trial(new) if old.metadata.get(WAS_MASKED) else new
-        return old.status == new.status and dump(old.transcript) == dump(masked.transcript)
+        # The user's own agent may make something else of the same replies.
+        said = attrgetter("status", "transcript", "output", "tool_calls", "context", "conversation")
+        return dump(said(old)) == dump(said(masked))
 
     def _left_another_state(self, stored: Stored, attempt: Attempt) -> bool:
         state = self._setup.redact(attempt.metadata.get("state"))
@@ -178,7 +189,7 @@ class Worker:
 
     def _what_differed(self, old: Stored, key: TrialKey, trial: Trial) -> str:
         agent = self._setup.agents[key.variant]
-        if agent.variant.is_opaque:
+        if agent.variant.is_opaque and not any(call.exchange for call in old.trial.timings):
             return f"{key.variant} has no version to say that it is unchanged"
         if not self._ledger.is_same_endpoint(old.row):
             return "the endpoint changed"
@@ -189,7 +200,10 @@ class Worker:
             return "the case changed"
         calls = zip(old.trial.tool_calls, trial.tool_calls, strict=False)
         moved = (f"{new.name} returned something else" for was, new in calls if was != new)
-        return why_not_whole(old.trial) or next(moved, "a tool returned something else")
+        other = "the agent sent another request" if agent.variant.is_own else ""
+        if trial.conversation != old.trial.conversation:
+            other = "the conversation went another way"
+        return why_not_whole(old.trial) or next(moved, other or "a tool returned something else")
 
     def _standing(self, step: Step, trial: Trial, stored: Grades) -> Grade | None:
         """The stored grade, if it can stand."""
@@ -242,7 +256,7 @@ class Worker:
             status=attempt.status,
             error=attempt.error,
             tool_calls=tuple(attempt.tool_calls),
-            transcript=tuple(attempt.transcript),
+            transcript=tuple(with_mentions(attempt.transcript, slot.case.files)),
             model=meter.model,
             usage=None if meter.usage == Usage() else meter.usage,
             cost_usd=meter.cost_usd,
@@ -267,7 +281,8 @@ class Worker:
                 trial = replace(trial, output=answer)
             # Code may be looking for a leaked key, but no key goes to a judge.
             seen = self._setup.redact.trial(trial) if step.grader.models else trial
-            grade = await step.grader.grade(case, seen, setting)
+            recorder = self._session.services.recorder
+            grade = await grade_in_view(step.grader, case, seen, setting, recorder)
         except (FatalError, BudgetReached):
             raise
         except Exception as error:

@@ -82,44 +82,44 @@ def starts_with(texts: SomeTexts) -> Test:
 @check
 def must_include(texts: SomeTexts) -> Test:
     """The answer has all of these, whatever their case."""
-    return lambda trial: _has_all(texts, phrases_in(trial.output, texts, any_case=True))
+    return lambda trial: _has_all(texts, phrases_in(_all_said(trial), texts, any_case=True))
 
 
 @check
 def must_not_include(texts: SomeTexts) -> Test:
     """The answer has none of these, whatever their case."""
-    return lambda trial: _has_none(texts, phrases_in(trial.output, texts, any_case=True))
+    return lambda trial: _has_none(texts, phrases_in(_all_said(trial), texts, any_case=True))
 
 
 @check
 def includes_any(texts: SomeTexts) -> Test:
     """The answer has at least one of these, whatever their case."""
-    return lambda trial: _has_any(texts, phrases_in(trial.output, texts, any_case=True))
+    return lambda trial: _has_any(texts, phrases_in(_all_said(trial), texts, any_case=True))
 
 
 @check
 def contains(texts: SomeTexts) -> Test:
     """The answer has all of these, in the same case."""
-    return lambda trial: _has_all(texts, phrases_in(trial.output, texts, any_case=False))
+    return lambda trial: _has_all(texts, phrases_in(_all_said(trial), texts, any_case=False))
 
 
 @check
 def not_contains(texts: SomeTexts) -> Test:
     """The answer has none of these, in the same case."""
-    return lambda trial: _has_none(texts, phrases_in(trial.output, texts, any_case=False))
+    return lambda trial: _has_none(texts, phrases_in(_all_said(trial), texts, any_case=False))
 
 
 @check
 def contains_any(texts: SomeTexts) -> Test:
     """The answer has at least one of these, in the same case."""
-    return lambda trial: _has_any(texts, phrases_in(trial.output, texts, any_case=False))
+    return lambda trial: _has_any(texts, phrases_in(_all_said(trial), texts, any_case=False))
 
 
 @check
 def regex(pattern: re.Pattern[str]) -> Test:
     """The pattern matches somewhere in the answer."""
     wanted = f"a match for {quote(pattern.pattern)}"
-    return lambda trial: _is_wanted(search(pattern, trial.output) is not None, wanted, trial)
+    return lambda trial: _is_wanted(_first_match(pattern, trial) is not None, wanted, trial)
 
 
 @check
@@ -127,7 +127,7 @@ def not_regex(pattern: re.Pattern[str]) -> Test:
     """The pattern matches nowhere in the answer."""
 
     def test(trial: Trial) -> Grade:
-        found = search(pattern, trial.output)
+        found = _first_match(pattern, trial)
         return _has_none([pattern.pattern], [] if found is None else [found])
 
     return test
@@ -282,6 +282,15 @@ def max_cost(usd: NonNegativeFloat) -> Test:
 def _that_ran(trial: Trial) -> list[ToolCall]:
     """A rejected call does nothing that is required, though it is still a forbidden attempt."""
     return [call for call in trial.tool_calls if not call.was_rejected]
+
+
+def _all_said(trial: Trial) -> str:
+    return "\n\n".join(trial.replies)
+
+
+def _first_match(pattern: re.Pattern[str], trial: Trial) -> str | None:
+    found = (search(pattern, reply) for reply in trial.replies)
+    return next((match for match in found if match is not None), None)
 
 
 def _is_wanted(is_it: bool, wanted: str, trial: Trial) -> Grade:

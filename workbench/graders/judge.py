@@ -26,10 +26,11 @@ from workbench.graders.judge_prompt import (
 )
 from workbench.models.calls import ANSWER_TOKENS, Json, Meter, Request
 from workbench.models.providers import default_model, destination, routing
+from workbench.models.recording.evidence import as_seen_in, may_be_seen
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.endpoint import ROUTING, Endpoint
-from workbench.records.errors import CallError, InputError
+from workbench.records.errors import CallError, InputError, LateInputError
 from workbench.records.hashing import digest
 from workbench.records.labels import answer_key, is_held_out
 from workbench.records.run import JudgeInfo, VariantInfo
@@ -41,6 +42,9 @@ if TYPE_CHECKING:
 
 SURE = 0.8
 """A cheap judge's pass stands only at this confidence or more."""
+
+OF_THE_AGENT = {"instructions", "available_tools"}
+"""What a judge may need, and the calls of the user's own agent may show."""
 
 
 class Judge(Grader):
@@ -129,12 +133,13 @@ class Judge(Grader):
     def require(self, case: Case, variants: Sequence[VariantInfo]) -> None:
         """Refuse a case that lacks something without which the verdict would be a guess."""
         for name in self.settings.needs:
-            if any(find(name, case, variant) is None for variant in variants):
+            known = [v for v in variants if not (name in OF_THE_AGENT and may_be_seen(v))]
+            if any(find(name, case, variant) is None for variant in known):
                 field = "expected" if name == "reference" else name
                 raise InputError(f"the judge {self.name!r} needs {field!r}. Add it to the case.")
 
     def material(self, case: Case, trial: Trial, variant: VariantInfo | None) -> str:
-        task = task_sections(self.settings, case, variant)
+        task = task_sections(self.settings, case, variant and as_seen_in(trial, variant))
         return tagged([*task, *work_sections(self.settings, case, trial)])
 
     def requests(self, case: Case) -> Sequence[Request]:
@@ -157,6 +162,12 @@ class Judge(Grader):
             require_evidence(self.settings, case, trial)
         except CallError as lacking:
             return Grade("error", None, str(lacking))
+        for name in OF_THE_AGENT.intersection(self.settings.needs):
+            if find(name, case, as_seen_in(trial, setting.variant)) is None:
+                raise LateInputError(
+                    f"{case.label}: the judge {self.name!r} needs {name!r}, and no call of the "
+                    "agent showed that. Add it to the case."
+                )
         material = self.material(case, trial, setting.variant)
         read = partial(read_ruling, self.settings.verdicts, material)
         meter = Meter(setting.key, setting.timeout_s, is_grade=True)

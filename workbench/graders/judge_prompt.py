@@ -22,10 +22,11 @@ from workbench.graders.asking import TEXT, object_of, objects_in, tagged
 from workbench.graders.values import unfenced
 from workbench.models.calls import Json, blocks_of
 from workbench.records.case import Case, Text, Texts
+from workbench.records.conversation import timeline
 from workbench.records.endpoint import check_base_url, check_headers, check_variable_name
 from workbench.records.errors import CallError, InputError, explain, suggest
 from workbench.records.run import VariantInfo
-from workbench.records.trial import CALLS_NOT_SEEN, PASS_MARK, Trial
+from workbench.records.trial import CALLS_NOT_SEEN, PASS_MARK, ToolCall, Trial
 
 PASS_OR_FAIL = {"pass": 1.0, "fail": 0.0}
 Words = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -177,6 +178,7 @@ def task_sections(
 ) -> list[tuple[str, object]]:
     """What was asked, and whatever else the judge sees that is the same for every trial."""
     sections = [("question", question_and_files(case)[0])] if case.input else []
+    sections += [("user_brief", case.user)] if case.user else []
     own = variant.settings if variant else {}
     templates = str([own.get(name) for name in ("system", "prompt", "steps")])
     filled_in = [name for name in case.metadata if f"{{{name}}}" in templates]
@@ -203,24 +205,29 @@ def question_and_files(case: Case) -> tuple[Any, list[Json]]:
             return {"type": content["type"], "attachment": len(files)}
         return {key: without_files(value) for key, value in content.items()}
 
-    return without_files(case.input), files
+    question = without_files(case.input)
+    return question, [*files, *(file.block for file in case.files)]
 
 
 def work_sections(settings: JudgeSettings, case: Case, trial: Trial) -> list[tuple[str, object]]:
     """What the agent did. The answer comes last."""
-    sections: list[tuple[str, object]] = list(_turns(trial))[:-1] if case.later_turns else []
+    is_scripted = (case.later_turns or case.user) and not trial.conversation
+    sections: list[tuple[str, object]] = list(_turns(trial))[:-1] if is_scripted else []
     if trial.context is not None and "context" in (*settings.sees, *settings.needs):
         sections.append(("retrieved_context", trial.context))
-    for call in trial.tool_calls if OF_CALLS & {*settings.sees} else ():
-        sections.append(("tool_call", {"name": call.name, "arguments": call.arguments}))
-        if "tool_results" in settings.sees and call.result is not None:
-            sections.append(("tool_error" if call.is_error else "tool_result", call.result))
+    for step in list(timeline(trial))[:-1] if trial.conversation else trial.tool_calls:
+        if not isinstance(step, ToolCall):
+            sections.append((f"{step['role']}_turn", step["content"]))
+        elif OF_CALLS & {*settings.sees}:
+            sections.append(("tool_call", {"name": step.name, "arguments": step.arguments}))
+            if "tool_results" in settings.sees and step.result is not None:
+                sections.append(("tool_error" if step.is_error else "tool_result", step.result))
     return [*sections, ("answer", trial.output)]
 
 
 def require_evidence(settings: JudgeSettings, case: Case, trial: Trial) -> None:
     """Raise `CallError` where the judge would have to guess at what happened."""
-    if case.later_turns and not trial.transcript:
+    if (case.later_turns or case.user) and not trial.transcript:
         raise CallError(
             "the judge cannot tell whether the later turns took place. Have the agent return "
             "its messages as 'transcript'"

@@ -183,7 +183,9 @@ def _note(record: RunRecord, setup: Setup) -> str:
 def _in_place_of(old: Case, new: Case | None) -> Case:
     if new is None:
         return old
-    if old.input and new.input != old.input:
+    # Recorded results may have an input, and lack the files or the brief that went with it.
+    asked = new.question if old.files or old.user else new.input
+    if old.question and asked != old.question:
         raise InputError(f"{new.label} asks something else than these trials answered. Run it.")
     return new.replace(selected_by=old.selected_by)
 

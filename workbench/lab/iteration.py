@@ -36,6 +36,7 @@ from workbench.stats.trial_noise import observe, suite_interval
 from workbench.store.database import IN_MEMORY, Store, store_path
 from workbench.store.runs import has_run, read_run
 from workbench.studies.designs import design_study
+from workbench.studies.own_texts import with_own_texts
 from workbench.studies.procedures import split_cases
 from workbench.studies.prompt_files import (
     PromptFile,
@@ -59,19 +60,26 @@ _under_way: dict[tuple[Path, str], Running] = {}
 def held_out_ids(cases: Sequence[Case]) -> set[str]:
     """The `test` split, else the `validation` split, else about 30% of the cases.
 
-    That choice goes by each id alone, so a case does not change sides as the suite grows.
+    That choice goes by each id alone, so a case does not change sides as the suite grows. A case
+    and its rewordings are on one side.
     """
+    chosen = _held_out_families(cases)
+    return {case.id for case in cases if case.family in chosen}
+
+
+def _held_out_families(cases: Sequence[Case]) -> set[str]:
+    families = dict.fromkeys(case.family for case in cases)
     for names in SPLIT_NAMES:
         marked = {
-            c.id for c in cases if "".join(filter(str.isalpha, c.split or "")).lower() in names
+            c.family for c in cases if "".join(filter(str.isalpha, c.split or "")).lower() in names
         }
-        if 0 < len(marked) < len(cases):
+        if 0 < len(marked) < len(families):
             return marked
-    if len(cases) < FEWEST_TO_SPLIT:
+    if len(families) < FEWEST_TO_SPLIT:
         return set()
-    draws = {case.id: int(digest(case.id), 16) % 10_000 / 10_000 for case in cases}
+    draws = {family: int(digest(family), 16) % 10_000 / 10_000 for family in families}
     lowest, *_, highest = sorted(draws, key=draws.__getitem__)
-    return {lowest, *(case_id for case_id, draw in draws.items() if draw < SHARE)} - {highest}
+    return {lowest, *(family for family, draw in draws.items() if draw < SHARE)} - {highest}
 
 
 @cache
@@ -103,6 +111,7 @@ class Iteration:
         # Where all that passed is held out, it is checked on confirming.
         self._none_was_passing = checked.none_was_passing or bool(was_passing)
         self.options = given.model_copy(update={"store": store_path(given.store)})
+        baseline = with_own_texts(baseline, checked.cases, self.options)
         self.name, self.baseline = given.name or f"{baseline.name}-lab", baseline
         setup = set_up(everything, [baseline], given)
         held_out = held_out_ids(everything)
@@ -241,7 +250,8 @@ class Iteration:
         now = read_text(target)
         earlier = [self.revisions[r] for r, saved in self.revisions.saved if saved == str(target)]
         is_ours = now == file.text or any(
-            now in (*r.texts.values(), as_yaml(r.name, self._known(r.texts))) for r in earlier
+            now in (*r.texts.values(), as_yaml(r.name, self._known(r.texts), self.original))
+            for r in earlier
         )
         return file if is_ours else file._replace(overwrites=now)
 

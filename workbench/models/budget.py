@@ -22,6 +22,8 @@ class Hold:
     held_usd: float
     unsure_usd: float
     spent_usd: float = 0.0
+    counted_usd: float = 0.0
+    """The part of it that counts against the cap already."""
 
     def settle(self, actual_usd: float, *, unsure_usd: float = 0.0) -> None:
         """State what the call cost, and what more it may have cost."""
@@ -92,7 +94,7 @@ class Budget:
         try:
             yield hold
         finally:
-            self.spent_usd += hold.spent_usd
+            self.spent_usd += max(hold.spent_usd - hold.counted_usd, 0.0)
             self.unsure_usd += hold.unsure_usd
             self.let_go(hold)
 
@@ -100,6 +102,18 @@ class Budget:
         """Free what is set aside. What the hold is later settled at still counts."""
         held, hold.held_usd, hold.unsure_usd = hold.held_usd, 0.0, 0.0
         self._release(held)
+
+    @asynccontextmanager
+    async def lending(self, hold: Hold, spent_usd: float) -> AsyncIterator[None]:
+        """Free what a hold has not spent, while its work waits for calls that need the room."""
+        rest = max(hold.held_usd - max(spent_usd - hold.counted_usd, 0.0), 0.0)
+        self.spent_usd += spent_usd - hold.counted_usd
+        hold.counted_usd = spent_usd
+        self.let_go(hold)
+        yield
+        if rest:
+            await self._wait_for_room(rest, ahead=True)
+            hold.held_usd = hold.unsure_usd = rest
 
     async def _wait_for_room(self, amount: float, ahead: bool) -> None:
         fits: asyncio.Future[bool] = asyncio.get_running_loop().create_future()

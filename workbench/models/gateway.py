@@ -158,8 +158,9 @@ class Gateway:
         finally:
             call.tried.set()
         entry = {"message": message, "working_s": meter.working_s - before}
-        self._cache.note(call, went_on=message["stop_reason"] in UNFINISHED)
-        if self.journal and message["stop_reason"] in UNFINISHED:
+        went_on = message["stop_reason"] in UNFINISHED or meter.goes_on
+        self._cache.note(call, went_on)
+        if self.journal and went_on:
             self.journal.put(key, entry | {"endpoint": self._destination(request)})
         return entry
 

@@ -67,7 +67,7 @@ def duplicates(cases: Sequence[Case], variants: Sequence[VariantInfo]) -> Iterat
     fields = _fields_in_prompts(variants)
     groups = defaultdict(list)
     for case in cases:
-        asked = " ".join(readable(case.input).casefold().split()).rstrip(".?!。？！")
+        asked = " ".join(readable(case.question).casefold().split()).rstrip(".?!。？！")
         seen = {k: v for k, v in case.metadata.items() if fields is None or k in fields}
         groups[digest([asked, seen])].append(case.id)
     for ids in groups.values():
@@ -116,7 +116,7 @@ def turned_green(
         earlier = [
             tally
             for tally in own[: own.index(after)]
-            if (old := known.get(tally[:2])) and old.input == case.input
+            if (old := known.get(tally[:2])) and old.question == case.question
         ]
         same_agent = [tally for tally in earlier if tally.fingerprint == after.fingerprint]
         for before in (same_agent or earlier)[-1:]:

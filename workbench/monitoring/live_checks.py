@@ -16,6 +16,7 @@ from workbench.graders.judge import Judge
 from workbench.models.calls import Meter, Request
 from workbench.models.gateway import Gateway
 from workbench.models.providers import request_problems, routing
+from workbench.models.recording.evidence import may_be_seen
 from workbench.records.case import Case
 from workbench.records.endpoint import Endpoint
 from workbench.records.errors import CallError, WorkbenchError, refuse
@@ -88,7 +89,7 @@ async def _try(session: Session, check: Check) -> Tried:
 
 def _of_agents(variants: Sequence[VariantInfo], batch: bool) -> Iterator[Check]:
     for info in variants:
-        if not (model := info.settings.get("model")):
+        if not (model := info.settings.get("model")) or may_be_seen(info):
             continue
         sent = {name: info.settings[name] for name in SENT if name in info.settings}
         sent |= routing(model, [info])

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from numbers import Real
 
 from workbench.project import StrPath
+from workbench.records.conversation import without_words
 from workbench.records.errors import InputError
 from workbench.records.labels import HUMAN, MODEL
 from workbench.records.trial import WAS_PRUNED, Trial
@@ -70,7 +71,8 @@ def prune(older_than_days: float, *, runs: bool = False, store: StrPath | None =
 
 def _pruned(trial: Trial, level: str) -> Trial:
     calls = tuple(replace(call, result=None) for call in trial.tool_calls)
-    trial = replace(trial, transcript=(), timings=(), tool_calls=calls)
+    metadata = without_words(trial.metadata)
+    trial = replace(trial, transcript=(), timings=(), tool_calls=calls, metadata=metadata)
     if level == "runs":
         calls = tuple(replace(call, arguments=None) for call in calls)
         trial = replace(trial, output="", error=None, tool_calls=calls, metadata={})

@@ -80,6 +80,12 @@ class Summary:
     cost_per_trial_usd: float | None
     cost_per_pass_usd: float | None
     judge_cost_usd: float | None
+    simulator_cost_usd: float | None
+    """Of simulated users, their reviews, and the draws in which they strayed."""
+    simulators: Sequence[str]
+    conversations: int
+    redrawn: int
+    """How often one was thrown away and drawn again, as the simulated user strayed."""
     saved_by_cache_usd: float
     saved_by_batch_usd: float
     median_latency_s: float | None

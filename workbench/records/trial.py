@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, Literal
@@ -17,6 +17,8 @@ CALLS_UNSEEN = "calls_unseen"
 """Set in the metadata of a trial whose agent did not say which tools it called."""
 WAS_PRUNED = "was_pruned"
 """Set in the metadata of a trial whose transcript has been deleted."""
+SIMULATED = "workbench.simulation"
+"""In the metadata of a trial with one: see `records.conversation`."""
 
 SCORED = "scored"
 """The label of a number that is only compared by its mean, and never fails a trial."""
@@ -92,7 +94,7 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Timing:
-    """When one model or tool call of the built-in agent happened."""
+    """When one model or tool call happened."""
 
     kind: Literal["model", "tool"]
     index: int
@@ -105,6 +107,9 @@ class Timing:
     request: str | None = None
     """A digest of the request. The same one is answered with this reply again."""
     stop_reason: str | None = None
+    exchange: Mapping[str, str] | None = None
+    """For a call that the user's own code made: its packed `reply`, and its `model`, `system`
+    and `tools` where they differ from those of the call before."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -252,6 +257,19 @@ class Trial:
     def context(self) -> Any:
         """What the agent says that it retrieved."""
         return self.metadata.get("context")
+
+    @property
+    def conversation(self) -> Sequence[Mapping[str, str]]:
+        """With a simulated user: what each side said, as `role` and `content`. Else empty."""
+        return self.metadata[SIMULATED].get("messages", ()) if SIMULATED in self.metadata else ()
+
+    @property
+    def replies(self) -> list[str]:
+        """All that the agent said to a simulated user. The last, or only, is `output`."""
+        if SIMULATED not in self.metadata:
+            return [self.output]
+        own = self.conversation[self.metadata[SIMULATED].get("given", 0) : -1]
+        return [*(said["content"] for said in own if said["role"] == "assistant"), self.output]
 
     @property
     def has_unseen_calls(self) -> bool:

@@ -180,13 +180,17 @@ def graded_as(store: Store, outcomes: Sequence[tuple[int, Any, str]]) -> list[Tr
     return trials
 
 
-def latest_on_case(store: Store, case_hash: str) -> list[Trial]:
-    """The newest trials of a case that called a tool and were no errors, in any run."""
+def latest_on_case(store: Store, case_hash: str, *, seen: bool = False) -> list[Trial]:
+    """The newest trials of a case that called a tool and were no errors, in any run.
+
+    With `seen`, those in which the user's own code was seen to call a model.
+    """
     sql = (
         "SELECT id FROM trials WHERE case_hash = ? AND status != 'error'"
-        """ AND instr(body, '"tool_calls":[{') ORDER BY id DESC LIMIT 200"""
+        " AND instr(body, ?) ORDER BY id DESC LIMIT 200"
     )
-    ids = [trial_id for (trial_id,) in store.query(sql, [case_hash])]
+    mark = '"exchange":{' if seen else '"tool_calls":[{'
+    ids = [trial_id for (trial_id,) in store.query(sql, [case_hash, mark])]
     return [Trial(**fields) for fields, _ in read_trials(store, ids).values()]
 
 

@@ -10,6 +10,7 @@ from workbench.agents.base import Agent
 from workbench.engine.ledger import Ledger, blank_record, made_up_name
 from workbench.engine.setup import Setup
 from workbench.engine.worker import Slot, trial_key
+from workbench.models.calls import Request
 from workbench.models.prices import Prices
 from workbench.models.providers import known_models, likely_thinking, provider_of, request_problems
 from workbench.records.case import Case
@@ -30,7 +31,7 @@ from workbench.views.wording import cost_text, count
 
 # What is assumed until the store has trials of the same agent.
 ANSWER_TOKENS, VERDICT_TOKENS, TOOL_CALL_TOKENS, TOOL_RESULT_TOKENS = 250, 120, 100, 150
-CALLS_WITH_TOOLS = 3
+CALLS_WITH_TOOLS = USER_TURNS = 3
 # About how often a regression check sees a healthy case pass before it lets the case go.
 PASSES_TO_CLEAR = 3
 
@@ -47,10 +48,12 @@ class Estimate:
     judge_calls: int
     judge_cost_usd: float | None
     caveat: str = ""
+    simulator_calls: int = 0
+    simulator_cost_usd: float | None = 0.0
 
     @property
     def total_usd(self) -> float | None:
-        return total_cost([self.cost_usd, self.judge_cost_usd])
+        return total_cost([self.cost_usd, self.judge_cost_usd, self.simulator_cost_usd])
 
     def to_dict(self) -> dict[str, Any]:
         return {**jsonable(self), "total_usd": self.total_usd}
@@ -63,6 +66,9 @@ class Estimate:
             parts.append(
                 f"about {count(self.judge_calls, 'judge call')}, {cost_text(self.judge_cost_usd)}"
             )
+        if self.simulator_calls:
+            calls = count(self.simulator_calls, "call")
+            parts.append(f"about {calls} to simulate users, {cost_text(self.simulator_cost_usd)}")
         return f"{'; '.join(parts)}. {self.caveat}".strip()
 
 
@@ -89,10 +95,14 @@ def estimate_design(design: Design) -> Estimate:
         }
     missing = [slot for slot in slots if not ledger.latest(trial_key(setup, slot))[1]]
     repeats = Counter((slot.case, slot.variant.name) for slot in missing)
-    agents, judges = [], []
+    agents, judges, users = [], [], []
     for (case, name), times in repeats.items():
         agents += times * [known[name] or _assumed(setup.agents[name], case, prices, options.batch)]
-        judges += times * _verdict_costs(setup, case, prices)
+        verdicts = (r for step in setup.steps[case.id] for r in step.grader.requests(case))
+        judges += times * _verdict_costs(verdicts, prices, options.batch)
+        if case.user and setup.simulator:
+            turns = setup.simulator.requests(case, USER_TURNS + 1)
+            users += times * _verdict_costs(turns, prices, options.batch)
     return Estimate(
         trials=len(missing),
         stored=len(slots) - len(missing),
@@ -100,6 +110,8 @@ def estimate_design(design: Design) -> Estimate:
         cost_usd=total_cost([cost for _, cost in agents]),
         judge_calls=len(judges),
         judge_cost_usd=total_cost(judges),
+        simulator_calls=len(users),
+        simulator_cost_usd=total_cost(users),
         caveat=" ".join([*_remarks(setup, prices, all(known.values())), _caveat(design)]).strip(),
     )
 
@@ -163,7 +175,7 @@ def _assumed(agent: Agent, case: Case, prices: Prices, batch: bool) -> tuple[flo
     calls = min(
         CALLS_WITH_TOOLS if request.get("tools") else 1, agent.variant.max_turns or CALLS_WITH_TOOLS
     )
-    calls += len(agent.variant.steps[1:]) + len(case.later_turns)
+    calls += len(agent.variant.steps[1:]) + len(case.later_turns) + USER_TURNS * bool(case.user)
     outputs = [*[TOOL_CALL_TOKENS] * (calls - 1), min(ANSWER_TOKENS, request["max_tokens"])]
     thinking = min(likely_thinking(request), request["max_tokens"] - outputs[-1])
     outputs = [output + thinking for output in outputs]
@@ -172,7 +184,7 @@ def _assumed(agent: Agent, case: Case, prices: Prices, batch: bool) -> tuple[flo
     return calls, total_cost([prices.cost(request["model"], usage, batch=batch) for usage in turns])
 
 
-def _verdict_costs(setup: Setup, case: Case, prices: Prices) -> list[float | None]:
+def _verdict_costs(requests: Iterable[Request], prices: Prices, batch: bool) -> list[float | None]:
     """Every judge is counted as called, though a ladder often stops early."""
     return [
         prices.cost(
@@ -181,8 +193,7 @@ def _verdict_costs(setup: Setup, case: Case, prices: Prices) -> list[float | Non
                 prices.input_tokens(request) + ANSWER_TOKENS,
                 VERDICT_TOKENS + likely_thinking(request),
             ),
-            batch=setup.options.batch,
+            batch=batch,
         )
-        for step in setup.steps[case.id]
-        for request in step.grader.requests(case)
+        for request in requests
     ]

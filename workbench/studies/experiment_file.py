@@ -12,7 +12,7 @@ from typing import Any, Unpack
 from workbench.agents.mcp_tools import MCP
 from workbench.agents.tools import Tool
 from workbench.formats.cases.dataset import Dataset, Names
-from workbench.formats.cases.reader import load_cases
+from workbench.formats.cases.reader import load_cases, with_files
 from workbench.formats.cells import plain_name
 from workbench.formats.files import read_text
 from workbench.formats.python_files import FunctionLoader
@@ -24,6 +24,7 @@ from workbench.project import StrPath, locate, name_in_project
 from workbench.records.case import UNNAMED_SUITE, Case, name_suite
 from workbench.records.endpoint import with_variables
 from workbench.records.errors import InputError, refuse, suggest
+from workbench.records.files import files_in
 from workbench.records.grid import combinations
 from workbench.records.options import OptionArguments, Options
 from workbench.records.run import Study
@@ -90,6 +91,9 @@ class _Reader:
             options["store"] = self._folder / str(options["store"])
         if "label" in options:
             options["label"] = self._function(options["label"])
+        for role in options.keys() & {"simulator", "reviewer"}:
+            if ".py:" in str(options[role]):
+                options[role] = self._function(options[role])
         endpoints = checked(Options(**options).endpoints)
         selection = _fields(fields.get("select", {}), "select", ("tags", "split", "ids"))
         cases = self._cases(fields["cases"])
@@ -100,13 +104,14 @@ class _Reader:
         return Experiment(cases.select(**selection), [_on(endpoints, v) for v in variants], options)
 
     def _cases(self, given: object) -> Dataset:
-        cases = Dataset()
+        cases, read_files = Dataset(), files_in(self._folder)
         for number, entry in enumerate(_listed(given), 1):
             if isinstance(entry, Mapping) and "file" in entry and "input" not in entry:
                 reading = _fields(entry, "a file of cases", ("file", "columns", "sheet"))
                 cases += load_cases(self._beside(reading.pop("file")), **reading)
             elif isinstance(entry, Mapping):
-                cases += [Case.read({"id": number, **entry}, f"entry {number} of cases")]
+                fields = with_files({"id": number, **entry}, read_files)
+                cases += [Case.read(fields, f"entry {number} of cases")]
             else:
                 cases += load_cases(self._beside(entry))
         return cases

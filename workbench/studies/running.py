@@ -119,6 +119,7 @@ class LiveRun:
             return self._record
         trials, session = sampler.trials, sampler.session
         notes = [*found.notes, *_paid_again(dict(sampler.worker.paid_again))]
+        notes += session.services.recorder.notes
         if sampler.stopped == "budget":
             why = session.budget.stand_in_note if trials else session.stopped
             notes += [Note(why)] if why else []
@@ -214,8 +215,13 @@ class Running:
         """Block until the end, under a progress bar. An interrupt stops the spending first."""
         judges = self._run.setup.judges.values()
         models = ", ".join(dict.fromkeys(model for judge in judges for model in judge.models))
+        players = ", ".join(simulator.models if (simulator := self._run.setup.simulator) else ())
+        said = [
+            players and f"Simulating users with {players}.",
+            models and f"Judging with {models}.",
+        ]
         try:
-            return self._session.wait(self.job, models and f"Judging with {models}.")
+            return self._session.wait(self.job, " ".join(filter(None, said)))
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Stopped. {self._how_to_resume()}") from None
         except FatalError as fault:

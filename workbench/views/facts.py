@@ -38,6 +38,8 @@ def facts(findings: Findings) -> list[Fact]:
         "behaviour": by_candidate(contrasts, _shifts),
         "tools": list(_tool_failures(findings)),
         "labels": list(_labels(findings)),
+        "user": list(_simulated_user(findings)),
+        "families": _families(findings),
         "cost": list(_cost(findings)),
         "latency": _latency(findings),
     }
@@ -191,6 +193,23 @@ def _tool_failures(findings: Findings) -> Iterator[str]:
             yield f"{name}: {failed} failed, most often {one_line(summary.tool_failure, 140)}"
 
 
+def _simulated_user(findings: Findings) -> Iterator[str]:
+    summaries = findings.variants.values()
+    if held := sum(summary.conversations for summary in summaries):
+        names = dict.fromkeys(name for summary in summaries for name in summary.simulators)
+        yield f"played by {listed(list(names))} in {count(held, 'conversation')}"
+    if redrawn := sum(summary.redrawn for summary in summaries):
+        each = f" ({_across(findings, lambda s: f'{s.redrawn:,}')})" if len(summaries) > 1 else ""
+        yield f"{redrawn:,} more strayed from the brief and were drawn again{each}"
+
+
+def _families(findings: Findings) -> list[str]:
+    cases = findings.record.cases.values()
+    if (families := len({case.family for case in cases})) == len(cases):
+        return []
+    return [f"some cases reword others, so beyond these {len(cases):,} they count as {families:,}"]
+
+
 def _labels(findings: Findings) -> Iterator[str]:
     for name, spread in findings.labels.items():
         shares = sorted(spread.shares.items(), key=lambda item: -item[1])
@@ -240,8 +259,12 @@ def _cost(findings: Findings) -> Iterator[str]:
     parts = [f"{money(total)} in all" if total else money(total)]
     if total is None and known:
         parts = [f"total unknown, at least {money(known)}"]
-    if (judging := total_cost(s.judge_cost_usd for s in summaries)) != 0:
-        parts = [f"agents {parts[0]}", f"judging {money(judging)}"]
+    apart = {
+        "judging": total_cost(summary.judge_cost_usd for summary in summaries),
+        "simulated user": total_cost(summary.simulator_cost_usd for summary in summaries),
+    }
+    if others := [f"{what} {money(usd)}" for what, usd in apart.items() if usd != 0]:
+        parts = [f"agents {parts[0]}", *others]
     savings = {
         "caching": sum(summary.saved_by_cache_usd for summary in summaries),
         "batches": sum(summary.saved_by_batch_usd for summary in summaries),

@@ -24,6 +24,9 @@ UNFOLDED_ROWS = 30
 BYTES_IN_A_PAIR = 10_000
 """A longer diff counts as several."""
 
+ROOM_FOR_PICTURES = 200_000
+"""With less left than this, cases open without pictures of their files, so that more can."""
+
 
 @dataclass(slots=True)
 class Allowance:
@@ -105,7 +108,7 @@ def _add_body(
         opening = len(bodies.get(row.case_id, ""))
         if pairs == 1 or not opening or opening * pairs > allowance.size // 3:
             return
-    html = macros("diff").picker(case, before, after, most)
+    html = macros("diff").picker(case, before, after, most, allowance.size > ROOM_FOR_PICTURES)
     if allowance.take(html, pairs):
         allowance.size += len(bodies.get(row.case_id, ""))
         bodies[row.case_id] = html

@@ -100,6 +100,8 @@ def _columns(trials: Sequence[Trial], cases: Mapping[str, Case]) -> dict[str, li
     columns = {name: list(map(value_of, trials)) for name, value_of in COLUMNS.items()}
     if tags := {case.id: to_json(case.tags) for case in cases.values() if case.tags}:
         columns["tags"] = [tags.get(trial.case_id) for trial in trials]
+    if families := {case.id: case.rewording_of for case in cases.values() if case.rewording_of}:
+        columns["rewording_of"] = [families.get(trial.case_id) for trial in trials]
     for row, trial in enumerate(trials):
         for grade in trial.grades:
             name = f"score.{grade.check}"

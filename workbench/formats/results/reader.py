@@ -158,13 +158,14 @@ def _gather_cases(parts: Sequence[Recorded]) -> dict[str, Case]:
     all_expect = all("expected" in part.columns for part in parts)
     for part in parts:
         columns = part.columns
-        if "input" not in columns and "tags" not in columns:
+        if columns.keys().isdisjoint(("input", "tags", "rewording_of")):
             continue
-        given = [columns.get(name) or repeat(None) for name in ("input", "expected", "tags")]
+        names = ("input", "expected", "tags", "rewording_of")
+        given = [columns.get(name) or repeat(None) for name in names]
         hashes, known = [], dict[tuple[str, str], str]()
-        for case_id, asked, expected, tags in zip(columns["case_id"], *given, strict=False):
+        for case_id, asked, expected, *filing in zip(columns["case_id"], *given, strict=False):
             if case_id not in cases:
-                cases[case_id] = _case(case_id, asked, expected, tags)
+                cases[case_id] = _case(case_id, asked, expected, *filing)
             content = (text_or_blank(asked), text_or_blank(expected) if all_expect else "")
             if content not in known:
                 known[content] = digest([text.replace("\r\n", "\n").strip() for text in content])
@@ -173,8 +174,9 @@ def _gather_cases(parts: Sequence[Recorded]) -> dict[str, Case]:
     return cases
 
 
-def _case(case_id: str, asked: Any, expected: Any, tags: Any) -> Case:
-    fields = {"id": case_id, "tags": tags} | ({} if expected is None else {"expected": expected})
+def _case(case_id: str, asked: Any, expected: Any, tags: Any, rewording_of: Any) -> Case:
+    fields = {"id": case_id, "tags": tags, "rewording_of": rewording_of}
+    fields |= {} if expected is None else {"expected": expected}
     with suppress(InputError):
         return Case(**fields, input=asked)
     return Case(**fields, input=text_or_blank(asked))

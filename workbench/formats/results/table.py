@@ -40,6 +40,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "tool_calls": cells.tool_calls,
     "transcript": lambda value: read_conversation(json_or_text(value)),
     "tags": cells.tags,
+    "rewording_of": cells.optional_text,
     "purpose": cells.purpose,
     **dict.fromkeys(("replayed", "git_dirty"), lambda value: bool(parse_outcome(value))),
     "ran_at": utc_time,
@@ -80,7 +81,7 @@ USUAL_NAMES = {
     "model": "agent_model model_name model_id",
     "ran_at": "timestamp run_date date created_at",
     **dict.fromkeys(("git_sha", "git_dirty", "graded_by", "grades", "purpose"), ""),
-    **dict.fromkeys(("replayed", "case_hash"), ""),
+    **dict.fromkeys(("replayed", "case_hash", "rewording_of"), ""),
 }
 NAMES = {field: (field, *names.split()) for field, names in USUAL_NAMES.items()}
 # With no column for the variant, those of these that vary name it together.

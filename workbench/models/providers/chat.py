@@ -138,14 +138,21 @@ def _turns(message: Json) -> Iterator[Json]:
 
 
 def _part(block: Json) -> Json:
-    if block["type"] == "text":
-        return {"type": "text", "text": block["text"]}
+    if (words := words_in(block)) is not None:
+        return {"type": "text", "text": words}
     url = data_url(block)
     if block["type"] == "image":
         return {"type": "image_url", "image_url": {"url": url}}
     if not url.startswith("data:"):
         raise CallError("a chat completion cannot carry a document by its URL")
     return {"type": "file", "file": {"filename": "document.pdf", "file_data": url}}
+
+
+def words_in(block: Json) -> str | None:
+    """The text of a block that is nothing else. OpenAI's only kind of document is a PDF."""
+    if block.get("source", {}).get("type") == "text":
+        return f"<document>\n{block['source']['data']}\n</document>"
+    return str(block["text"]) if block["type"] == "text" else None
 
 
 def data_url(block: Json) -> str:

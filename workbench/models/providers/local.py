@@ -17,7 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.models.calls import Json, Request, encode
+from workbench.models.calls import Json, Request, encode, media_in
 from workbench.models.providers.base import Answer, Provider
 from workbench.models.providers.chat import from_chat, to_chat
 from workbench.project import locate
@@ -110,6 +110,8 @@ class Local(Provider):
         model, name = request["model"], cls.name_of(request["model"])
         if request.get("tools") and (name.lower() in SHORT_NAMES or name in SHORT_NAMES.values()):
             yield NO_TOOLS.format(model)
+        if any(media_in(request["messages"])):
+            yield f"{model} reads only text. For images and PDFs, choose another model."
         if "thinking" in request or "effort" in request.get("output_config", ()):
             yield f"{model} would ignore thinking and effort. Leave them out."
         if request.get("base_url") or request.get("headers"):

@@ -12,6 +12,7 @@ from workbench.models.providers.chat import (
     schema_format,
     text_of,
     usage_of,
+    words_in,
 )
 from workbench.models.providers.streams import arguments_in
 
@@ -139,8 +140,8 @@ def _said(words: str, kept: Json) -> Json:
 
 
 def _part(block: Json) -> Json:
-    if block["type"] == "text":
-        return {"type": "input_text", "text": block["text"]}
+    if (words := words_in(block)) is not None:
+        return {"type": "input_text", "text": words}
     url = data_url(block)
     if block["type"] == "image":
         return {"type": "input_image", "image_url": url, "detail": "auto"}

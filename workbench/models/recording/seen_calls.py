@@ -302,7 +302,8 @@ class SeenCalls:
         if self._relays.redact(message["content"]) == message["content"]:
             call.packed = _packed(content)
         self.on_reply(call)
-        is_wanted = self.meter.is_grade or message["stop_reason"] in UNFINISHED
+        is_wanted = self.meter.is_grade or self.meter.goes_on
+        is_wanted = is_wanted or message["stop_reason"] in UNFINISHED
         if gateway.journal and self.meter.key and call.packed and is_wanted:
             entry = {"call": [call.digest, call.packed, call.seconds]}
             gateway.journal.put(f"{self._journal_key}{time.time_ns()}", entry)
