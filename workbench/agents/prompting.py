@@ -11,8 +11,10 @@ from typing import Any
 
 from workbench.formats.cells import plain_name
 from workbench.formats.history import as_request
+from workbench.models.calls import blocks_of
 from workbench.records.case import Case
 from workbench.records.errors import InputError
+from workbench.records.files import names_a_document
 from workbench.records.hashing import as_text
 from workbench.records.variant import Variant
 
@@ -20,6 +22,7 @@ NAME = r"[^\W\d]\w*"
 # Only a name in braces is a placeholder, so a JSON example needs no escaping.
 PLACEHOLDER = re.compile(rf"\\(\{{+\s*{NAME}\s*\}}+)|\{{\{{\s*({NAME})\s*\}}\}}|\{{({NAME})\}}")
 ANSWER_FIELDS = frozenset({"expected", "rubric", "must_include", "must_not_include", "must_call"})
+GREETING = "Hello."
 
 
 def placeholders(template: str) -> list[str]:
@@ -79,6 +82,9 @@ def templates_of(variant: Variant) -> list[str]:
 def script_for(case: Case, system: str | None, templates: list[str]) -> Script:
     """Raises `InputError` for an unfilled placeholder or an empty message."""
     is_conversation = isinstance(case.input, list)
+    if case.user_speaks_first:  # only a check or an estimate gets here before the user has
+        said = [*case.input, {"role": "user", "content": GREETING}] if is_conversation else GREETING
+        case = case.replace(input=said)
     given = case.input if is_conversation else [{"role": "user", "content": as_text(case.input)}]
     try:
         systems, turns = as_request(given) if is_conversation else ([], given)
@@ -90,11 +96,31 @@ def script_for(case: Case, system: str | None, templates: list[str]) -> Script:
     if steps:
         turns[-1]["content"] = steps[0]
     later = [*steps[1:], *case.later_turns]
-    texts = [*(as_text(turn["content"] or "") for turn in turns), *later]
-    if not turns or not all(map(str.strip, texts)):
+    if case.files:
+        _attach_files(case, turns)
+    said = [*(turn["content"] for turn in turns), *later]
+    if not turns or not all(part.strip() if isinstance(part, str) else part for part in said):
         raise InputError(f"{case.label}: a message is empty, which models reject. Add text.")
     joined = "\n\n".join(filter(str.strip, [fill(system or "", case), *systems]))
     return Script(joined, turns, later)
+
+
+def unsent_documents(case: Case) -> list[str]:
+    """A column such as `scan` may be meant for the model, or only say where a case came from."""
+    return [
+        f"The model does not see the files that {name!r} names. To send them, call it 'files'."
+        for name, value in case.metadata.items()
+        if names_a_document(value) and not case.files
+    ]
+
+
+def _attach_files(case: Case, turns: list[dict[str, Any]]) -> None:
+    """They lead the user's first message, as models do best with the question after them."""
+    first = next((turn for turn in turns if turn["role"] == "user"), None)
+    if first is None:
+        turns.insert(0, first := {"role": "user", "content": ""})
+    said = blocks_of(first["content"]) if as_text(first["content"] or "").strip() else []
+    first["content"] = [*(file.block for file in case.files), *said]
 
 
 def _last_question(case: Case, turns: list[dict[str, Any]]) -> str:
