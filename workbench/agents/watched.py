@@ -109,6 +109,8 @@ class WatchedAgent(OwnAgent):
             self._cases_unseen.add(case.id)
             if len(self._cases_unseen) >= MOST_CASES_UNSEEN:
                 self._refuse(self._swaps.wanted)
+        if self._swaps.wanted and seen.met_strays:
+            raise CallError("a call that may be this trial's came from a shared thread, unswapped")
 
     async def ask(self, case: Case, attempt: Attempt, services: Services) -> Any:
         once = partial(self._ask_once, case, attempt, services)
@@ -145,8 +147,9 @@ class FunctionAgent(WatchedAgent):
         self._task, self._wants_text = variant.task, wants_text(variant.task)
 
     def check(self, case: Case) -> None:
-        if self._wants_text and case.later_turns:
-            raise InputError(f"{case.label} has later_turns, so the task must take the whole case.")
+        for field in ("later_turns", "files") if self._wants_text else ():
+            if getattr(case, field):
+                raise InputError(f"{case.label} has {field}, so the task must take the whole case.")
 
     async def run_once(self, case: Case, attempt: Attempt, services: Services) -> Returned:
         given = str(case) if self._wants_text else own_copy(case)

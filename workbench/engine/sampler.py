@@ -54,9 +54,10 @@ class Sampler:
         if work and not self.stopped:
             await self._work_through(self._interleaved(work))
             self._mark_outages([key for key in work if key in self._trials])
-        for name in {key.variant for key in wanted} if not self.stopped else ():
-            own = [trial for key, trial in self._trials.items() if key.variant == name]
-            self._setup.agents[name].refuse_idle_swaps(own)
+        for name in () if self.stopped else {key.variant for key in wanted}:
+            own = (trial for key, trial in self._trials.items() if key.variant == name)
+            if (agent := self._setup.agents[name]).variant.swaps:
+                agent.refuse_idle_swaps(list(own))
         return [self._trials.get(key) for key, _ in keyed]
 
     def was_picked(self, variant: Variant, cases: Iterable[Case]) -> bool:
@@ -114,11 +115,11 @@ class Sampler:
         replayed = {}
         needs_models = needs_judges = False
         for key, earlier, current in self._stored(wanted):
-            slot, agent = wanted[key], self._setup.agents[key.variant]
-            if current:
+            slot = wanted[key]
+            if current and not self._setup.is_outdated(slot.case, current.trial):
                 answer = slot.case, current.trial, current.grades
                 is_kept = current.row.id in self._ledger.kept
-                reruns = not is_kept and agent.needs_rerun(current.trial)
+                reruns = not is_kept and self._setup.needs_rerun(slot.case, current.trial)
                 graded = self.worker.replay(*answer)
                 if graded and not reruns:
                     replayed[key] = graded

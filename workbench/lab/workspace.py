@@ -22,19 +22,26 @@ FEWEST_TO_SPLIT = 8
 def held_out_ids(cases: Sequence[Case]) -> set[str]:
     """The `test` split, else the `validation` split, else about 30% of the cases.
 
-    That choice goes by each id alone, so a case does not change sides as the suite grows.
+    That choice goes by each id alone, so a case does not change sides as the suite grows. A case
+    and its rewordings are on one side.
     """
+    chosen = _held_out_families(cases)
+    return {case.id for case in cases if case.family in chosen}
+
+
+def _held_out_families(cases: Sequence[Case]) -> set[str]:
+    families = dict.fromkeys(case.family for case in cases)
     for names in SPLIT_NAMES:
         marked = {
-            c.id for c in cases if "".join(filter(str.isalpha, c.split or "")).lower() in names
+            c.family for c in cases if "".join(filter(str.isalpha, c.split or "")).lower() in names
         }
-        if 0 < len(marked) < len(cases):
+        if 0 < len(marked) < len(families):
             return marked
-    if len(cases) < FEWEST_TO_SPLIT:
+    if len(families) < FEWEST_TO_SPLIT:
         return set()
-    draws = {case.id: int(digest(case.id), 16) % 10_000 / 10_000 for case in cases}
+    draws = {family: int(digest(family), 16) % 10_000 / 10_000 for family in families}
     lowest, *_, highest = sorted(draws, key=draws.__getitem__)
-    return {lowest, *(case_id for case_id, draw in draws.items() if draw < SHARE)} - {highest}
+    return {lowest, *(family for family, draw in draws.items() if draw < SHARE)} - {highest}
 
 
 class Workspace:

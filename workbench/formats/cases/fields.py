@@ -21,6 +21,7 @@ from workbench.formats.cells import (
     parse_list,
     parse_number,
     plain_name,
+    split_entries,
     structure,
 )
 from workbench.formats.json_text import json_or_text, parse_json
@@ -36,7 +37,9 @@ from workbench.records.errors import InputError
 from workbench.records.limits import MAX_OUTPUT_CHARS
 from workbench.records.near_miss import near_miss
 
-MAY_SAY_NOTHING = (*LIST_FIELDS, "checks", "rubric")
+MAY_SAY_NOTHING = (*LIST_FIELDS, "checks", "rubric", "user", "rewording_of")
+# Chinese, Japanese and Thai put no spaces between words, so a name's length stands for one.
+WORD = re.compile(r"[\u3040-\u9fff]{1,4}|[\u0e00-\u0eff]{1,12}|[^\s\u3040-\u9fff]+")
 LISTS_RIGHT_ANSWERS = re.compile(r"ideal|targets?|references|ground_truths|\w+_answers")
 
 
@@ -52,9 +55,8 @@ def case_fields(record: Mapping[str, Any], plan: Mapping[str, Place], grid: bool
                 fields.setdefault(key or column, value)  # a template may still name it
             continue
         value = _value(column, value, plan[column], grid)
-        is_mapping = isinstance(value, dict | None) or is_gap(value)
-        if field in ("selected_by", "metadata") and not (key or is_mapping):
-            field, key = "metadata", column  # our name for it, but the user's own data
+        if not key and _is_own_data(column, field, value):
+            field, key = "metadata", column
         if not field:
             fields[key or column] = value
         elif key:
@@ -69,6 +71,27 @@ def case_fields(record: Mapping[str, Any], plan: Mapping[str, Place], grid: bool
         fields[field] = whole | parts
     _read_as_other_tools_mean_it(fields, sources)
     return fields
+
+
+def _is_own_data(column: str, field: str, value: Any) -> bool:
+    """Whether a column has our name for a field, and holds the user's own data."""
+    if field == "files":  # such as a count, or Inspect's files for a sandbox
+        return isinstance(value, dict | int | float) and not is_gap(value)
+    if field == "user":
+        return plain_name(column) == field and _is_a_name(value)
+    is_mapping = isinstance(value, dict | None) or is_gap(value)
+    return field in ("selected_by", "metadata") and not is_mapping
+
+
+def _is_a_name(user: Any) -> bool:
+    """Exports often say who asked under `user`. One word is no brief, and two may be either."""
+    words = len(WORD.findall(user)) if isinstance(user, str) else None
+    if words == 2:
+        raise InputError(
+            f"user: {user!r:.80} could be a name, or a simulated user's brief. Write the brief as "
+            "a sentence or, to keep it as your own data, call it 'metadata.user'."
+        )
+    return words == 1 or (isinstance(user, int | float) and not is_gap(user))
 
 
 def refuse_answer_in_input(fields: Mapping[str, Any]) -> None:
@@ -130,9 +153,11 @@ def _value(column: str, value: Any, target: Place, grid: bool) -> Any:
 
 
 def _from_cell(field: str, cell: str) -> Any:
+    if field == "files":
+        return _paths(cell)
     if field in LIST_FIELDS:
         return parse_list(cell, phrases=field in PHRASE_FIELDS)
-    if field in ("id", "split"):
+    if field in ("id", "split", "rewording_of"):
         return cell.strip()
     if field == "max_tool_calls":
         return None if is_missing(cell) else parse_number(cell, whole=True)
@@ -145,11 +170,20 @@ def _from_cell(field: str, cell: str) -> Any:
     return cell
 
 
+def _paths(cell: str) -> list[Any]:
+    """A comma parts two paths only after a suffix, since "Smith, J.pdf" is one file."""
+    if cell.strip().startswith(("[", '"', "“")):
+        return parse_list(cell)
+    return split_entries(r"[\r\n;；|]", re.sub(r"(\.[A-Za-z]{2,5})\s*,", r"\1;", cell))
+
+
 def _is_a_turn(item: Any) -> bool:
     return isinstance(item, dict) and bool("role" in item or is_message(item) or read_message(item))
 
 
 def _from_document(field: str, value: Any) -> Any:
+    if field == "files" and isinstance(value, str):
+        return _paths(value)
     if field in LIST_FIELDS:
         if isinstance(value, str) and field not in PHRASE_FIELDS:
             return parse_list(value)

@@ -106,7 +106,9 @@ class SeenCalls:
         """Why the run cannot go on. The user's code is refused any further call."""
         self.on_call: Callable[[], None] = lambda: None
         self.on_reply: Callable[[SeenCall], None] = lambda call: None
-        self.is_over = self.was_abandoned = self.may_lack_calls = False
+        self.is_over = self.was_abandoned = False
+        self.met_strays = self.may_lack_calls = False
+        """Whether a call that is nobody's was made meanwhile, and whether one asked for a tool."""
         self._tasks: dict[asyncio.Task[None], Line] = {}
         self._on_the_wire, self._waited_s, self._counted_at = 0, 0.0, time.monotonic()
         self._sent: Json = {}
@@ -302,7 +304,8 @@ class SeenCalls:
         if self._relays.redact(message["content"]) == message["content"]:
             call.packed = _packed(content)
         self.on_reply(call)
-        is_wanted = self.meter.is_grade or message["stop_reason"] in UNFINISHED
+        is_wanted = self.meter.is_grade or self.meter.goes_on
+        is_wanted = is_wanted or message["stop_reason"] in UNFINISHED
         if gateway.journal and self.meter.key and call.packed and is_wanted:
             entry = {"call": [call.digest, call.packed, call.seconds]}
             gateway.journal.put(f"{self._journal_key}{time.time_ns()}", entry)
