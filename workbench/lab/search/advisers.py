@@ -153,7 +153,7 @@ class ModelAdviser(Adviser):
             if g.passed is False and not g.advisory
         ]
         parts = {
-            "question": as_text(self._cases[trial.case_id].input),
+            "question": as_text(trial.conversation or self._cases[trial.case_id].input),
             "tool_calls": "; ".join(f"{c.name}({as_text(c.arguments)})" for c in trial.tool_calls),
             "answer": trial.output,
             "graders": "; ".join(faults) or trial.reason,

@@ -9,6 +9,7 @@ from typing import Literal
 from workbench.engine.session import Session
 from workbench.lab.search_log import SearchLog
 from workbench.models.budget import Budget, Hold
+from workbench.records.conversation import simulations
 from workbench.records.findings import Findings
 from workbench.records.gate import Target
 from workbench.records.options import Options
@@ -132,7 +133,6 @@ class Allowance:
 
 
 def cost_of(trials: Sequence[Trial]) -> float | None:
-    """With their judging. None where any of it is unknown."""
-    return total_cost(
-        cost for t in trials for cost in (t.cost_usd, *(grade.cost_usd for grade in t.grades))
-    )
+    """With their judging and simulated users. None where any of it is unknown."""
+    costs = [c for t in trials for c in (t.cost_usd, *(grade.cost_usd for grade in t.grades))]
+    return total_cost([*costs, *(played["cost_usd"] for played in simulations(trials))])

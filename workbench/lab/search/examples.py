@@ -48,6 +48,8 @@ def with_examples(
 
 def _turns(variant: Variant, case: Case, known: Knowledge) -> tuple[str, str] | None:
     """None unless the case is one message, with a known right answer that needs no tool."""
+    if case.user:
+        return None
     script = script_for(case, None, templates_of(variant))
     asked, right = script.opening[0]["content"], known.right_answer(case.id)
     answer = right.output if right else as_text(case.expected) if case.has_expected else ""

@@ -93,8 +93,8 @@ class Proposer:
     ) -> Proposal | None:
         brief = self._brief
         # A repair's last look must not be flattered on the very cases that broke.
-        barred = {*self.quoted, *(brief.aims if brief.repairs else ())}
-        cases = [case for case in brief.working if case.id not in barred]
+        barred = {case.family for case in brief.cases if brief.repairs and case.id in brief.aims}
+        cases = [c for c in brief.working if c.id not in self.quoted and c.family not in barred]
         text, quoted = with_examples(variant, cases, failing, known, self._shuffler)
         if not quoted:
             self._misses[EXAMPLES] = EXAMPLES_PATIENCE
