@@ -1,5 +1,6 @@
 """The quick start on the real local model, and the upgrade guide through the real SDK."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -32,8 +33,13 @@ def papermill(name, *parameters):
     return code, str([output for cell in cells for output in cell.get("outputs", ())])
 
 
-def test_the_upgrade_notebook_catches_a_model_that_forgets_a_rule(api):
+def test_the_upgrade_notebook_catches_and_repairs_a_model_that_forgets_a_rule(api):
     def play(request):
+        if "format" in request.get("output_config", {}):
+            edit = {"text": "system", "old": "", "new": "Read final_sale before any refund."}
+            return json.dumps({"reason": "It skips a rule.", "targets": [], "edits": [edit]})
+        if "final_sale" in system_text(request):
+            return play_support(request)
         forgetful = {"system": system_text(request).replace("final-sale", "")}
         return play_support(request | forgetful if request["model"] == SONNET else request)
 
@@ -41,11 +47,12 @@ def test_the_upgrade_notebook_catches_a_model_that_forgets_a_rule(api):
     code, outputs = papermill("upgrade")
     assert (code, api.rejections) == (0, []), outputs
     assert "3 cases broke" in outputs and "final-sale-damaged" in outputs
-    assert dict(sql("SELECT agent_model, sum(passed) FROM results GROUP BY 1")) == {
-        HAIKU: 180,
-        SONNET: 171,
-    }
-    assert Path("reports/upgrade-result.html").exists()
+    passes = "SELECT variant, agent_model, sum(passed) FROM results GROUP BY 1, run_id ORDER BY 1"
+    first, again, upgrade, repaired = sql(passes)
+    assert first == again == ("current", HAIKU, first[2])
+    assert upgrade == ("upgrade", SONNET, first[2] - 9)
+    assert repaired == ("upgrade-edit-1", SONNET, first[2])
+    assert "Read final_sale" in Path("reports/upgrade-result.html").read_text("utf-8")
 
 
 def test_the_extraction_notebook_grades_documents_by_field(api):

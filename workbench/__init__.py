@@ -11,6 +11,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 _HOOKS = {
     "exporter": "workbench.traces.phoenix.exporter:Exporter",
     "publisher": "workbench.traces.services:Phoenix",
+    "repair": "workbench.lab.search.repairing:Repair",
 }
 
 

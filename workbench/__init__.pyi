@@ -20,6 +20,9 @@ from .judging.true_rate import true_rate as true_rate
 from .lab.explorer import Explorer as Explorer
 from .lab.iteration import Iteration as Iteration
 from .lab.prompt_lab import PromptLab as PromptLab
+from .lab.search.advisers import Edit as Edit
+from .lab.search.optimization import Optimization as Optimization
+from .lab.search.optimizing import optimize as optimize
 from .models.prices import Price as Price
 from .monitoring.baselines import compare_runs as compare_runs
 from .monitoring.baselines import pin as pin

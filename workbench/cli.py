@@ -12,6 +12,7 @@ import traceback
 import typer
 
 from workbench.judging import commands as judging
+from workbench.lab import commands as lab
 from workbench.monitoring import commands as monitoring
 from workbench.records.errors import WorkbenchError
 from workbench.reports import commands as reports
@@ -27,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for group in (studies, judging, reports, monitoring, traces):
+for group in (studies, lab, judging, reports, monitoring, traces):
     app.add_typer(group.commands)
 
 

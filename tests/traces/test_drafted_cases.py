@@ -12,7 +12,7 @@ from tests.helpers import HAIKU, answering, words, yes_cases
 from tests.scripted_api import error, last_user_text
 from tests.scripted_judge import JUDGE, fair, section, writer
 from workbench.judging.labels import items_of, save_label
-from workbench.lab.iteration import held_out_ids
+from workbench.lab.workspace import held_out_ids
 
 CASES = [
     wb.Case(id="twice", input="Charged twice for 41822.", must_call="refund", tags="money"),

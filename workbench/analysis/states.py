@@ -294,9 +294,13 @@ def shortfalls(row: CaseRow, findings: Findings) -> list[Trial]:
     """The trials to learn from. With scores alone, those short of the best count as failures."""
     if findings.variants[findings.record.subject.name].pass_rate not in (None, 1):
         return [trial for trial in row.candidate if not trial.passed]
+    return [trial for trial in map(held_to_the_best, row.candidate) if not trial.passed]
+
+
+def held_to_the_best(trial: Trial) -> Trial:
+    """The trial as if a score with no pass mark failed it unless it were the best."""
 
     def as_failure(grade: Grade) -> Grade:
         return replace(grade, label="fail") if grade.label == SCORED and grade.score != 1 else grade
 
-    trials = [trial.but(grades=tuple(map(as_failure, trial.grades))) for trial in row.candidate]
-    return [trial for trial in trials if not trial.passed]
+    return trial.but(grades=tuple(map(as_failure, trial.grades)))

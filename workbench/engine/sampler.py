@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 
 from workbench.engine.ledger import Ledger
 from workbench.engine.outages import Outages
@@ -34,6 +35,10 @@ class Sampler:
         """Stable for a name, so that a resumed study asks for the same slots."""
         self.stopped: Stop | None = None
         self.has_begun = False
+        self.limit: int | None = None
+        """The most trials that the run may have. Slots past it are left out."""
+        self.allows_idle_swaps = False
+        """For a run on a few cases, which need not use every text that is swapped."""
         self._outages = Outages(setup, ledger.store)
         self._is_ready = False
         self._unprepared: dict[tuple[str, str | None], Request] = {}
@@ -49,12 +54,15 @@ class Sampler:
         if fresh:
             keyed = [(key._replace(sample=FRESH + key.sample), slot) for key, slot in keyed]
         wanted = {key: slot for key, slot in keyed if key not in self._trials}
+        if self.limit is not None:
+            wanted = dict(islice(wanted.items(), max(0, self.limit - len(self._asked))))
         self._asked.update(wanted)
         work = self._replay(wanted)
         if work and not self.stopped:
             await self._work_through(self._interleaved(work))
             self._mark_outages([key for key in work if key in self._trials])
-        for name in () if self.stopped else {key.variant for key in wanted}:
+        checks_swaps = not self.stopped and not self.allows_idle_swaps
+        for name in {key.variant for key in wanted} if checks_swaps else ():
             own = (trial for key, trial in self._trials.items() if key.variant == name)
             if (agent := self._setup.agents[name]).variant.swaps:
                 agent.refuse_idle_swaps(list(own))

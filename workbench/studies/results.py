@@ -311,6 +311,19 @@ class Comparison(Result):
             )
         return self._extend(design)
 
+    def repair(self, *, adviser: Any = None, max_trials: int | None = None, **options: Any) -> Any:
+        """Edit the candidate's prompt to mend what it broke, and compare it afresh.
+
+        Returns an `Optimization`. This result stays as it is.
+
+        Args:
+            adviser: Who proposes the edits, as for `optimize`.
+            max_trials: A hard cap on all trials, the fresh comparison's too.
+            options: In place of this comparison's own, such as `budget_usd`.
+        """
+        self._live_design()
+        return hook("repair")(self, adviser, max_trials, options).run()
+
     def accept(self, case_id: str, *, reason: str) -> Self:
         """Let a known regression through the gate, here and in later runs of the suite.
 

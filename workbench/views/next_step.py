@@ -8,6 +8,7 @@ from workbench.analysis.decision import is_unguarded
 from workbench.analysis.plan import price_of, round_up
 from workbench.records.findings import Contrast, Findings
 from workbench.records.trial import CALLS_NOT_SEEN
+from workbench.stats.edit_search import usual_trials
 from workbench.stats.retesting import PAIRS_BY_ROUND
 from workbench.views.headline import is_unfinished
 from workbench.views.wording import count, money
@@ -116,7 +117,18 @@ class _Steps:
         call = f"result.accept({case!r}, reason=...)"
         if self._in_a_shell:
             call = f"workbench accept {shlex.join([str(self._record.run_id), case])} --reason ..."
-        return f"Mend what broke, or let {one} through with {call}"
+        return f"Mend what broke{self._repair(found)}, or let {one} through with {call}"
+
+    def _repair(self, found: Contrast) -> str:
+        record = self._record
+        settings = next(v.settings for v in record.variants if v.name == found.candidate)
+        if not self._is_live or record.role != "study" or "url" in settings:
+            return ""
+        trials = usual_trials(len(record.cases), is_a_repair=True)
+        size = _size(trials, price_of(self._findings.variants[found.candidate]), "at most")
+        if self._in_a_shell:
+            return f" with workbench optimize FILE --repair {shlex.quote(str(record.run_id))}{size}"
+        return f" with result.repair(){size}"
 
     def _confirm(self, price: float) -> str:
         """With a budget that leaves room for a forecast's error, if the run's own would not do."""
