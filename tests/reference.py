@@ -53,7 +53,7 @@ def python_names():
     tables = {"Any result": shared}
     tables |= {
         f"`{c.__name__}`": [r for r in members(c) if r not in shared]
-        for c in (wb.Run, wb.Comparison, wb.Dataset)
+        for c in (wb.Run, wb.Comparison, wb.Optimization, wb.Dataset)
     }
     for title, rows in tables.items():
         yield from ("", f"### {title}", "", "| | |", "|---|---|", *rows)
