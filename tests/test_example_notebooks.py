@@ -48,10 +48,11 @@ def test_the_upgrade_notebook_catches_and_repairs_a_model_that_forgets_a_rule(ap
     assert (code, api.rejections) == (0, []), outputs
     assert "3 cases broke" in outputs and "final-sale-damaged" in outputs
     passes = "SELECT variant, agent_model, sum(passed) FROM results GROUP BY 1, run_id ORDER BY 1"
-    first, again, upgrade, repaired = sql(passes)
-    assert first == again == ("current", HAIKU, first[2])
-    assert upgrade == ("upgrade", SONNET, first[2] - 9)
-    assert repaired == ("upgrade-edit-1", SONNET, first[2])
+    assert sql(passes) == [
+        *[("current", HAIKU, 180)] * 2,
+        ("upgrade", SONNET, 171),
+        ("upgrade-edit-1", SONNET, 180),
+    ]
     assert "Read final_sale" in Path("reports/upgrade-result.html").read_text("utf-8")
 
 
