@@ -41,7 +41,8 @@ async def find_regressions(
 ) -> dict[str, Claim]:
     """Find the cases that broke, starting from one candidate trial of each.
 
-    The chance of naming any case that is no worse on any check is at most `alpha`.
+    The chance of naming any case that is no worse on any check is at most `alpha`. Scores can
+    raise a false alarm too, so where there are any, they get half of it.
     """
     stored = await sampler.history(cases, baseline)
     # A case that is here because it passed must not add to the rates.
@@ -52,8 +53,11 @@ async def find_regressions(
     )
     after = _by_case(await sampler.draw(slots))
     # Where the screen wants a trial of the baseline, it gets the spot check first, for nothing.
-    for case_id in await _spot_check(sampler, cases, baseline, after):
+    spot_checked = await _spot_check(sampler, cases, baseline, after)
+    for case_id in spot_checked:
         drawn[case_id, baseline.name] = SPOT_CHECK - 1
+    if spot_checked:
+        alpha /= 2
     rows: list[Guarded] = []
     whole, history = [], []
     for case in cases:
