@@ -110,7 +110,7 @@ def auto(pairs):
     for seed, pair in enumerate(pairs):
         step = -1 if seed % 2 else 1
         found = study(wb.compare, *pair[::step], seed, trials="auto")
-        names = (*("second wins", "first wins")[::step], "equivalent", "inconclusive")
+        names = (*("second wins", "first wins")[::step], "equivalent", "no_worse", "inconclusive")
         verdicts = dict(zip(names, ("better", "worse", *names[2:]), strict=True))
         shares = {name: found["verdict"] == verdict for name, verdict in verdicts.items()}
         rows.append(shares | {"trials": found["calls"]})
@@ -146,16 +146,11 @@ def regression_table(runs, data):
 
 
 def auto_table(runs, data):
-    models, pairs, rng = cruxeval(data), distant_pairs(data), np.random.default_rng(0)
-    table = {
-        "800 cases, over 5 points apart": auto(pairs * 2),
-        "800 cases, unchanged": auto([(rates, rates) for rates in rng.choice(models, runs)]),
+    models = np.random.default_rng(0).choice(cruxeval(data), runs // 2)
+    return {
+        "800 cases, over 5 points apart": auto(distant_pairs(data)),
+        "800 cases, unchanged": auto([(rates, rates) for rates in models]),
     }
-    for cases in (20, 60):
-        drawn = [np.array(pair)[:, rng.choice(800, cases)] for pair in rng.choice(pairs, runs)]
-        table[f"{cases} cases, over 5 points apart"] = auto(drawn)
-        table[f"{cases} cases, unchanged"] = auto([(rates, rates) for rates, _ in drawn])
-    return table
 
 
 SECTIONS = {

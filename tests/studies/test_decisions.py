@@ -121,7 +121,7 @@ def test_confirm_keeps_to_the_budget_and_goes_on_from_there():
     result = wb.compare(yes_cases(8), *variants, budget_usd=0.5).confirm()
     assert (result.decision, result.record.stopped) == ("open", "budget")
     assert result.record.spent_usd == pytest.approx(0.5, abs=0.005)
-    assert result.confirm().decision == "ship"
+    assert result.confirm(budget_usd=5).decision == "ship"
 
 
 def test_confirm_keeps_what_broke_and_a_rerun_under_the_name_stays_confirmed():

@@ -193,10 +193,13 @@ class Ledger:
         """Around the making of one trial, so that the user's own spans join its trace."""
         return self._exporter.joined() if self._exporter else nullcontext()
 
+    def linked(self, trial: Trial) -> Trial:
+        """With the address of its trace, if the run is traced."""
+        return self._exporter.linked(trial) if self._exporter else trial
+
     def save(self, key: TrialKey, trial: Trial, grades: Grades, *, is_graded: bool) -> Trial:
         """Commit a new trial with the grades that it has. Returns it as it is stored."""
-        trial = self._setup.redact.trial(trial)
-        trial = self._exporter.linked(trial) if self._exporter else trial
+        trial = self.linked(self._setup.redact.trial(trial))
         agent = self._setup.agents[key.variant]
         is_seen = agent.variant.is_own and any(timing.exchange for timing in trial.timings)
         endpoint = SEEN if is_seen else agent.endpoint

@@ -184,7 +184,7 @@ class Worker:
         # Slow graders could be interrupted, so the paid answer is committed first. They still
         # see it unmasked: a check may be looking for a leaked key.
         stored = self._ledger.save(key, trial, known, is_graded=False)
-        graded = await self.regrade(case, replace(trial, id=stored.id), known)
+        graded = await self.regrade(case, self._ledger.linked(replace(trial, id=stored.id)), known)
         return replace(stored, grades=graded.grades)
 
     def _what_differed(self, old: Stored, key: TrialKey, trial: Trial) -> str:
