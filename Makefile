@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-TEST := $(BIN)/pytest -n 2 --dist loadfile
+# Many tests wait on a kernel or a browser, so three workers suit even two cores.
+TEST := $(BIN)/pytest -n 3 --dist loadfile
 
 .PHONY: demo lab test test-browser test-live test-wheel lint bench constraints reference
 
