@@ -1,0 +1,143 @@
+"""What all plotly figures share: their look, and the escaping of text.
+
+plotly.js takes no CSS variables. So a figure has no background, and colours that read on both white
+and black; in a notebook, one style rule then gives its text the theme's own colour.
+"""
+
+import html
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+from IPython.display import publish_display_data
+
+from workbench.views.wording import Tone, one_line
+
+Trace = dict[str, Any]
+CLEAR = "rgba(0, 0, 0, 0)"
+INK = "rgb(116, 119, 126)"
+RULE = "rgba(128, 131, 138, 0.22)"
+COLOURS = ("#2f7bf5", "#e06c10", "#a259e6", "#0f9c9c", "#858890")
+SHAPES = ("circle", "square", "triangle-up", "diamond", "triangle-down")
+TONES: dict[Tone, str] = {
+    "good": "#12995a",
+    "bad": "#e84545",
+    "open": "#c47a06",
+    "plain": "#858890",
+}
+THEME = (
+    f'<style>.js-plotly-plot text[style*="fill: {INK}"] {{ fill: '
+    f"var(--jp-content-font-color1, var(--vscode-editor-foreground, {INK})) !important }}</style>"
+)
+# plotly wraps no text, so lines are broken where a phone would need it.
+TITLE_WIDTH, CAPTION_WIDTH, HOVER_WIDTH = 34, 48, 40
+TITLE_LINE, CAPTION_LINE, TOOLBAR = 19, 15, 26
+MOST_CAPTION_LINES = 6
+AXIS = {
+    "automargin": True,
+    "gridcolor": RULE,
+    "zeroline": False,
+    "zerolinecolor": TONES["plain"],
+    "ticklabelstandoff": 4,
+}
+
+
+class Figure(go.Figure):  # type: ignore[misc]
+    """A plotly figure whose text takes the colour of the notebook's theme."""
+
+    def _ipython_display_(self) -> None:
+        publish_display_data({"text/html": THEME})
+        super()._ipython_display_()
+
+
+def escape(text: str, most: int = 200) -> str:
+    """One line that plotly shows as it is, and reads no tag, formula or template in."""
+    safe = html.escape(one_line(text, most), quote=False)
+    return safe.replace("$", "&#36;").replace("%{", "&#37;{")
+
+
+def wrapped(text: str, width: int = HOVER_WIDTH, most: int = 20) -> str:
+    """As `escape`, for text of several lines."""
+    lines = [
+        line
+        for given in text.split("\n")
+        for line in textwrap.wrap(given[: width * most], width, break_on_hyphens=False)
+    ]
+    return "<br>".join(map(escape, lines if len(lines) <= most else [*lines[: most - 1], "…"]))
+
+
+def marker(series: int, **more: Any) -> dict[str, Any]:
+    """Each series has a shape as well as a colour."""
+    index = series % len(COLOURS)
+    return {"color": COLOURS[index], "symbol": SHAPES[index], "size": 8, **more}
+
+
+def hovering(texts: Sequence[str]) -> Trace:
+    return {"hovertext": [wrapped(text) for text in texts], "hoverinfo": "text"}
+
+
+def ticked(ticks: Mapping[float, str], most: int = 200) -> dict[str, Any]:
+    """An axis with these labels. Users' names are never its values, as two may shorten alike."""
+    return {"tickvals": list(ticks), "ticktext": [escape(text, most) for text in ticks.values()]}
+
+
+def whiskers(values: Sequence[Any], intervals: Sequence[Any], colour: str) -> dict[str, Any]:
+    """Error bars, for the values that have an interval."""
+    pairs = [(value, ends) for value, ends in zip(values, intervals, strict=True)]
+    return {
+        "array": [ends[1] - value if ends else None for value, ends in pairs],
+        "arrayminus": [value - ends[0] if ends else None for value, ends in pairs],
+        "color": colour,
+        "thickness": 1.25,
+        "width": 0,
+    }
+
+
+def figure(
+    traces: Sequence[Trace],
+    *,
+    title: str,
+    caption: str = "",
+    height: int = 300,
+    x: Mapping[str, Any] | None = None,
+    y: Mapping[str, Any] | None = None,
+    **layout: Any,
+) -> Figure:
+    """`title` and `caption` are plain text. `height` is that of all below them."""
+    heading = wrapped(title, TITLE_WIDTH, 2)
+    below = wrapped(caption, CAPTION_WIDTH, MOST_CAPTION_LINES)
+    top = TOOLBAR + TITLE_LINE * (heading.count("<br>") + 1) + 10
+    top += CAPTION_LINE * (below.count("<br>") + 1) if below else 0
+    look = {
+        "template": "none",
+        "height": top + height,
+        "margin": {"t": top, "b": 8, "l": 8, "r": 16},
+        "paper_bgcolor": CLEAR,
+        "plot_bgcolor": CLEAR,
+        "font": {"family": "Inter, system-ui, sans-serif", "size": 12, "color": INK},
+        "title": {
+            "text": heading,
+            "font": {"size": 15, "weight": 600},
+            "subtitle": {"text": below, "font": {"size": 11, "color": INK}},
+            **{"x": 0, "xanchor": "left", "y": 1, "yanchor": "top"},
+            "pad": {"t": TOOLBAR, "l": 4},
+        },
+        "legend": {"orientation": "h", "x": 0, "y": 0, "yref": "container", "yanchor": "bottom"},
+        "hovermode": "closest",
+        "hoverlabel": {
+            "align": "left",
+            "bgcolor": "#2b2f37",
+            "bordercolor": TONES["plain"],
+            "font": {"color": "#fff", "size": 12},
+        },
+        "modebar": {
+            "bgcolor": CLEAR,
+            "color": TONES["plain"],
+            "activecolor": COLOURS[0],
+            "remove": ["lasso", "select", "autoscale", "sendChartToCloud"],
+        },
+        "xaxis": {**AXIS, **(x or {})},
+        "yaxis": {**AXIS, **(y or {})},
+    }
+    return Figure(list(traces), look | layout)
