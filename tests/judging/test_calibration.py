@@ -111,6 +111,19 @@ def test_the_review_sample_is_every_failure_and_ten_passes(api):
     assert [item.key for item in review_queue(wb.load_run("week"))] == [i.key for i in queue]
 
 
+def test_the_queue_has_ten_distinct_passes_and_is_the_same_when_the_task_runs_again():
+    def queue():
+        agent = wb.Variant("mine", task=lambda case: "no" if case.id == "c0" else "yes")
+        cases = [wb.Case(id=f"c{n}", input="Yes?", expected="yes") for n in range(13)]
+        result = wb.run(cases, agent, trials=5, progress=False)
+        return [(item.trial.case_id, item.trial.passed) for item in review_queue(result)]
+
+    first = queue()
+    assert sorted(passed for _, passed in first) == [False] + [True] * 10
+    assert len(set(first)) == 11
+    assert queue() == first
+
+
 def test_labels_belong_to_an_output_and_outlast_every_judge(api):
     api.reply = fair
     result = judged(4)

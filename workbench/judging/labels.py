@@ -1,6 +1,8 @@
 """People's labels on a run's outputs, and the sample that they are asked to review."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
 
 from workbench.graders.judges import with_current_standing
@@ -49,19 +51,70 @@ class ReviewItem:
         return digest([trial.variant, trial.number, trial.ran_at or "", self.output])
 
 
+Outputs = Mapping[str, Sequence[ReviewItem]]
+
+
 def review_queue(result: Result, *, passes: int = 10, check: str | None = None) -> list[ReviewItem]:
-    """Every failure and a few random passes, shuffled. The store notes each one's chance."""
+    """Every failure and a few random passes, shuffled, with each distinct output once.
+
+    The choice and the order depend on the outputs alone, so a run that gives the same answers
+    again has the same queue. The store notes each trial's chance of being drawn.
+
+    Args:
+        result: The run or comparison whose outputs are to be labelled.
+        passes: How many distinct passing outputs to draw, or all of them if there are fewer.
+        check: The check whose passes and failures count. By default, those of the whole trial.
+    """
     if isinstance(passes, bool) or not isinstance(passes, int) or passes < 0:
         raise InputError(f"passes is {passes!r:.40}. Give a whole number, 0 or more.")
     name = check_name(result.record, check)
-    items = [item for item in items_of(result.record) if item.trial.purpose == "measure"]
-    failed = [item for item in items if verdict_of(item.trial, name) is False]
-    passed = sorted((i for i in items if verdict_of(i.trial, name)), key=lambda item: item.draw)
-    chance = min(1.0, passes / max(1, len(passed)))
-    queue = [*failed, *(ReviewItem(item.trial, item.case, chance) for item in passed[:passes])]
-    with store_of(result.record) as store:
-        queries.write_sample(store, name, {item.draw: item.probability for item in queue})
-    return sorted(queue, key=lambda item: digest(["shuffled", item.draw]))
+    outputs = measured_outputs(result.record)
+    failed, passed = _by_verdict(outputs, name)
+    drawn = sorted(passed, key=lambda output: digest(["drawn", output]))[:passes]
+    chances = record_sample(result.record, name, outputs, {*failed, *drawn})
+    shown = passed | failed
+    shuffled = sorted(chances, key=lambda output: digest(["shuffled", output]))
+    return [replace(shown[output], probability=chances[output]) for output in shuffled]
+
+
+def measured_outputs(record: RunRecord) -> dict[str, list[ReviewItem]]:
+    """The trials that count toward the rates, by the output that they gave."""
+    outputs = defaultdict(list)
+    for item in items_of(record):
+        if item.trial.purpose == "measure":
+            outputs[item.output].append(item)
+    return dict(outputs)
+
+
+def record_sample(
+    record: RunRecord, check: str, outputs: Outputs, drawn: AbstractSet[str]
+) -> dict[str, float]:
+    """Note that these outputs were drawn, as random samples of the failures and of the passes.
+
+    Returns the chance that each had. Every trial that gave the output shares that chance.
+    """
+    chances: dict[str, float] = {}
+    for kind in _by_verdict(outputs, check):
+        own = kind.keys() & drawn
+        chances |= {output: len(own) / len(kind) for output in own}
+    by_trial = {item.draw: chances[output] for output in chances for item in outputs[output]}
+    with store_of(record) as store:
+        queries.write_sample(store, check, by_trial)
+    return chances
+
+
+def _by_verdict(
+    outputs: Outputs, check: str
+) -> tuple[dict[str, ReviewItem], dict[str, ReviewItem]]:
+    """The outputs that failed in any trial, and those that only passed, each with such a trial."""
+    failed, passed = {}, {}
+    for output, items in outputs.items():
+        first = {verdict_of(item.trial, check): item for item in reversed(items)}
+        if False in first:
+            failed[output] = first[False]
+        elif True in first:
+            passed[output] = first[True]
+    return failed, passed
 
 
 def save_label(
