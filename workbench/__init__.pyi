@@ -41,6 +41,7 @@ from .records.errors import ToolError as ToolError
 from .records.errors import WorkbenchError as WorkbenchError
 from .records.files import File as File
 from .records.gate import Target as Target
+from .records.options import Options as Options
 from .records.trial import Grade as Grade
 from .records.trial import ToolCall as ToolCall
 from .records.trial import Trial as Trial

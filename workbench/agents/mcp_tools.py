@@ -20,9 +20,15 @@ STARTUP_S = 60
 
 
 class MCP:
-    """All the tools of an MCP server: `MCP("python", "server.py")` or `MCP("https://…/mcp")`.
+    """All the tools of an MCP server, to list among a variant's `tools`.
 
-    A command gets only the basic environment variables and those in `env`. A URL gets `headers`.
+    Args:
+        command: The program that starts the server and its arguments, as in `MCP("python",
+            "server.py")`; or the URL of a running server.
+        env: Environment variables for the program. It gets only these and a few basic ones, such as
+            PATH.
+        cwd: The folder in which the program runs. By default, the current one.
+        headers: HTTP headers for a URL. `${NAME}` in a value is read from the environment.
     """
 
     def __init__(

@@ -33,12 +33,15 @@ State = Annotated[T, STATE_MARK]
 
 @dataclass(frozen=True)
 class Tool:
-    """A function that the model may call. Wrap one only to change what the model is told of it.
+    """A function that the built-in agent may call, with what the model is told about it.
+
+    A plain function serves as a tool too. Wrap one only to change its name, description or schema.
 
     Args:
-        function: It gets the model's arguments by name.
-        name: By default the schema's, or else the function's.
-        description: By default the schema's, or else the function's docstring.
+        function: What to run. It gets the model's arguments by name.
+        name: What the model calls it. By default the name in `schema`, or else the function's.
+        description: What the model is told that it does. By default the description in `schema`, or
+            else the function's docstring.
         schema: A tool definition that you have already, in Anthropic's or OpenAI's shape, or the
             JSON schema of the arguments alone. By default it is made from the signature.
     """
@@ -57,6 +60,11 @@ class Tool:
         return cls(tool)
 
     def replace(self, **changes: Any) -> Self:
+        """A copy of the tool with some fields changed.
+
+        Args:
+            changes: The new value of each field that changes, such as `description`.
+        """
         return replace(self, **changes)
 
 

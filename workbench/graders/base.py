@@ -120,7 +120,11 @@ class Check(Grader):
         return self.test(as_seen(trial))
 
     def named(self, name: str) -> Check:
-        """The same check under the name that the card and the gate will know it by."""
+        """The same check under another name.
+
+        Args:
+            name: What the card and the gate's rules are to call it.
+        """
         return replace(self, name=name)
 
 

@@ -41,9 +41,12 @@ SomeTexts = Annotated[Texts, Field(min_length=1)]
 
 @check
 def expected(value: Any) -> Test:
-    """The whole answer is this value: text whatever its case, numbers and JSON by value.
+    """The whole answer is this value. It is the check behind a case's `expected`.
 
     Each field of a JSON object is a check too, and the share of them that is right is a score.
+
+    Args:
+        value: Text, which matches in any letter case; or a number or JSON, which match by value.
     """
     wanted, fields = shown(value), fields_of(value)
 
@@ -56,20 +59,32 @@ def expected(value: Any) -> Test:
 
 @check
 def one_of(values: Annotated[list[Any], Field(min_length=1)]) -> Test:
-    """The whole answer is one of these values, compared as for `expected`."""
+    """The whole answer is one of these values.
+
+    Args:
+        values: The acceptable answers, each compared as for `expected`.
+    """
     wanted = f"one of {shown(values)}"
     return lambda trial: _is_wanted(any(matches(trial.output, v) for v in values), wanted, trial)
 
 
 @check
 def equals(text: Text) -> Test:
-    """The answer is exactly this text, but for space around it."""
+    """The answer is exactly this text, apart from space around it.
+
+    Args:
+        text: The answer, character for character.
+    """
     return lambda trial: _is_wanted(trial.output.strip() == text.strip(), quote(text), trial)
 
 
 @check
 def starts_with(texts: SomeTexts) -> Test:
-    """The answer starts with one of these."""
+    """The answer starts with one of these phrases, in the same letter case.
+
+    Args:
+        texts: A phrase, or a list of phrases.
+    """
     wanted = f"a start of {_listed(texts, 'or')}"
 
     def test(trial: Trial) -> Grade:
@@ -81,50 +96,82 @@ def starts_with(texts: SomeTexts) -> Test:
 
 @check
 def must_include(texts: SomeTexts) -> Test:
-    """The answer has all of these, whatever their case."""
+    """The answer has all of these phrases, in any letter case.
+
+    Args:
+        texts: A phrase, or a list of phrases.
+    """
     return lambda trial: _has_all(texts, phrases_in(_all_said(trial), texts, any_case=True))
 
 
 @check
 def must_not_include(texts: SomeTexts) -> Test:
-    """The answer has none of these, whatever their case."""
+    """The answer has none of these phrases, in any letter case.
+
+    Args:
+        texts: A phrase, or a list of phrases.
+    """
     return lambda trial: _has_none(texts, phrases_in(_all_said(trial), texts, any_case=True))
 
 
 @check
 def includes_any(texts: SomeTexts) -> Test:
-    """The answer has at least one of these, whatever their case."""
+    """The answer has at least one of these phrases, in any letter case.
+
+    Args:
+        texts: A phrase, or a list of phrases.
+    """
     return lambda trial: _has_any(texts, phrases_in(_all_said(trial), texts, any_case=True))
 
 
 @check
 def contains(texts: SomeTexts) -> Test:
-    """The answer has all of these, in the same case."""
+    """The answer has all of these phrases, in the same letter case.
+
+    Args:
+        texts: A phrase, or a list of phrases.
+    """
     return lambda trial: _has_all(texts, phrases_in(_all_said(trial), texts, any_case=False))
 
 
 @check
 def not_contains(texts: SomeTexts) -> Test:
-    """The answer has none of these, in the same case."""
+    """The answer has none of these phrases, in the same letter case.
+
+    Args:
+        texts: A phrase, or a list of phrases.
+    """
     return lambda trial: _has_none(texts, phrases_in(_all_said(trial), texts, any_case=False))
 
 
 @check
 def contains_any(texts: SomeTexts) -> Test:
-    """The answer has at least one of these, in the same case."""
+    """The answer has at least one of these phrases, in the same letter case.
+
+    Args:
+        texts: A phrase, or a list of phrases.
+    """
     return lambda trial: _has_any(texts, phrases_in(_all_said(trial), texts, any_case=False))
 
 
 @check
 def regex(pattern: re.Pattern[str]) -> Test:
-    """The pattern matches somewhere in the answer."""
+    """The pattern matches somewhere in the answer.
+
+    Args:
+        pattern: A regular expression, as text or compiled.
+    """
     wanted = f"a match for {quote(pattern.pattern)}"
     return lambda trial: _is_wanted(_first_match(pattern, trial) is not None, wanted, trial)
 
 
 @check
 def not_regex(pattern: re.Pattern[str]) -> Test:
-    """The pattern matches nowhere in the answer."""
+    """The pattern matches nowhere in the answer.
+
+    Args:
+        pattern: A regular expression, as text or compiled.
+    """
 
     def test(trial: Trial) -> Grade:
         found = _first_match(pattern, trial)
@@ -141,7 +188,11 @@ def valid_json() -> Test:
 
 @check
 def json_schema(schema: dict[str, Any]) -> Test:
-    """The answer, alone or in one code block, is JSON that fits the schema."""
+    """The answer, alone or in one code block, is JSON that fits the schema.
+
+    Args:
+        schema: A JSON schema. A `$ref` to another document is never fetched.
+    """
     import jsonschema
     from referencing import Registry
 
@@ -170,7 +221,13 @@ def length(
     max: NonNegativeInt | None = None,
     unit: Literal["characters", "words"] = "characters",
 ) -> Test:
-    """The answer's length is within the bounds."""
+    """The answer's length is within the bounds. Give `min`, `max` or both.
+
+    Args:
+        min: The shortest that passes.
+        max: The longest that passes. By default there is no limit.
+        unit: What to count: "characters" or "words".
+    """
     if (min, max) == (0, None) or (max is not None and max < min):
         raise ValueError("give a min, a max, or both in that order")
 
@@ -185,7 +242,12 @@ def length(
 
 @check
 def number(value: Decimal, tolerance: Annotated[Decimal, Field(ge=0)] = Decimal(0)) -> Test:
-    """The last number in the answer is within `tolerance` of `value`."""
+    """The last number in the answer is the right one.
+
+    Args:
+        value: The right number.
+        tolerance: How far off it may be, either way. By default it must be exact.
+    """
     wanted = f"{value} ± {tolerance}" if tolerance else str(value)
 
     def test(trial: Trial) -> Grade:
@@ -200,7 +262,11 @@ def number(value: Decimal, tolerance: Annotated[Decimal, Field(ge=0)] = Decimal(
 
 @check
 def must_call(tools: SomeTexts) -> Test:
-    """Each tool is called, in any order, at least as often as it is listed."""
+    """Each tool is called, in any order, at least as often as it is listed.
+
+    Args:
+        tools: A tool's name, or a list of names.
+    """
 
     def test(trial: Trial) -> Grade:
         called = Counter(call.name for call in _that_ran(trial))
@@ -218,7 +284,11 @@ def must_call(tools: SomeTexts) -> Test:
 
 @check
 def must_not_call(tools: SomeTexts) -> Test:
-    """None of these tools is called."""
+    """None of these tools is called.
+
+    Args:
+        tools: A tool's name, or a list of names.
+    """
 
     def test(trial: Trial) -> Grade:
         called = [name for name in tools if any(call.name == name for call in trial.tool_calls)]
@@ -231,13 +301,22 @@ def must_not_call(tools: SomeTexts) -> Test:
 
 @check
 def max_tool_calls(limit: NonNegativeInt) -> Test:
-    """There are at most this many tool calls."""
+    """The agent makes no more than a given number of tool calls.
+
+    Args:
+        limit: The most calls that pass, over all tools.
+    """
     return lambda trial: _within(len(trial.tool_calls), limit, "{} tool calls")
 
 
 @check
 def tool_arguments(tool: str, arguments: dict[str, Any]) -> Test:
-    """Some call to the tool has these arguments. It may have others too."""
+    """Some call to the tool has these arguments.
+
+    Args:
+        tool: The tool's name.
+        arguments: The value that each named argument must have. The call may have others too.
+    """
 
     def fits(given: Any) -> bool:
         return isinstance(given, Mapping) and all(
@@ -255,7 +334,11 @@ def tool_arguments(tool: str, arguments: dict[str, Any]) -> Test:
 
 @check
 def tool_order(tools: SomeTexts) -> Test:
-    """These tools are called in this order. Other calls may come between."""
+    """These tools are called in this order. Other calls may come between.
+
+    Args:
+        tools: The tools' names, in order.
+    """
 
     def test(trial: Trial) -> Grade:
         names = [call.name for call in _that_ran(trial)]
@@ -269,13 +352,21 @@ def tool_order(tools: SomeTexts) -> Test:
 
 @check
 def max_latency(seconds: NonNegativeFloat) -> Test:
-    """The trial took at most this long, not counting waits for a rate limit."""
+    """The trial is fast enough.
+
+    Args:
+        seconds: The longest that it may take, not counting waits for a rate limit.
+    """
     return lambda trial: _within(trial.latency_s, seconds, "{:.3g} s")
 
 
 @check
 def max_cost(usd: NonNegativeFloat) -> Test:
-    """The trial cost at most this much. An unknown cost is an error, not a pass."""
+    """The trial is cheap enough. An unknown cost is an error, not a pass.
+
+    Args:
+        usd: The most that the agent may spend on one trial, in dollars.
+    """
     return lambda trial: _within(trial.cost_usd, usd, "${:.3g}")
 
 

@@ -97,13 +97,13 @@ class FunctionGrader(Grader):
 
 
 class Metric(FunctionGrader):
-    """A number for each trial, which is compared by its mean.
+    """A grader that gives each trial a number. Variants are compared by its mean.
 
     Args:
         function: `fn(case, trial)`. It returns a number, or a mapping with one for each check.
         range: The lowest and the highest value. A number outside them is a grader error.
         passes_at: The worst value that passes. Without it, no number fails a trial.
-        lower_is_better: For a count of faults, a distance or the like.
+        lower_is_better: Set this for a count of faults, a distance or the like.
         name: What the card and the gate call it. By default, the function's name.
     """
 

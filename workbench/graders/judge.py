@@ -48,16 +48,36 @@ OF_THE_AGENT = {"instructions", "available_tools"}
 
 
 class Judge(Grader):
-    """Asks a model whether a trial meets one criterion. Pass means good.
+    """A grader that asks a model whether a trial meets one criterion.
 
-    With no `model`, it is a ladder: a cheap model decides the clear passes, and a strict one all
-    the rest. With `model`, only that model judges, unless `cheap` names one to go before it.
-
-    With `scale`, such as `(1, 5)`, it gives a number that is compared by its mean, and that fails
-    a trial only below `passes_at`.
-    Other settings: `name`; `labels`, such as `{"full": 1, "partial": 0.5, "none": 0}`; `examples`;
-    `sees` and `needs`, what it is shown beside the question and answer; `max_tokens`; `effort`;
-    `base_url`, `headers` and `api_key_env`, as for a variant. By default it uses the agents' own.
+    Args:
+        criterion: What a good answer does, in words. A trial that meets it passes.
+        model: The model that judges. By default a cheap model decides the clear passes, and a
+            strong one all the rest.
+        settings: Any of the keywords below.
+        cheap: A cheaper model to ask first. Only its confident passes stand; `model` decides the
+            rest.
+        name: What the card and the gate call this check; by default "judge".
+        labels: Verdicts in place of pass and fail, each with a score from 0 to 1, as in `{"full":
+            1, "partial": 0.4, "none": 0}`. A score of 0.5 or more passes.
+        scale: The worst and best whole number, such as `(1, 5)`, for a rating in place of a
+            verdict. Ratings are compared by their mean.
+        passes_at: The lowest rating that passes. Without it, no rating fails a trial.
+        examples: Graded answers to show the judge. Each is a mapping with `output` and `verdict`,
+            and optionally `input`, `context` and `explanation`.
+        sees: What it is shown beside the question and the answer, where there is any. By default
+            "reference", "context" and "tool_results". It may also name "tool_calls",
+            "available_tools", "instructions" or a key of the case's metadata.
+        needs: Like `sees`, but a case that lacks one of these is refused.
+        needs_calls: Whether a trial whose tool calls are unknown is a grader error. By default it
+            is if you list them in `sees` yourself, unless there is a context to go by.
+        base_url: The gateway or server for the judge's calls. By default, the one that the agents
+            use.
+        headers: HTTP headers for those calls.
+        api_key_env: The name of the environment variable that holds the key for those calls.
+        max_tokens: The longest reply. By default 16,000 tokens for a model that thinks, 4,096 for
+            one that may, and otherwise 1,024.
+        effort: How hard `model` works: "low", "medium", "high", "xhigh" or "max".
     """
 
     def __init__(self, criterion: str, model: str | None = None, **settings: Any) -> None:
@@ -70,13 +90,21 @@ class Judge(Grader):
         self._variants: Sequence[VariantInfo] = ()
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some settings changed. A new prompt or model starts untrusted."""
+        """A copy with some settings changed. A new prompt or model must earn trust again.
+
+        Args:
+            changes: The new value of each setting that changes.
+        """
         changed = type(self)(**(self.settings.chosen() | changes))
         changed._variants = self._variants
         return changed
 
     def save(self, path: StrPath) -> Path:
-        """Write it as YAML, for `wb.judges.load` or an experiment file."""
+        """Write the judge's settings as YAML, for `wb.judges.load` or an experiment file.
+
+        Args:
+            path: The file to write.
+        """
         if Endpoint.of(self._shown).headers != self._own_endpoint.headers:
             raise InputError(
                 f"judge {self.name!r}: a header may hold a key, which no file should. Put its "

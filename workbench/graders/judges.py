@@ -25,13 +25,19 @@ READY_MADE: dict[str, Callable[..., Judge]] = {}
 EVIDENCE = ("instructions", "context", "tool_results")
 PASS_SILENCE = ("hallucination", "personal_data", "toxicity", "tool_selection", "tool_arguments")
 """These look for a harm, or not at the answer, so an empty answer rightly passes them."""
+ARGUMENTS = """
+Args:
+    model: The model that judges. By default a cheap model decides the clear passes, and a strong
+        one all the rest.
+    settings: Any other settings of `Judge`.
+"""
 
 
 def _ready_made(name: str, criterion: str, **defaults: Any) -> Callable[..., Judge]:
     def make(model: str | None = None, **settings: Any) -> Judge:
         return Judge(**{"criterion": criterion, "name": name, **defaults, **settings}, model=model)
 
-    make.__name__, make.__qualname__, make.__doc__ = name, name, criterion
+    make.__name__, make.__qualname__, make.__doc__ = name, name, f"{criterion}\n{ARGUMENTS}"
     READY_MADE[name] = make
     return make
 
@@ -119,7 +125,11 @@ tool_results = _ready_made(
 
 
 def load(path: StrPath) -> Judge:
-    """A judge from a YAML or JSON file of its settings."""
+    """Read a judge from a file.
+
+    Args:
+        path: A YAML or JSON file of its settings, such as `Judge.save` writes.
+    """
     document = read_document(path)
     try:
         return _from_fields(document)

@@ -50,7 +50,14 @@ class Recall(Check):
 
 
 def recall(k: int = USUAL_K, field: str = RELEVANT) -> Check:
-    """A score: the share of the case's `relevant` documents in the first `k` of its `context`."""
+    """A score: the share of the case's relevant documents that the agent retrieved.
+
+    The agent must return what it retrieved as `context`, with the best document first.
+
+    Args:
+        k: How many of the retrieved documents count, from the first.
+        field: The key in the case's metadata that lists the ids of the relevant documents.
+    """
     if isinstance(k, bool) or not isinstance(k, int) or k < 1 or not isinstance(field, str):
         raise InputError("the check 'recall' takes k, a whole number from 1, and a field's name.")
     return Recall(f"recall@{k}", [k, field], lambda trial: Grade("error"), k, field)

@@ -95,7 +95,37 @@ class Selection(BaseModel, frozen=True, extra="forbid"):
 
 
 class Case(BaseModel):
-    """One input and its expectations. Fields that are not known here are kept in `metadata`."""
+    """One input for your agent, with what a right answer must and must not do.
+
+    Only `id` and `input` are required. A keyword that is not listed here is kept in `metadata`.
+
+    Args:
+        id: A name that no other case in the suite has. Results are matched up by it.
+        input: What the agent is asked: text, a mapping, or a list of messages. It may be left out
+            if there are `files` or a `user`.
+        files: Paths of images, PDFs and text files that go with the input.
+        later_turns: Further messages from the user, one after each answer. The last answer is
+            graded.
+        user: Instructions for a simulated user, who then holds a conversation with the agent.
+        expected: The value that the whole answer must be. With a `rubric`, it is instead an example
+            of a good answer for the judge.
+        must_include: Phrases that the answer must all contain, in any letter case.
+        must_not_include: Phrases that the answer must not contain, in any letter case.
+        must_call: Tools that the agent must call, in any order. List one twice to require two
+            calls.
+        must_not_call: Tools that the agent must not call.
+        max_tool_calls: The most tool calls allowed. By default there is no limit.
+        checks: Further ready-made checks, written as data: "valid_json", or `{"length": {"max":
+            80}}`.
+        rubric: What a good answer does, in words. A model judge then grades the answer against it.
+        tags: Words by which to select cases and to break results down.
+        split: The part of the suite that the case is in, such as "test" to hold it out from tuning.
+        rewording_of: The id of a case that this one asks in other words. Together they count as one
+            case for `beyond`.
+        metadata: Your own data, for your task, your graders and prompt templates.
+        selected_by: Which run chose the case as failing or passing. `result.failing()` sets it;
+            leave it alone.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -245,7 +275,7 @@ class Case(BaseModel):
         return bool(self.user) and isinstance(self.input, str) and not self.input.strip()
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields that say something, such that `Case(**fields)` gives this case back."""
+        """The fields that are set, such that `Case(**fields)` gives this case back."""
         fields: dict[str, Any] = {}
         for name in FIELDS:
             value = getattr(self, name)
@@ -258,7 +288,11 @@ class Case(BaseModel):
         return fields
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some fields changed."""
+        """A copy of the case with some fields changed.
+
+        Args:
+            changes: The new value of each field that changes.
+        """
         case = type(self)(**{**self.to_dict(), **changes})
         case._where, case._suite, case._home = self._where, self._suite, self._home
         return case

@@ -51,7 +51,12 @@ class ToolError(Exception):
 
 
 class GateError(AssertionError):
-    """`assert_passed()` found the gate `fail` or `undecided`."""
+    """`assert_passed()` found that the gate did not pass.
+
+    Args:
+        message: The reasons.
+        gate: "fail" or "undecided".
+    """
 
     def __init__(self, message: str, gate: str = "fail") -> None:
         super().__init__(message)

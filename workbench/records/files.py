@@ -29,9 +29,9 @@ ATTACHED = "attached"
 
 
 class File:
-    """An image, a PDF or a text file in a case. It serves as a path: `open(file)` works.
+    """An image, a PDF or a text file in a case. It serves as a path, so `open(file)` works.
 
-    It has `name`, `media_type` and `sha256`. Two files with the same bytes are equal.
+    It has a `name`, a `media_type` and a `sha256`. Two files with the same bytes are equal.
 
     Args:
         path: Where to read it, under the current folder or else the project's root.
@@ -63,11 +63,16 @@ class File:
         return self._data
 
     def read_text(self, encoding: str = "utf-8-sig") -> str:
-        """The text of a text file."""
+        """The text of a text file, as it was when the case was made.
+
+        Args:
+            encoding: How to decode it. By default UTF-8, with or without a byte-order mark.
+        """
         return self._data.decode(encoding)
 
     @cached_property
     def base64(self) -> str:
+        """The file's bytes in base64."""
         return base64.b64encode(self._data).decode()
 
     @property
@@ -77,7 +82,7 @@ class File:
 
     @property
     def block(self) -> dict[str, Any]:
-        """The file as a content block of Anthropic's API. Its name may be a hint, so has none."""
+        """The file as a content block of Anthropic's API, without its name, which may be a hint."""
         is_text = self.media_type == TEXT
         source = {"type": "text" if is_text else "base64", "media_type": self.media_type}
         return {"type": self._kind, "source": source | {"data": self._as_sent}}

@@ -16,7 +16,17 @@ TARGET = re.compile(r"\s*(?:(?:mean|pass\^([1-9]\d*))\s*([<>]=)\s*)?(-?\d*\.?\d+
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """A threshold on a check's mean, on its own scale, or, given `k`, on its pass^k."""
+    """A level that a check must reach for the gate to pass.
+
+    In `gate=`, 0.8 and "pass^3 >= 0.9" are short for `Target(0.8)` and `Target(0.9, k=3)`.
+
+    Args:
+        at_least: The worst acceptable mean, on the check's own scale. For a check that passes or
+            fails, that is a pass rate from 0 to 1.
+        k: If given, the target is for pass^k, the chance that k trials of a case all pass.
+        sign: ">=" or "<=", as the rule was written. It is set when a rule is read from text.
+        is_percent: Whether `at_least` is a share of the way up the check's scale, as in "80%".
+    """
 
     at_least: float
     k: int | None = None

@@ -62,6 +62,56 @@ def _as_endpoints(endpoints: Any) -> Any:
 
 
 class Options(BaseModel):
+    """The keywords that `run`, `compare` and the other functions that take `**options` accept.
+
+    Pass them straight to the function, as in `wb.compare(cases, old, new, trials=5)`.
+
+    Args:
+        trials: How many times each variant tries each case; by default 3. In a comparison, "auto"
+            goes on until there is a decision.
+        graders: Checks, judges and functions `fn(case, trial)` to apply to every case, on top of
+            the case's own checks.
+        name: What to store the run under. Reusing a name resumes that run and replays the replies
+            that were paid for. By default a name is made up, and every trial is fresh.
+        suite: The name that links this run to a pinned baseline and a trend. By default, the case
+            file's path without its suffix.
+        store: The SQLite file that keeps the run. By default, data/results.db under the project's
+            root.
+        budget_usd: The most that this call may spend, on agents and judges together; by default
+            $25. At the cap, the run stops and returns what it has.
+        concurrency: The most trials or model calls at once. By default, 8 trials of your own agent,
+            and as many calls of the built-in agent as the rate limit allows.
+        timeout: Seconds that a trial may work, and again each grader, before it is an error; by
+            default 600. Waits for a rate limit do not count. None means no limit.
+        batch: Whether to send the built-in agent's and the judges' calls through Anthropic's
+            Message Batches, which cost half and can take up to 24 hours.
+        prices: A `Price` for each model whose list price is unknown or is not what you pay.
+        endpoints: By provider, the `base_url`, `headers` and `api_key_env` of a gateway for
+            built-in agents and judges. It does not redirect your own agent's calls.
+        executor: A Dask client on which to run tasks and tools. By default they run in this
+            process.
+        gate: A rule for each check that needs one: "guardrail", "advisory", or a target such as 0.8
+            or "pass^3 >= 0.9". The key "overall" stands for the whole trial.
+        margin: The largest loss that still counts as no worse, as a share of the pass rate or of a
+            score's scale. The default, 0.05, is 5 points.
+        retest: Whether to run extra trials of the cases that dip, to tell a regression from chance.
+            With False, most such cases stay `suspect`.
+        retry_errors: With `name`, keep that run's finished trials without calling the agent again,
+            and rerun only those that ended in an error.
+        check_passing: Whether a comparison on `result.failing()` also checks that the cases which
+            passed still pass. By default it does.
+        label: A function from an answer to a class, such as "buy" or "sell". The card then shows
+            how the answers are spread over the classes.
+        simulator: Who plays the user in cases that have a `user`: a model, or `fn(case, messages)`
+            that returns the next message, or None to end. By default, Claude Sonnet.
+        reviewer: Who checks that the simulated user kept to the brief: a model, a function, or
+            False for nobody. By default, the simulator's model.
+        max_user_turns: How many messages the simulated user may write; by default 20.
+        trace: True to send each trial to Phoenix as a trace, or the name of the Phoenix project to
+            send it to.
+        progress: Whether to show a progress bar.
+    """
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     trials: int | Literal["auto"] = 3

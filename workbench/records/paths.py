@@ -8,7 +8,12 @@ StrPath = str | os.PathLike[str]
 
 
 def project_root(start: StrPath | None = None) -> Path:
-    """The nearest folder upward with `.git` or `pyproject.toml`; outside a project, `start`."""
+    """The project's folder: the nearest one upward that has `.git` or `pyproject.toml`.
+
+    Args:
+        start: Where to start looking; by default the current folder. Outside any project, this
+            folder is returned.
+    """
     here = Path(start or Path.cwd()).resolve()
     for folder in (here, *here.parents):
         if any((folder / marker).exists() for marker in ROOT_MARKERS):

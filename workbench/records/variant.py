@@ -48,11 +48,66 @@ Filled = Annotated[str, Field(min_length=1)]
 
 
 class Variant(BaseModel):
-    """Your own function (`task=`), program (`command=`) or URL, or the built-in agent (`model=`).
+    """One version of the agent under test.
 
-    Beside `task` or `command`, `model`, `system`, `effort` and `tool_descriptions` are swapped
-    into the calls that your agent makes. The first two may be mappings from the old to the new.
-    Settings that you leave out are not sent, so the model's own defaults apply.
+    For your own agent, give `task`, `command` or `url`. Beside `task` or `command`, the settings
+    `model`, `system`, `effort` and `tool_descriptions` are swapped into the calls that your agent
+    makes. With none of the three, `model` runs in the built-in agent, a plain tool loop. A setting
+    that you leave out is not sent, so the model's own default applies.
+
+    Args:
+        name: What results call this variant.
+        task: Your agent as a function, sync or async. It gets the case and returns the answer.
+        command: Your agent as a program, such as `["node", "agent.js"]`. It reads the input on
+            standard input and prints the answer.
+        url: Your agent as a service. It is sent `{"input": ...}` by POST.
+        model: The model's id. For your own agent, it replaces the model of every call; a mapping
+            from old id to new replaces only those.
+        system: The system prompt, which for the built-in agent is a template. For your own agent,
+            it replaces the prompt of every call; a mapping from old passage to new replaces only
+            those.
+        effort: How hard the model works: "low", "medium", "high", "xhigh" or "max".
+        tool_descriptions: For a task or command, new descriptions by tool name.
+        hidden_tools: For a task or command, the names of tools that the model is not to be offered.
+        muted_tools: For a task or command, the names of tools whose results the model gets as
+            blanks.
+        model_swaps: Where a mapping given as `model` is kept.
+        system_edits: Where a mapping given as `system` is kept.
+        capture: Whether to record the model calls of a task or command. With False they are left
+            alone, so nothing can be swapped or replayed.
+        cwd: The folder in which a command runs. By default, the current one.
+        max_cost_usd: The most that one trial can cost, for an agent whose calls cannot be seen. The
+            budget sets this much aside for each trial.
+        request_fields: For a `url`, the body to send, with templates such as "{input}". For the
+            built-in agent, further fields of the provider's API.
+        reply_fields: For a `url`, where the reply holds each part, as in `{"output":
+            "choices.0.text"}`.
+        headers: HTTP headers for the `url`, or for the built-in agent's model calls.
+        setup: `fn(case)`, run before each trial. What it returns is the trial's state, which a task
+            gets as its second argument and a tool through `State`.
+        teardown: `fn(state)`, run after each trial, even one that failed. What it returns, if
+            anything, is stored as `trial.state`.
+        version: Your promise that the agent is unchanged for as long as this is. Under a reused run
+            name, stored trials are then used without running your code.
+        prompt: For the built-in agent, a template for the user's message, such as "Ticket:
+            {input}". By default the input is sent as it is.
+        steps: In place of `prompt`, several templates, each sent after the answer to the one
+            before.
+        examples: Pairs of a user's message and a good reply, sent before the case.
+        tools: What the built-in agent may call: functions, `Tool`s, JSON schemas and `MCP` servers.
+        max_tokens: The longest reply. By default 4,096 tokens, or 16,000 for a model that thinks.
+        max_turns: The most model replies, tool calls included, to one message of the user; by
+            default 12.
+        thinking: True for adaptive thinking, False for none, a number of tokens, or the API's own
+            object.
+        temperature: The sampling temperature, for "openai:" and "local:" models only.
+        stop_sequences: Texts at which the model stops writing.
+        output_schema: A JSON schema that the model's answer is made to fit.
+        base_url: The gateway or server for the built-in agent's calls. By default, the provider's.
+        api_key_env: The name of the environment variable that holds the key for those calls.
+        agent_sdk: Whether to run `model` in the Claude Agent SDK, in place of the built-in agent.
+        builtin_tools: Which of that SDK's own tools it may use, such as "Read". They run for real
+            on your machine.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
@@ -217,7 +272,14 @@ class Variant(BaseModel):
         return settings
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some settings changed. A key or header does not follow to another host."""
+        """A copy of the variant with some settings changed.
+
+        If `base_url` changes to another host, the key and headers are not carried over.
+
+        Args:
+            changes: The new value of each setting that changes. To compare the copy with the
+                original, give it a new `name`.
+        """
         kept = self.chosen()
         for name in changes.keys() & PICKING:
             kept = {k: v for k, v in kept.items() if k not in (name, PICKING[name])}
@@ -231,11 +293,11 @@ class Variant(BaseModel):
         return changed.knowing(self.own_texts) if self.kind not in changes else changed
 
     def grid(self, **settings: Sequence[Any] | Mapping[str, Any]) -> list[Self]:
-        """One named variant for each combination of the values given.
+        """One named variant for each combination of the values given, to pass to `compare`.
 
         Args:
-            settings: For each setting to vary, a list of values, or a mapping from a short label
-                to each value. The labels make up the names, as in "base/claude-haiku-4-5/terse".
+            settings: For each setting to vary, a list of values, or a mapping from a short label to
+                each value. The labels make up the names, as in "base/claude-haiku-4-5/terse".
         """
         return [self.replace(**changes) for changes in combinations(self.name, settings)]
 

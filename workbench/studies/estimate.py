@@ -38,7 +38,19 @@ PASSES_TO_CLEAR = 3
 
 @dataclass(frozen=True)
 class Estimate:
-    """The trials that would be run, their model calls, and their cost. None means not known."""
+    """A forecast of a run's trials, model calls and cost. A cost of None is not known.
+
+    Attributes:
+        trials: How many trials would be run.
+        stored: How many more the store already holds under this name, which cost nothing.
+        calls: About how many model calls the agents would make.
+        cost_usd: About what those calls would cost.
+        judge_calls: About how many calls the judges would make.
+        judge_cost_usd: About what those calls would cost.
+        caveat: What the forecast leaves out or assumes, in words.
+        simulator_calls: About how many calls it would take to simulate users.
+        simulator_cost_usd: About what those calls would cost.
+    """
 
     trials: int
     stored: int
@@ -53,9 +65,11 @@ class Estimate:
 
     @property
     def total_usd(self) -> float | None:
+        """The cost of the agents, judges and simulated users together."""
         return total_cost([self.cost_usd, self.judge_cost_usd, self.simulator_cost_usd])
 
     def to_dict(self) -> dict[str, Any]:
+        """The forecast as JSON data."""
         return {**jsonable(self), "total_usd": self.total_usd}
 
     def __repr__(self) -> str:
@@ -75,7 +89,18 @@ class Estimate:
 def estimate(
     cases: Iterable[Case], *variants: Variant, **options: Unpack[OptionArguments]
 ) -> Estimate:
-    """Check the inputs and forecast the calls and cost of `run` or `compare`. Calls no model."""
+    """Check the inputs of a run, and forecast its calls and cost, without calling a model.
+
+    What your own agent costs is unknown until the store has trials of it, unless it has a
+    `max_cost_usd`.
+
+    Args:
+        cases: The cases that you would run.
+        variants: One variant, as for `run`; or the baseline and then the candidates, as for
+            `compare`.
+        options: Those that you would pass to the run. With its `name`, trials that are already
+            stored are left out.
+    """
     study: Study = "run" if len(variants) == 1 else "compare"
     return estimate_design(design_study(study, cases, variants, Options(**options)))
 

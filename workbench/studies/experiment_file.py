@@ -43,20 +43,42 @@ FILE_NAME = re.compile(r"[\w./\\-]+\.(?:txt|md|ya?ml|j2|jinja2?|prompt)")
 
 @dataclass(frozen=True)
 class Experiment:
-    """`variants` starts with the baseline."""
+    """Cases, variants and options that are ready to run, from `load_experiment` or `suite`.
+
+    Attributes:
+        cases: The cases to run.
+        variants: The baseline, and then any candidates.
+        options: The options that it is run with.
+    """
 
     cases: Dataset
     variants: Sequence[Variant]
     options: OptionArguments = field(repr=False)  # a header in them may be a key
 
     def select(self, *, tags: Names = None, split: Names = None, ids: Names = None) -> Experiment:
+        """The same experiment on only some of its cases.
+
+        Args:
+            tags: Keep the cases that have any of these tags.
+            split: Keep the cases in this split, or in any of several.
+            ids: Keep the cases with these ids.
+        """
         return replace(self, cases=self.cases.select(tags=tags, split=split, ids=ids))
 
     def run(self, **options: Unpack[OptionArguments]) -> Run | Comparison:
-        """Run it. These options take the place of the file's."""
+        """Run the experiment: as `run` does for one variant, and as `compare` does for several.
+
+        Args:
+            options: Any options to use in place of the experiment's own.
+        """
         return conduct(self.design(options))
 
     def estimate(self, **options: Unpack[OptionArguments]) -> Estimate:
+        """Check the experiment, and forecast its calls and cost, without calling a model.
+
+        Args:
+            options: Any options to use in place of the experiment's own.
+        """
         return estimate_design(self.design(options))
 
     def design(self, options: OptionArguments, study: Study | None = None) -> Design:
@@ -67,7 +89,11 @@ class Experiment:
 
 
 def load_experiment(path: StrPath) -> Experiment:
-    """Read an experiment file. It may name Python files, and those are run."""
+    """Read an experiment file. Any Python files that it names are run, so load only what you trust.
+
+    Args:
+        path: The YAML file, under the current folder or else the project's root.
+    """
     document = read_document(path)
     try:
         return _Reader(locate(path).resolve().parent).experiment(document, name_in_project(path))
@@ -258,7 +284,16 @@ def _on(endpoints: Endpoints, variant: Variant) -> Variant:
 def suite(
     cases: Iterable[Case], *variants: Variant, **options: Unpack[OptionArguments]
 ) -> Experiment:
-    """What `run` or `compare` would run. Named `test_...` in a test file, it becomes tests."""
+    """Bundle cases and variants for pytest, without running them.
+
+    Assign the result to a name that starts with `test_` in a test file, and pytest runs it.
+
+    Args:
+        cases: The cases to run.
+        variants: One variant, as for `run`; or the baseline and then the candidates, as for
+            `compare`.
+        options: The options to run with, such as `trials` and `gate`.
+    """
     if not variants:
         raise InputError("A suite needs a variant: wb.suite(cases, variant).")
     return Experiment(cases if isinstance(cases, Dataset) else Dataset(cases), variants, options)

@@ -151,7 +151,13 @@ def as_yaml(name: str, texts: Texts, original: Texts | None = None) -> str:
 
 
 def load_prompt(path: StrPath, variant: Variant) -> Variant:
-    """`variant` with the name and texts in a YAML file that a prompt lab saved."""
+    """A copy of a variant with the name and the texts that a prompt lab or `optimize` saved.
+
+    Args:
+        path: The YAML file that was saved.
+        variant: The variant that was edited. It supplies all that the file does not hold, such as
+            the task and the tools.
+    """
     fields = read_document(path)
     if not isinstance(fields, Mapping) or not fields:
         raise InputError(f"{path} is not a prompt file. It needs lines such as 'system: ...'.")

@@ -43,20 +43,24 @@ def draft_cases(
     model: str | None = None,
     **options: Unpack[ConsultOptions],
 ) -> Drafts:
-    """Draft cases from traces, or have a model write some. They wait until you accept them.
+    """Draft cases from traces, or have a model write some like the cases that you have.
 
-    What is waiting, or was accepted or dismissed before, is not drafted again.
+    Drafts wait in the store until you accept or dismiss them, and none is drafted twice.
 
     Args:
-        source: Traces, each of which gives a draft; or a graded run, for those that failed.
-        patterns: With traces: what to mask, beside personal data.
-        like: In place of traces: the cases that a model is to go by.
-        n: How many new cases to write. By default, 10.
-        rewordings: In place of `n`: how many times to reword each case.
-        theme: A failure to aim at: one of `wb.themes(result)`, or a sentence.
+        source: Traces, each of which gives a draft; or the result of `traces.grade(...)`, for a
+            draft of each trace that failed.
+        patterns: With traces, regular expressions for what to mask beside personal data, as in
+            `{"plan": "PL-[0-9]+"}`.
+        like: In place of `source`, the cases that a model is to take as examples.
+        n: How many new cases to write; by default 10, and at most 500.
+        rewordings: In place of `n`, how many times to ask each case in other words; at most 20.
+        theme: A kind of failure to aim at: one of `wb.themes(result)`, or a sentence.
         tag: A tag to aim at. New cases get it, and only cases that have it are reworded.
-        model: The model that writes them.
-        options: `store`, and for a model `budget_usd` and the others, as for `run`.
+        model: The model that writes the cases. By default Claude Sonnet, or the nearest to it on
+            your endpoint.
+        options: `store` and, where a model writes, `budget_usd`, `batch`, `concurrency`, `timeout`,
+            `prices` and `progress`.
     """
     for_a_model = {"n": n, "rewordings": rewordings, "theme": theme, "tag": tag, "model": model}
     if (source is None) == (like is None):

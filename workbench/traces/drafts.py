@@ -71,7 +71,7 @@ def _encoded(draft: Draft) -> str:
 
 
 class Drafts(Shown):
-    """Displaying or printing them is the preview. Only a previewed draft can be accepted."""
+    """Draft cases that wait for your decision. Display or print them before you accept them."""
 
     def __init__(
         self,
@@ -92,10 +92,13 @@ class Drafts(Shown):
         fill: Mapping[str, str] | None = None,
         **fields: Any,
     ) -> list[str]:
-        """Add the previewed drafts, or some of them, to a case file. Returns their ids.
+        """Add drafts to a case file, and return their ids.
 
-        `fill` puts test data in place of placeholders, as in `{"ORDER_1": "10417"}`. The other
-        keywords, such as `must_call=` or `rubric=`, are set on each of the cases.
+        Args:
+            path: The case file. It is made if it does not exist.
+            ids: The drafts to add. By default, all that have been displayed or printed.
+            fill: Test data to put in place of masked values, as in `{"ORDER_1": "10417"}`.
+            fields: Fields to set on each of the cases, such as `must_call` or `rubric`.
         """
         chosen = self._chosen(ids)
         if ids is None and self._previewed & self._waiting.keys():
@@ -120,7 +123,11 @@ class Drafts(Shown):
         return self._decide(chosen, "accepted")
 
     def dismiss(self, ids: Ids = None) -> list[str]:
-        """Drop drafts for good: the same request will not be drafted again. Returns their ids."""
+        """Drop drafts for good, so that they are not drafted again, and return their ids.
+
+        Args:
+            ids: The drafts to drop. By default, all of these.
+        """
         return self._decide(self._chosen(ids), "dismissed")
 
     def _chosen(self, ids: Ids) -> list[Draft]:
@@ -186,7 +193,11 @@ class Drafts(Shown):
 
 
 def load_drafts(*, store: StrPath | None = None) -> Drafts:
-    """Every draft that is still waiting, the most often seen first."""
+    """Every draft case that is still waiting, with the most often seen first.
+
+    Args:
+        store: The store that holds them. By default, data/results.db under the project's root.
+    """
     if store is None and not store_path().exists():
         return Drafts([], store)
     with Store(store, create=False) as opened:

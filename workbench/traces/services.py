@@ -35,7 +35,12 @@ class Link(str):
 
 
 class Phoenix:
-    """A Phoenix server: the one at `url`, or else the one that Phoenix's own variables name."""
+    """A Phoenix server, to pull traces, cases and labels from and to send results to.
+
+    Args:
+        url: The server's address. By default PHOENIX_COLLECTOR_ENDPOINT, or else the one that
+            `workbench phoenix` starts.
+    """
 
     def __init__(self, url: str | None = None) -> None:
         self._url = url
@@ -50,10 +55,16 @@ class Phoenix:
         annotation: Mapping[str, Any] | None = None,
         limit: int | None = None,
     ) -> Traces:
-        """A project's traces with their annotations, the newest first.
+        """Pull a project's traces with their annotations, the newest first.
 
-        `since` and `until` are times, or times ago such as "24h". `annotation` keeps the traces
-        that have a label or a score: `{"helpful": "no"}`, or `{"rating": lambda score: score < 3}`.
+        Args:
+            project: The Phoenix project. By default, the one that PHOENIX_PROJECT names.
+            since: The earliest time: a datetime, ISO text, or a time ago such as "24h". By default
+                there is no limit.
+            until: The latest time, written like `since`. By default, now.
+            annotation: Keep only traces with this label or score, as in `{"helpful": "no"}` or
+                `{"rating": lambda score: score < 3}`.
+            limit: The most traces to pull. By default, all.
         """
         window = Window.of(since, until, limit)
         if not isinstance(annotation, Mapping | None):
@@ -66,17 +77,31 @@ class Phoenix:
         return Traces(found)
 
     def cases(self, dataset: str, *, split: str | None = None) -> Dataset:
-        """The latest version of a dataset, or one of its splits, as cases."""
+        """Pull the latest version of a dataset as cases.
+
+        Args:
+            dataset: The dataset's name in Phoenix.
+            split: One of its splits. By default, the whole dataset.
+        """
         return Dataset(self._ask(lambda api: read_cases(api, dataset, split)))
 
     def annotate(self, result: Result) -> None:
-        """Write a result's grades and human labels on its traces, sending those that are absent."""
+        """Write a result's grades and human labels on its traces in Phoenix.
+
+        Args:
+            result: A run or comparison. Any of its traces that Phoenix lacks are sent first.
+        """
         api = PhoenixApi(self._url)
         publisher = _publisher(api, result)
         _ask(api, lambda _: publisher.send_traces(_project(result)))
 
     def publish(self, result: Result, dataset: str | None = None) -> Link:
-        """What `result.to_phoenix()` does."""
+        """Publish a result's cases, traces and grades, as `result.to_phoenix()` does.
+
+        Args:
+            result: A run or comparison. Each variant becomes one experiment.
+            dataset: The Phoenix dataset to publish to. By default it is named after the run.
+        """
         if not result.trials:
             raise InputError("This result has no trials, so there is nothing to publish.")
         self.annotate(result)
@@ -85,10 +110,14 @@ class Phoenix:
         return Link(_ask(api, lambda _: publisher.send_experiments(dataset or result.name)))
 
     def pull_labels(self, result: Result, name: str, *, check: str | None = None) -> int:
-        """Save people's annotations called `name` as labels on a result's trials.
+        """Save people's annotations in Phoenix as labels, and return how many trials had one.
 
-        An annotation passes if it says pass, correct or good, or else scores 0.5 or more. Returns
-        how many trials had one.
+        An annotation passes if it says pass, correct or good, or else scores 0.5 or more.
+
+        Args:
+            result: The run or comparison whose traces were annotated.
+            name: The annotation's name in Phoenix.
+            check: The check that the labels are about. By default, the trial as a whole.
         """
         items = items_of(result.record)
         notes = self._ask(lambda api: _annotations(api, items, _project(result)))
@@ -121,7 +150,13 @@ class Phoenix:
 
 
 class Langfuse:
-    """The Langfuse project that the usual variables name, or the one at `url`."""
+    """A Langfuse project, to pull traces from.
+
+    Its keys are read from LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY.
+
+    Args:
+        url: The server's address. By default, LANGFUSE_BASE_URL.
+    """
 
     def __init__(self, url: str | None = None) -> None:
         self._url = url
@@ -136,7 +171,15 @@ class Langfuse:
         environment: str | None = None,
         limit: int | None = None,
     ) -> Traces:
-        """Traces with their steps, the newest first. `name` is that of the root observation."""
+        """Pull traces with their steps, the newest first.
+
+        Args:
+            since: The earliest time: a datetime, ISO text, or a time ago such as "24h".
+            until: The latest time, written like `since`. By default, now.
+            name: Keep only traces with this name or, if none has it, whose root observation has it.
+            environment: Keep only traces from this Langfuse environment, such as "production".
+            limit: The most traces to pull. By default, all.
+        """
         window = Window.of(since, until, limit)
         return Traces(
             _ask(LangfuseApi(self._url), lambda api: api.traces(window, name, environment))

@@ -31,13 +31,13 @@ COLUMNS = (
 
 
 class Traces(Shown, Sequence[Trace]):
-    """Each has an `input`, an `output` and `tool_calls`. In a notebook they display as a table."""
+    """A list of traces, each with an `input`, an `output` and `tool_calls`. Displays as a table."""
 
     def __init__(self, traces: Iterable[Trace] = ()) -> None:
         self._traces = tuple(traces)
 
     def fields(self) -> pd.DataFrame:
-        """What the first records hold: each field, how many have it, and an example."""
+        """A DataFrame of the fields in the first 200 traces: how many have each, and an example."""
         counts: Counter[str] = Counter()
         examples: dict[str, str] = {}
         for trace in self._traces[:TRACES_SURVEYED]:
@@ -53,7 +53,13 @@ class Traces(Shown, Sequence[Trace]):
         return exact_frame(columns)
 
     def map(self, *, input: str | None = None, output: str | None = None) -> Traces:
-        """The same traces with the input, the output or both taken from the named `fields()`."""
+        """The same traces, with the input, the output or both read from other fields.
+
+        Args:
+            input: The field that holds the request, as `fields()` lists it. By default it is
+                unchanged.
+            output: The field that holds the answer. By default it is unchanged.
+        """
         traces = self._traces
         for side, field, read in (("input", input, request_in), ("output", output, answer_in)):
             if field is not None:
@@ -66,7 +72,12 @@ class Traces(Shown, Sequence[Trace]):
         return Traces(traces)
 
     def sample(self, size: int, *, seed: int = 0) -> Traces:
-        """At most `size` of them, drawn at random and kept in order."""
+        """Some of the traces, drawn at random and kept in order.
+
+        Args:
+            size: How many to draw. If there are no more than this, all are kept.
+            seed: The same seed draws the same sample.
+        """
         if type(size) is not int or size < 1:
             raise InputError(f"size is {size!r:.40}. Give a whole number, 1 or more.")
         places = random.Random(seed).sample(range(len(self)), min(size, len(self)))
@@ -79,10 +90,14 @@ class Traces(Shown, Sequence[Trace]):
         answers_only: bool = False,
         **options: Unpack[OptionArguments],
     ) -> Run:
-        """Grade the recorded answers. Only judges call a model; the agent is not run.
+        """Grade the recorded answers, as a run with one trial a trace. The agent is not run.
 
-        A trace that lacks some of its steps is an error wherever a grader could read its tool
-        calls. `answers_only` says that your functions and judges do not.
+        Args:
+            checks: The checks, judges and functions to grade with. Only judges call a model.
+            variant: What results call the agent. Runs with the same one make one trend.
+            answers_only: Set this if your functions and judges read no tool calls. Otherwise a
+                trace that lacks some of its steps is an error.
+            options: Those of `run`, except `trials` and `trace`.
         """
         from workbench.traces.grading import grade_traces
 
@@ -90,6 +105,7 @@ class Traces(Shown, Sequence[Trace]):
         return grade_traces(self, variant, answers_only, options)
 
     def to_frame(self) -> pd.DataFrame:
+        """A DataFrame with one row for each trace."""
         return exact_frame({name: [getattr(trace, name) for trace in self] for name in COLUMNS})
 
     @overload
@@ -125,10 +141,13 @@ class Traces(Shown, Sequence[Trace]):
 
 
 def load_traces(source: Any, *, input: str | None = None, output: str | None = None) -> Traces:
-    """Traces from a Langfuse export, Phoenix or OpenInference spans, OTLP JSON, or a plain log.
+    """Read traces from a Langfuse export, Phoenix or OpenInference spans, OTLP JSON, or a log.
 
-    `source` is a path, several paths or a DataFrame. `input` and `output` name fields, as
-    `.fields()` lists them, where the right ones are not found by themselves.
+    Args:
+        source: A JSON, JSONL or CSV file, a list of such files, or a DataFrame.
+        input: The field that holds the request, as `.fields()` lists it. By default it is found by
+            its name.
+        output: The field that holds the answer. By default it is found by its name.
     """
     traces = Traces(read_traces(source)).map(input=input, output=output)
     if all(map(_is_unrecognised, traces)):

@@ -41,12 +41,13 @@ TOLD: Mapping[Fate, str] = {
 
 @dataclass(frozen=True)
 class Edit:
-    """What an adviser proposes.
+    """A change to the prompt, which your own `adviser` function returns to `optimize`.
 
     Args:
-        texts: The new text for each name that changes. Names that are left out stay as they are.
+        texts: The new text for each name that changes, as in `{"system": "..."}`. The names are the
+            keys of the `texts` that the adviser was given.
         targets: The ids of the failing cases that it should mend. By default, all that were shown.
-        reason: Why, for the result's list of edits.
+        reason: Why it should help, for the result's list of edits.
     """
 
     texts: Mapping[str, str]

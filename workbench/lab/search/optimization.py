@@ -45,7 +45,19 @@ STEPS_IN_TEXT = 12
 
 @dataclass(repr=False)
 class Optimization(Shown):
-    """The result of `optimize` or `repair`. It displays as a card, a diff and the list of edits."""
+    """The result of `optimize` or `repair`. It displays as a card, a diff and the list of edits.
+
+    A search that kept an edit ends with a final comparison, on fresh trials. The decision and the
+    figures come from that comparison alone.
+
+    Attributes:
+        best: The search's last revision, even if the final comparison turned it down or never ran.
+        steps: Every edit that was tried, with why it was kept or dropped.
+        comparison: The final comparison; None if no edit was kept, or the search was stopped.
+        ending: Why the search ended, such as "mended", "no ideas" or "budget_usd".
+        trials: How many trials it took.
+        spent_usd: What this call paid, for the adviser too. Replayed work costs nothing.
+    """
 
     brief: Brief
     best: Variant
@@ -62,41 +74,45 @@ class Optimization(Shown):
 
     @property
     def name(self) -> str:
-        """That of the lab which holds its revisions, made up if none was given."""
+        """The name under which the search resumes, and under which a prompt lab finds its edits."""
         return self.brief.space.name
 
     @property
     def variant(self) -> Variant:
-        """The revised variant; the given one if there was no last look, or it says keep."""
+        """The revised variant; or the original, if the final comparison says keep or never ran."""
         return self.best if self._standing_look else self.brief.space.baseline
 
     @property
     def texts(self) -> dict[str, str]:
-        """The texts of `variant`, by name."""
+        """The editable texts of `variant`, by names such as "system"."""
         return texts_of(self.variant)
 
     @property
     def decision(self) -> Decision | None:
-        """The last look's. With none it is `keep`, `open` if unfinished, or a repair's old one."""
+        """The decision of the final comparison.
+
+        If there was none, it is `open` for an unfinished search and `keep` for a finished one. A
+        repair that found nothing keeps the decision of the comparison that it set out to repair.
+        """
         if last := self._last_word:
             return last.decision
         return "open" if self.is_unfinished else "keep"
 
     @property
     def gate(self) -> GateState:
-        """One of pass, fail and undecided."""
+        """Whether anything blocks the change: "pass", "fail" or "undecided"."""
         if last := self._last_word:
             return last.gate
         return "undecided" if self.is_unfinished else "pass"
 
     @property
     def delta(self) -> float:
-        """The gain of `variant` in the last look; 0 if nothing changed."""
+        """The gain of `variant` in the final comparison; 0 if nothing changed."""
         return (self._standing_look and self._standing_look.delta) or 0.0
 
     @property
     def interval(self) -> Interval | None:
-        """The interval for `delta`, on the cases of the last look."""
+        """The interval for `delta`, on the cases of the final comparison."""
         return self._standing_look.interval if self._standing_look else None
 
     @property
@@ -122,7 +138,7 @@ class Optimization(Shown):
             raise GateError(f"The gate of {self.name!r} did not pass. {self.headline}", self.gate)
 
     def confirm(self, *, budget_usd: float | None = None) -> Self:
-        """Go on with the last look until there is a decision. `max_trials` does not cover this.
+        """Add trials to the final comparison until there is a decision, even past `max_trials`.
 
         Args:
             budget_usd: The cap on what this call spends. By default, that of the search.
@@ -134,19 +150,23 @@ class Optimization(Shown):
         """Let a known regression through, as `Comparison.accept` does.
 
         Args:
-            case_id: A case that regressed in the last look.
-            reason: Why, for the card and for the file beside the suite.
+            case_id: A case that regressed in the final comparison.
+            reason: Why the loss is acceptable, for the card and for the file beside the suite.
         """
         self._look().accept(case_id, reason=reason)
         return self
 
     def retry_errors(self) -> Self:
-        """Run again the trials of the last look that ended in an error."""
+        """Run again the trials of the final comparison that ended in an error."""
         self._look().retry_errors()
         return self
 
     def repair(self, **options: Any) -> "Optimization":
-        """Go on with what a repair has left broken. The options are `Comparison.repair`'s."""
+        """Search again, for edits that mend the cases which are still broken.
+
+        Args:
+            options: The arguments of `Comparison.repair`.
+        """
         again: Optimization = self._look().repair(**options)
         return again
 
@@ -154,8 +174,9 @@ class Optimization(Shown):
         """Write `texts` to a prompt file under the project's root.
 
         Args:
-            path: A .yaml file, for `load_prompt`; any other holds the one text that changed.
-            overwrite: Whether to replace a file that says something else.
+            path: A .yaml file, which `load_prompt` reads. A file with any other suffix gets just
+                the one text that changed.
+            overwrite: Whether to replace an existing file that says something else.
         """
         target = project_root() / Path(path).expanduser()
         file = prompt_file(target, self.variant.name, self.texts, self.brief.space.original)
@@ -177,7 +198,11 @@ class Optimization(Shown):
         return self._card().headline
 
     def as_text(self, *, in_a_shell: bool = False) -> str:
-        """What is printed. `in_a_shell`: the next step is a command, and not a call."""
+        """The result as plain text, as `print` shows it.
+
+        Args:
+            in_a_shell: Whether to give the next step as a command, in place of a Python call.
+        """
         sink, card = io.StringIO(), self._card(in_a_shell)
         if self.comparison:
             print_card(card, Console(file=sink, width=80, color_system=None, force_jupyter=False))

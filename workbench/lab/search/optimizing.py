@@ -22,19 +22,19 @@ def optimize(
     max_trials: int | None = None,
     **options: Unpack[OptionArguments],
 ) -> Optimization:
-    """Edit a variant's prompt until it stops improving, and measure that on held-out cases.
+    """Edit a variant's prompt until it stops improving, then test the result on held-out cases.
 
     Args:
-        cases: The suite, or `run.failing(check)` to work on one check. The split `test` is held
-            out, or else about 30% of the cases.
-        variant: The agent whose texts to edit.
+        cases: The suite, or `run.failing(check)` to work on one check. The split `test` is held out
+            for the final comparison, or else about 30% of the cases.
+        variant: The agent whose prompts and tool descriptions are to be edited.
         adviser: Who proposes the edits: a model, or `fn(texts, failures)` that returns an `Edit`.
-            By default Claude Sonnet, or the nearest to it where the agent's data already goes.
-            With `False`, and by default for a local model, only example turns are tried.
-        max_trials: A hard cap on all trials, the last look's too. By default ten for each case,
-            and at least 300.
-        options: Those of `compare`. `budget_usd` caps the whole, `name` lets it resume, and
-            `trials` is for the last look.
+            By default Claude Sonnet, or the nearest to it where the agent's data already goes. With
+            `False`, and by default for a local model, the only edits tried are added examples.
+        max_trials: A hard cap on all trials, those of the final comparison too. By default ten for
+            each case, and at least 300.
+        options: Those of `compare`. `budget_usd` caps the whole search, `name` lets it resume, and
+            `trials` is for the final comparison.
     """
     given = search_options(options)
     space = Workspace(cases, variant, given.name or made_up_name(), given)
