@@ -45,7 +45,28 @@ class Mean:
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """One variant's measured trials. Rates average over cases, and errors count as not passed."""
+    """One variant's figures, from `result.summary()`. None means not known.
+
+    Rates average over cases, leave retests out, and count errors as not passed.
+
+    Attributes:
+        cases: How many cases it ran.
+        trials: How many trials the rates rest on: `passed` + `failed` + `errors`.
+        pass_rate: The share of a case's trials that passed, averaged over cases. None where there
+            are no trials, or scores alone.
+        interval: The interval for the pass rate on cases like these.
+        pass_at_k: By k, the chance that at least one of k trials of a case passes.
+        pass_hat_k: By k, the chance that all of k trials of a case pass.
+        check_rates: The pass rate of each check.
+        tag_rates: The pass rate of the cases with each tag.
+        scores: For each check that gives numbers, its `mean` and `interval`.
+        cost_usd: What the agent cost over all trials, retests too.
+        cost_per_trial_usd: What the agent cost for one trial, on average.
+        judge_cost_usd: What judging its trials cost.
+        median_latency_s: The median time of a trial, in seconds.
+        mean_tool_calls: The mean number of tool calls in a trial.
+        models: The models that answered, as the API named them.
+    """
 
     cases: int
     trials: int
@@ -65,7 +86,6 @@ class Summary:
     """Those by which a sweep picked it. They are in no rate."""
     replayed: int
     pass_rate: float | None
-    """None where there are no trials, or scores alone."""
     interval: Interval | None
     pass_at_k: Mapping[int, float]
     pass_hat_k: Mapping[int, float]
@@ -75,7 +95,6 @@ class Summary:
     scores: Mapping[str, Mean]
     tag_rates: Mapping[str, float]
     cost_usd: float | None
-    """The agent's cost over all trials, retests too. None if any is unknown."""
     known_cost_usd: float
     cost_per_trial_usd: float | None
     cost_per_pass_usd: float | None
@@ -109,7 +128,18 @@ class Beyond:
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """Candidate minus baseline over the cases that both ran."""
+    """A figure for the baseline and for the candidate, over the cases that both ran.
+
+    Attributes:
+        cases: How many cases that is.
+        baseline: The baseline's rate or mean.
+        candidate: The candidate's rate or mean.
+        delta: The candidate's less the baseline's.
+        interval: The interval for `delta`, on these cases.
+        verdict: What that interval shows, such as "better".
+        beyond: The `interval` and `verdict` on cases like these.
+        scale: For a score, its worst and best value. None for a rate.
+    """
 
     cases: int
     baseline: float
@@ -119,7 +149,6 @@ class Difference:
     verdict: Verdict
     beyond: Beyond | None = None
     scale: Scale | None = None
-    """For a score, whose figures are all on this scale. None for a rate."""
 
     @property
     def gain(self) -> float:
@@ -181,17 +210,23 @@ class Confusion:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """What this suite can detect, and what it would take to settle an open result."""
+    """What a suite can detect and what would settle an open result, from `result.plan()`.
+
+    Attributes:
+        detectable: The smallest difference that a comparison would find four times in five.
+        more_trials: How many more trials of each case would settle the verdict on these cases.
+        more_trials_cost_usd: About what those trials would cost.
+        more_cases: How many more cases would settle `beyond`.
+        more_cases_cost_usd: About what running those cases would cost.
+        advice: The same in one or two sentences.
+    """
 
     detectable: float | None
     more_cases: int | None = None
-    """To settle `beyond`."""
     more_trials: int | None = None
-    """More trials a case, to settle the verdict on these cases."""
     more_cases_cost_usd: float | None = None
     more_trials_cost_usd: float | None = None
     advice: str = ""
-    """One or two sentences, ready to print."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,7 +244,23 @@ class CaseRow:
 
 @dataclass(frozen=True, slots=True)
 class Contrast:
-    """One candidate against the baseline. The lists hold case ids."""
+    """One candidate against the baseline, from `result.contrast(name)`.
+
+    It has `delta`, `interval`, `verdict`, `beyond`, `scores`, `regressed`, `regressed_on`,
+    `suspect`, `fixed`, `gate` and `decision`, as a `Comparison` has. Its lists hold case ids.
+
+    Attributes:
+        baseline_rate: The baseline's pass rate, over the cases that both ran.
+        candidate_rate: The candidate's pass rate, over the same cases.
+        by_check: The `Difference` in the pass rate of each check.
+        by_tag: The `Difference` on the cases with each tag.
+        pass_hat_k: The `Difference` in pass^k, where k is the most trials that every case has.
+        pass_at_k: The same for pass@k. Both are None below two trials.
+        cleared: Cases that dipped, and were then put down to chance.
+        rose: Cases that did better, but are not confirmed as `fixed`.
+        accepted: The reason for each known loss that was let through, by case id.
+        gate_reasons: Why the gate did not pass, in words.
+    """
 
     baseline: str
     candidate: str
@@ -244,7 +295,6 @@ class Contrast:
     """The same cases, by the checks that they broke on."""
     suspect: Sequence[str]
     accepted: Mapping[str, str]
-    """The reason for each known loss that was let through."""
     lapsed: Sequence[str]
     """Cases that were accepted once, and have changed since."""
     cleared: Sequence[str]
@@ -262,7 +312,6 @@ class Contrast:
     not_run: Sequence[str]
     k: int | None
     pass_hat_k: Difference | None
-    """At `k`, the most trials that every paired case has; None below two."""
     pass_at_k: Difference | None
     by_check: Mapping[str, Difference]
     by_tag: Mapping[str, Difference]
