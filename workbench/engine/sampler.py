@@ -15,7 +15,7 @@ from workbench.models.calls import Request
 from workbench.records.case import Case
 from workbench.records.errors import BudgetReached
 from workbench.records.hashing import digest
-from workbench.records.limits import without_collection
+from workbench.records.limits import collecting_seldom, without_collection
 from workbench.records.run import Stop
 from workbench.records.trial import Trial
 from workbench.records.variant import Variant
@@ -202,7 +202,8 @@ class Sampler:
         while self._unprepared:
             await session.gateway.prepare(self._unprepared.popitem()[1])
         session.phase = phase
-        await session.each([partial(self._make, *item) for item in work])
+        with collecting_seldom():
+            await session.each([partial(self._make, *item) for item in work])
 
     async def _make(self, key: TrialKey, make_trial: Work) -> None:
         if self.stopped:

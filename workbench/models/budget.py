@@ -45,6 +45,7 @@ class Budget:
         """Those that count at the stand-in price. Add one before reserving for it."""
         self.unsure_usd = 0.0
         """The worst case of calls that were sent and never answered."""
+        self.calls_ended = 0
         self._held_usd = 0.0
         self._holds = 0
         self._queue: deque[tuple[float, asyncio.Future[bool]]] = deque()
@@ -96,6 +97,7 @@ class Budget:
         finally:
             self.spent_usd += max(hold.spent_usd - hold.counted_usd, 0.0)
             self.unsure_usd += hold.unsure_usd
+            self.calls_ended += 1
             self.let_go(hold)
 
     def let_go(self, hold: Hold) -> None:

@@ -11,6 +11,8 @@ MAX_BRACKETS = 10_000_000
 MAX_OUTPUT_CHARS = 5_000_000
 MAX_TRIALS = 10_000
 MAX_USER_TURNS = 500
+NEW_OBJECTS = 20_000
+"""During a run, how many objects are made and kept between two looks for cycles."""
 
 
 def longest_text(value: object) -> int:
@@ -36,6 +38,20 @@ def size_problem(value: object) -> str | None:
             return None
         level, seen = children, seen + len(children)
     return f"it is nested more than {MAX_NESTING} levels deep"
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """Trials in flight keep many objects alive, which the cycle collector would walk in vain."""
+    usual = gc.get_threshold()
+    is_ours = 0 < usual[0] < NEW_OBJECTS  # or it is off, or another run has seen to it
+    if is_ours:
+        gc.set_threshold(NEW_OBJECTS)
+    try:
+        yield
+    finally:
+        if is_ours:
+            gc.set_threshold(*usual)
 
 
 @contextmanager

@@ -44,7 +44,8 @@ SECRET_PARAMETER = re.compile(
     r"|^(?:x-)?(?:key|sig|code|auth)$",
     re.IGNORECASE,
 )
-KEY_SHAPE = r"\b(?:sk-(?:ant|proj|lf|or)-|gh[pousr]_|github_pat_|xox[abp]-)[\w-]{8,}"
+KEY_START = r"sk-(?:ant|proj|lf|or)-|gh[pousr]_|github_pat_|xox[abp]-"
+KEY_SHAPE = rf"\b(?:{KEY_START})[\w-]{{8,}}"
 PASSWORD_IN_URL = re.compile(r"(://[^\s/:@]{0,200}:)(?!\d+[?#])[^\s/]{1,200}(?=@)")
 # In a setting, a password may have a / or # that nobody escaped.
 PASSWORD_IN_SETTING = re.compile(r"://[^\s/:@]*:(?!\d+[/?#])((?:(?!://)\S)+)@")
@@ -88,19 +89,25 @@ class Redactor:
             for key in sorted(spelt, key=len, reverse=True)
         ]
         self._pattern = re.compile("|".join([*literal, KEY_SHAPE]))
+        # A text with none of these needs no masking, and plain starts are far quicker to look for.
+        self._hint = re.compile("|".join([*map(re.escape, spelt), KEY_START, "://"])).search
 
     def __call__(self, value: T) -> T:
         """`value` with every key masked, through mappings, lists and tuples."""
         masked: Any = value
         if isinstance(value, str):
-            masked = self._pattern.sub(self._mask, value)
-            if "://" in masked:
+            if self._hint(value):
+                masked = self._pattern.sub(self._mask, value)
                 masked = PASSWORD_IN_URL.sub(self._mask_password, masked)
         elif isinstance(value, dict):
             masked = {self(key): self(item) for key, item in value.items()}
         elif isinstance(value, (list, tuple)):
             masked = (list if isinstance(value, list) else tuple)(map(self, value))
         return cast(T, masked)
+
+    def finds_a_key(self, value: object) -> bool:
+        """Whether masking would change `value`."""
+        return bool(self._hint("\n".join(_texts_in([value], [])))) and self(value) != value
 
     def _mask(self, found: re.Match[str]) -> str:
         """A suite may hold a made-up key, to see whether the agent repeats it."""
@@ -112,12 +119,15 @@ class Redactor:
     def trial(self, trial: Trial) -> Trial:
         """The trial with keys masked in all that the agent and its tools said."""
         said = {
-            name: getattr(trial, name) for name in ("output", "error", "transcript", "metadata")
+            "output": trial.output,
+            "error": trial.error,
+            "transcript": trial.transcript,
+            "metadata": trial.metadata,
+            "tool_calls": tuple((c.name, c.arguments, c.result) for c in trial.tool_calls),
         }
-        said["tool_calls"] = tuple((c.name, c.arguments, c.result) for c in trial.tool_calls)
-        masked = {name: value and self(value) for name, value in said.items()}
-        if masked == said:
+        if not self.finds_a_key(list(said.values())):
             return trial
+        masked: dict[str, Any] = {name: value and self(value) for name, value in said.items()}
         masked["tool_calls"] = tuple(
             replace(call, name=name, arguments=arguments, result=result)
             for call, (name, arguments, result) in zip(
@@ -126,6 +136,18 @@ class Redactor:
         )
         masked["metadata"] = {**masked["metadata"], WAS_MASKED: True}
         return replace(trial, **masked)
+
+
+def _texts_in(values: Iterable[object], found: list[str]) -> list[str]:
+    """`found`, with every text that the masker would look at."""
+    for value in values:
+        if isinstance(value, str):
+            found.append(value)
+        elif isinstance(value, dict):
+            _texts_in((*value, *value.values()), found)
+        elif isinstance(value, (list, tuple)):
+            _texts_in(value, found)
+    return found
 
 
 def keys_in(value: Any, name: str = "") -> Iterator[str]:

@@ -14,7 +14,10 @@ from workbench.records.hashing import jsonable
 from workbench.records.trial import Grade, Timing, ToolCall, Trial, Usage
 
 SHORTEST_SHARED = 512
-JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+# All up to a string that may be long, and then that string.
+NEXT_LONG_STRING = re.compile(
+    rf'((?:[^"]*+"[^"\\]{{0,{SHORTEST_SHARED - 3}}}+")*+[^"]*+)("(?:[^"\\]++|\\.)*+"|\Z)'
+)
 # Nothing else in the JSON can look like this, since all of that is escaped to ASCII.
 REFERENCE = re.compile(r'"§([0-9a-f]+)"')
 
@@ -52,14 +55,15 @@ def without_long_texts(body: str) -> tuple[str, dict[str, str]]:
     """JSON with a reference in place of each long string; and those strings, by digest."""
     texts: dict[str, str] = {}
 
-    def shared(string: re.Match[str]) -> str:
-        if len(string[0]) < SHORTEST_SHARED:
-            return string[0]
-        key = hashlib.sha256(string[0].encode()).hexdigest()[:24]
-        texts[key] = string[0]
-        return f'"§{key}"'
+    def shared(found: re.Match[str]) -> str:
+        before, string = found.groups()
+        if len(string) < SHORTEST_SHARED:
+            return found[0]
+        key = hashlib.sha256(string.encode()).hexdigest()[:24]
+        texts[key] = string
+        return f'{before}"§{key}"'
 
-    return JSON_STRING.sub(shared, body) if len(body) > 2 * SHORTEST_SHARED else body, texts
+    return NEXT_LONG_STRING.sub(shared, body) if len(body) > 2 * SHORTEST_SHARED else body, texts
 
 
 def with_long_texts(body: str, texts: Mapping[str, str]) -> str:

@@ -74,6 +74,7 @@ class Store:
         self._connection.close()
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """One statement. Outside a transaction, what it writes is committed at once."""
         with self._explained():
             return self._connection.execute(sql, parameters).fetchall()
 

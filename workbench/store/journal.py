@@ -30,9 +30,8 @@ class StoredJournal:
 
     def put(self, key: str, value: dict[str, Any]) -> None:
         self._is_empty = False
-        with self._store.transaction() as writer:
-            row = (self._name, key, dump(self._redact(value)))
-            writer.execute("INSERT OR REPLACE INTO journal VALUES (?, ?, ?)", row)
+        row = (self._name, key, dump(self._redact(value)))
+        self._store.query("INSERT OR REPLACE INTO journal VALUES (?, ?, ?)", row)
 
     def delete(self, prefix: str) -> None:
         with self._store.transaction() as writer:

@@ -68,7 +68,7 @@ class SdkProvider(Provider):
         client = self._sdk.DefaultAioHttpClient(follow_redirects=False, event_hooks=hooks)
         # The SDKs' aiohttp transports ignore socket options. Those under mounts are for proxies.
         for transport in filter(None, [client._transport, *client._mounts.values()]):
-            transport.client = partial(_session, transport.ssl_context, transport.limits)
+            transport.client = partial(aiohttp_session, transport.ssl_context, transport.limits)
         return client
 
     async def post(
@@ -135,7 +135,9 @@ async def _insist_on(headers: Mapping[str, str], request: httpx2.Request) -> Non
     request.headers.update(headers)
 
 
-def _session(ssl_context: Any, limits: httpx2.Limits) -> aiohttp.ClientSession:
+def aiohttp_session(
+    ssl_context: Any, limits: httpx2.Limits, **options: Any
+) -> aiohttp.ClientSession:
     import aiohttp
 
     connector = aiohttp.TCPConnector(
@@ -144,7 +146,7 @@ def _session(ssl_context: Any, limits: httpx2.Limits) -> aiohttp.ClientSession:
         keepalive_timeout=limits.keepalive_expiry,
         socket_factory=_kept_alive,
     )
-    return aiohttp.ClientSession(connector=connector)
+    return aiohttp.ClientSession(connector=connector, **options)
 
 
 def _kept_alive(address: tuple[Any, ...]) -> socket.socket:

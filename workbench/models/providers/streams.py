@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from itertools import chain
 from typing import Any
 
 from workbench.models.calls import Json
@@ -12,27 +13,34 @@ GROWING = ("content", "refusal", "reasoning", "reasoning_content", "arguments", 
 
 def whole_message(events: list[Json]) -> Json:
     """From the events of Anthropic's Messages API."""
-    by_type = {event["type"]: event for event in events}
-    message, last = by_type["message_start"]["message"], by_type["message_delta"]
-    by_type.pop("message_stop")
+    last_of: dict[str, Json] = {}
     blocks: dict[int, Json] = {}
-    pieces: defaultdict[tuple[int, str], list[Any]] = defaultdict(list)
+    deltas: defaultdict[int, list[Json]] = defaultdict(list)
     for event in events:
-        if event["type"] == "content_block_start":
+        if event["type"] == "content_block_delta":
+            deltas[event["index"]].append(event["delta"])
+        elif event["type"] == "content_block_start":
             blocks[event["index"]] = event["content_block"]
-        elif event["type"] == "content_block_delta":
-            for field, part in event["delta"].items():
-                pieces[event["index"], field].append(part)
-    for (index, field), parts in pieces.items():
-        if field == "citation":
-            blocks[index]["citations"] = parts
-        elif field == "partial_json":
-            blocks[index]["input"] = arguments_in("".join(parts))
-        elif field in ("text", "thinking", "signature"):
-            blocks[index][field] = (blocks[index].get(field) or "") + "".join(parts)
+        else:
+            last_of[event["type"]] = event
+    message, last = last_of["message_start"]["message"], last_of["message_delta"]
+    last_of.pop("message_stop")
+    for index, own in deltas.items():
+        for field in dict.fromkeys(chain.from_iterable(own)):
+            if field in ("text", "thinking", "signature", "partial_json", "citation"):
+                _add_parts(blocks[index], field, [delta[field] for delta in own if field in delta])
     counts = {name: n for name, n in (last.get("usage") or {}).items() if n is not None}
     usage = (message.get("usage") or {}) | counts
     return {**message, **last["delta"], "content": list(blocks.values()), "usage": usage}
+
+
+def _add_parts(block: Json, field: str, parts: list[Any]) -> None:
+    if field == "citation":
+        block["citations"] = parts
+    elif field == "partial_json":
+        block["input"] = arguments_in("".join(parts))
+    else:
+        block[field] = (block.get(field) or "") + "".join(parts)
 
 
 def whole_response(events: list[Json]) -> Json:

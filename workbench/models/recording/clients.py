@@ -20,7 +20,7 @@ class Exchange:
         self._last: Any = None
 
     def carry(self, send: Callable[[Any], Any]) -> Any:
-        while isinstance(order := self._line.order.result(), Send):
+        while isinstance(order := self._line.next_order(), Send):
             try:
                 outcome = send(self._as_ordered(order))
                 if self._is_streamed and self._is_for_the_agent(outcome, order):
@@ -34,7 +34,7 @@ class Exchange:
 
     async def carry_async(self, send: Callable[[Any], Awaitable[Any]]) -> Any:
         try:
-            while isinstance(order := await asyncio.wrap_future(self._line.order), Send):
+            while isinstance(order := await self._line.next_order_async(), Send):
                 try:
                     outcome = await send(self._as_ordered(order))
                     if self._is_streamed and self._is_for_the_agent(outcome, order):
@@ -68,7 +68,7 @@ class Exchange:
             self._line.report(outcome)
             return False
         is_answered = self._is_for_the_agent(outcome, order)
-        self._line.report(HttpReply.of(outcome, outcome.content))
+        self._line.report(HttpReply(outcome.status_code, outcome.headers, outcome.content))
         return is_answered
 
     def _ending(self, order: HttpReply | None) -> Any:

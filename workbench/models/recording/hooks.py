@@ -17,7 +17,7 @@ from functools import partial, wraps
 from typing import Any, NamedTuple, Protocol
 
 from workbench.models.recording.clients import Exchange
-from workbench.models.recording.line import Line, plain_headers
+from workbench.models.recording.line import Line
 from workbench.models.recording.requests import SeenRequest, route_of
 from workbench.models.recording.seen_calls import IsAlive, SeenCalls
 from workbench.user_code import OUR_TASK
@@ -58,13 +58,15 @@ if hasattr(os, "register_at_fork"):  # a child has no engine to wait for
     os.register_at_fork(after_in_child=_listeners.clear)
 
 
-@contextmanager
-def owned_by(owner: Owner | None) -> Iterator[None]:
-    token = _owner.set(owner)
-    try:
-        yield
-    finally:
-        _owner.reset(token)
+class owned_by:
+    def __init__(self, owner: Owner | None) -> None:
+        self._owner = owner
+
+    def __enter__(self) -> None:
+        self._token = _owner.set(self._owner)
+
+    def __exit__(self, *_: object) -> None:
+        _owner.reset(self._token)
 
 
 @contextmanager
@@ -147,13 +149,18 @@ def _exchange(library: Any, request: Any) -> Exchange | None:
     if request.method != "POST" or not route_of(url := str(request.url)):
         return None
     try:
-        seen = SeenRequest.read(url, plain_headers(request), request.content)
+        seen = SeenRequest.read(url, _plain_headers(request), request.content)
     except library.RequestNotRead:  # an upload
         return None
     if seen is None:
         return None
     line = listener.open(owner.seen, seen, _maker(owner, thread))
     return Exchange(library, request, line, is_streamed=seen.is_streamed)
+
+
+def _plain_headers(request: Any) -> dict[str, str]:
+    """The library's own mapping is slow to read."""
+    return {k.decode("latin-1").lower(): v.decode("latin-1") for k, v in request.headers.raw}
 
 
 def _whoever_watches() -> Owner:
@@ -164,9 +171,9 @@ def _whoever_watches() -> Owner:
 
 
 def _maker(owner: Owner, thread: threading.Thread) -> IsAlive | None:
-    with suppress(RuntimeError):  # no loop runs here
-        if (task := asyncio.current_task()) and task.get_name() != OUR_TASK:
-            return lambda: not task.done()
+    loop = asyncio._get_running_loop()
+    if loop and (task := asyncio.current_task(loop)) and task.get_name() != OUR_TASK:
+        return lambda: not task.done()
     return owner.is_at_work if thread is owner.thread else None
 
 

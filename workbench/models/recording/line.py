@@ -6,18 +6,18 @@ and certificates stay as they are. The engine's loop says when, and whether to s
 
 import asyncio
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from queue import SimpleQueue
 
 from workbench.models.calls import encode
+from workbench.models.recording.mailbox import Mailbox
 
 LAST_EVENTS_S = 1.0
 """How long a stream is read on once the agent has closed it: the usage comes last."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Send:
     """An order to send this body."""
 
@@ -27,22 +27,13 @@ class Send:
     """The reply is for the recorder alone."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class HttpReply:
     """What a server answered. As an order: what to give the agent, with nothing sent."""
 
     status: int
     headers: Mapping[str, str]
     content: bytes
-
-    @classmethod
-    def of(cls, response: Any, content: bytes) -> Self:
-        return cls(response.status_code, plain_headers(response), content)
-
-
-def plain_headers(message: Any) -> dict[str, str]:
-    """Those of a request or response of `httpx`, whose own mapping is slow to read."""
-    return {k.decode("latin-1").lower(): v.decode("latin-1") for k, v in message.headers.raw}
 
 
 Order = Send | HttpReply | None
@@ -58,10 +49,11 @@ def refusal(why: object) -> HttpReply:
 
 
 class Line:
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
-        self.order: Future[Order] = Future()
-        """What the agent's side waits for."""
+    def __init__(self, engine: Mailbox) -> None:
+        self._engine = engine
+        self._orders: SimpleQueue[Order] = SimpleQueue()
+        self._waiter: asyncio.Future[None] | None = None
+        """What an async agent waits on, while there is no order for it."""
         self.hides_usage = False
         """Whether the stream has a chunk of usage that the agent did not ask for."""
         self.was_cut = False
@@ -69,43 +61,55 @@ class Line:
         self.read_ahead: Callable[[], None] = lambda: None
         """Has the rest of a stream read, where that would wait for the agent."""
         self.task: asyncio.Task[None] | None = None
-        self._listener = self.order
         self._outcome: asyncio.Future[Outcome] | None = None
-        self._last: list[Order] = []
+
+    def next_order(self) -> Order:
+        """From the agent's side: wait to be told what to do."""
+        return self._orders.get()
+
+    async def next_order_async(self) -> Order:
+        try:
+            while True:
+                self._waiter = asyncio.get_running_loop().create_future()
+                if not self._orders.empty():
+                    return self._orders.get()
+                await self._waiter
+        finally:
+            self._waiter = None
 
     def report(self, outcome: Outcome) -> None:
-        """From the agent's side: what an attempt came to. `order` then awaits the next one."""
-        self.order = Future()
-        self._loop.call_soon_threadsafe(self._receive, outcome, self.order)
+        """From the agent's side: what an attempt came to."""
+        self._engine.post(self._receive, outcome)
 
     def hang_up(self, after_s: float = 0.0) -> None:
         """From the agent's side: it no longer waits for the reply."""
-        self._loop.call_soon_threadsafe(self._loop.call_later, after_s, self._cancel)
+        self._engine.post(self._engine.loop.call_later, after_s, self._cancel)
 
     async def ask(self, order: Send) -> Outcome:
-        self._outcome = self._loop.create_future()
-        self._tell(order)
+        self._outcome = self._engine.loop.create_future()
+        self.tell(order)
         try:
             return await self._outcome
         except asyncio.CancelledError:
             self.was_cut = True
             raise
 
-    def end(self, order: HttpReply | None) -> None:
-        self._last = [order]
-        self._tell(order)
+    def tell(self, order: Order) -> None:
+        """Any order but a `Send` ends the call. An agent that is busy sending finds it later."""
+        self._orders.put(order)
+        if waiter := self._waiter:
+            with suppress(RuntimeError):  # the agent's loop is closed
+                waiter.get_loop().call_soon_threadsafe(_wake, waiter)
 
-    def _receive(self, outcome: Outcome, listener: Future[Order]) -> None:
-        self._listener = listener
-        if self._last:
-            self._tell(self._last[0])
-        elif self._outcome and not self._outcome.done():
+    def _receive(self, outcome: Outcome) -> None:
+        if self._outcome and not self._outcome.done():
             self._outcome.set_result(outcome)
-
-    def _tell(self, order: Order) -> None:
-        with suppress(InvalidStateError):  # the agent is busy sending, or has hung up
-            self._listener.set_result(order)
 
     def _cancel(self) -> None:
         if self.task:
             self.task.cancel()
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)

@@ -3,15 +3,15 @@
 import secrets
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
-from functools import partial
+from functools import lru_cache, partial
 
 import httpx2
 from aiohttp import web
 
-from workbench.models.providers.sdk import CONNECT_TIMEOUT_S, READ_TIMEOUT_S
 from workbench.models.recording.clients import OF_THE_BYTES, Exchange
 from workbench.models.recording.line import Line
 from workbench.models.recording.requests import SeenRequest
+from workbench.models.recording.upstream import TIMEOUT, upstream_client
 from workbench.models.recording.variables import servers_in
 
 HOST = "127.0.0.1"
@@ -27,10 +27,9 @@ class Proxy:
         """By the secret in an address, the server that it stands for and who sees its calls."""
 
     async def start(self, stack: AsyncExitStack) -> None:
-        timeout = httpx2.Timeout(READ_TIMEOUT_S, connect=CONNECT_TIMEOUT_S)
-        client = httpx2.AsyncClient(timeout=timeout, limits=httpx2.Limits(max_connections=None))
-        self._send = partial((await stack.enter_async_context(client)).send, stream=True)
-        self._timeouts = timeout.as_dict()
+        client = await stack.enter_async_context(upstream_client())
+        self._send = partial(client.send, stream=True)
+        self._parsed = lru_cache(maxsize=64)(httpx2.URL)
         app = web.Application(client_max_size=LARGEST_REQUEST)
         app.router.add_route("*", "/{secret}{path:.*}", self._handle)
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
@@ -61,11 +60,11 @@ class Proxy:
             return web.Response(status=404)
         server, see = self._routes[secret]
         url = _joined(server, asked.raw_path.removeprefix(f"/{secret}"))
-        headers = {k.lower(): v for k, v in asked.headers.items()}
-        headers = {k: v for k, v in headers.items() if k not in OF_THE_CONNECTION}
-        content, extensions = await asked.read(), {"timeout": self._timeouts}
+        named = ((name.lower(), value) for name, value in asked.headers.items())
+        headers = {name: value for name, value in named if name not in OF_THE_CONNECTION}
+        content, extensions = await asked.read(), {"timeout": TIMEOUT.as_dict()}
         request = httpx2.Request(
-            asked.method, url, headers=headers, content=content, extensions=extensions
+            asked.method, self._parsed(url), headers=headers, content=content, extensions=extensions
         )
         seen = SeenRequest.read(url, headers, request.content) if asked.method == "POST" else None
         try:
@@ -82,6 +81,8 @@ class Proxy:
 
 async def _passed_on(reply: httpx2.Response, asked: web.Request) -> web.StreamResponse:
     headers = [pair for pair in reply.headers.multi_items() if pair[0] not in OF_THE_CONNECTION]
+    if reply.is_closed:  # all of it is here, and goes out in one write
+        return web.Response(status=reply.status_code, headers=headers, body=reply.content)
     response = web.StreamResponse(status=reply.status_code, headers=headers)
     try:
         with suppress(ConnectionError):  # the program has hung up

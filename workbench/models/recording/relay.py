@@ -34,7 +34,7 @@ class Delivered(HttpFault):
 
 @dataclass(slots=True)
 class RelayedCall(Call):
-    send: Callable[[], Awaitable[Answer]] = field(kw_only=True)
+    send: Callable[[], Awaitable[Answer]] = field(init=False)
 
 
 class AgentsServer(Provider):
@@ -92,7 +92,7 @@ class Relay(LiveCaller):
         self,
         request: SeenRequest,
         line: Line,
-        call: Call,
+        call: RelayedCall,
         on_the_wire: Callable[[int], None],
     ) -> tuple[Json, bytes, float]:
         """The reply as a message and as it came, and its seconds."""
@@ -115,14 +115,13 @@ class Relay(LiveCaller):
 
         async def check(tries: Tries) -> Json:
             asked = {"model": call.request["model"], "max_tokens": CHECK_TOKENS}
-            sending = partial(send, Send(request.url, request.harmless(), is_aside=True), asked)
-            aside = RelayedCall(asked, Meter("", is_grade=True), CHECK_INPUT, send=sending)
+            aside = RelayedCall(asked, Meter("", is_grade=True), CHECK_INPUT)
+            aside.send = partial(send, Send(request.url, request.harmless(), is_aside=True), asked)
             return await self._attempt(aside, tries)
 
-        sending = partial(send, Send(request.url, request.content), call.request)
-        relayed = RelayedCall(call.request, call.meter, call.tokens, send=sending)
+        call.send = partial(send, Send(request.url, request.content), call.request)
         try:
-            message = await self._downtime.see_through(partial(self._attempt, relayed), check)
+            message = await self._downtime.see_through(partial(self._attempt, call), check)
         except HttpFault as fault:
             raise self._with_its_doom(fault) from None
         return message, *replies[-1]

@@ -119,6 +119,10 @@ class SeenRequest:
         return list(map(self.route.dialect.tool, self.body.get("tools") or ()))
 
     @property
+    def has_tools(self) -> bool:
+        return bool(self.body.get("tools"))
+
+    @property
     def is_streamed(self) -> bool:
         return bool(self.body.get("stream")) or self.url.endswith("-stream")
 
@@ -163,11 +167,9 @@ class SeenRequest:
     def input_tokens(self) -> InputTokens:
         """OpenAI's images and files count as Anthropic's do, and not by their bytes."""
         if b'"source"' not in self.content and b";base64," not in self.content:
-            parts: Json = {
-                "tools": bool(self.tools) * [{}],
-                "output_config": self.body.get("output_config"),
-            }
-            frame, size = count_input({k: v for k, v in parts.items() if v}), len(self.content)
+            config = self.body.get("output_config")
+            frame = _frame(self.has_tools, encode(config) if config else b"null")
+            size = len(self.content)
             return InputTokens(frame.likely + round(size / BYTES_PER_TOKEN), frame.at_most + size)
         if self.route.dialect is MESSAGES:
             return count_input(self.body)
@@ -179,7 +181,7 @@ class SeenRequest:
             for kind, data in DATA_URL.findall(self.content)
         ]
         rest = json.loads(DATA_URL.sub(b'""', self.content)) if media else self.body
-        return count_input({"messages": media, "tools": bool(self.tools) * [{}], "rest": rest})
+        return count_input({"messages": media, "tools": self.has_tools * [{}], "rest": rest})
 
     def digest(self) -> str:
         """What a stored reply is found by: the request and where it goes, but not who pays."""
@@ -200,6 +202,13 @@ class SeenRequest:
         """A request to the same model that costs next to nothing, to see whether it is up."""
         kept = {k: v for k, v in self.body.items() if k in ("model", "anthropic_version", "stream")}
         return encode(kept | {self.route.dialect.turns: HARMLESS, self._limit_field: CHECK_TOKENS})
+
+
+@lru_cache(maxsize=64)
+def _frame(has_tools: bool, output_config: bytes) -> InputTokens:
+    """What the API adds to a request of this kind."""
+    parts = {"tools": has_tools * [{}], "output_config": json.loads(output_config)}
+    return count_input({name: part for name, part in parts.items() if part})
 
 
 @lru_cache(maxsize=256)

@@ -13,10 +13,10 @@ from typing import Any
 
 from workbench.models.calls import InputTokens, Json, Meter, Reply, read_usage
 from workbench.models.gateway import UNFINISHED, Gateway
-from workbench.models.live_calls import Call
 from workbench.models.pacing import HttpFault
 from workbench.models.recording.line import LAST_EVENTS_S, HttpReply, Line, refusal
-from workbench.models.recording.relay import AgentsServer, Delivered, Relay
+from workbench.models.recording.mailbox import Mailbox
+from workbench.models.recording.relay import AgentsServer, Delivered, Relay, RelayedCall
 from workbench.models.recording.requests import SeenRequest
 from workbench.models.recording.swaps import Swaps
 from workbench.records.errors import BudgetReached, CallError, FatalError, WorkbenchError
@@ -71,6 +71,7 @@ class Relays(dict[tuple[str, str], Relay]):
         self.masked: Callable[[str], str] = lru_cache(maxsize=64)(redact)
         """For prompts, which most calls share."""
         self.loop = asyncio.get_running_loop()
+        self.mailbox = Mailbox(self.loop)
 
     def of(self, request: SeenRequest) -> Relay:
         place = request.route.base_url, request.model
@@ -115,19 +116,19 @@ class SeenCalls:
         self._has_read_journal = not meter.key or meter.calls > 0
 
     def open(self, request: SeenRequest, maker: IsAlive | None = None) -> Line:
-        line = Line(self._relays.loop)
-        self._relays.loop.call_soon_threadsafe(self.begin, request, maker, line)
+        line = Line(self._relays.mailbox)
+        self._relays.mailbox.post(self.begin, request, maker, line)
         return line
 
     def begin(self, request: SeenRequest, maker: IsAlive | None, line: Line) -> None:
         if self.is_over:
-            return line.end(refusal("its trial has ended."))
+            return line.tell(refusal("its trial has ended."))
 
         def end(task: asyncio.Task[None]) -> None:
             self._count_time()
             del self._tasks[task]
             if task.cancelled():
-                line.end(refusal("its trial has ended."))
+                line.tell(refusal("its trial has ended."))
 
         self._count_time()
         self._read_ahead()
@@ -204,7 +205,8 @@ class SeenCalls:
     def timing(self, call: SeenCall, reply: Reply, index: int) -> Timing:
         """Ask for them in order: each states only what differs from the call before it."""
         request = call.request
-        sent = {"model": request.model, "system": request.system, "tools": request.tools}
+        system = request.system if request.swapped else call.own_system
+        sent = {"model": request.model, "system": system, "tools": request.tools}
         changed = {name: part for name, part in sent.items() if part != self._sent.get(name)}
         self._sent = sent
         exchange = {
@@ -234,26 +236,26 @@ class SeenCalls:
                 raise self.stop
             request = call.request
             call.own_model, call.own_system = request.name, request.system
-            call.had_tools = bool(request.tools)
+            call.had_tools = request.has_tools
             if self._swaps:
                 self._swaps.apply(call.request)
             call.digest = call.request.digest()
             if (stored := self._replay(call, line)) is None:
                 await self._buy(call, line)
-            line.end(stored)
+            line.tell(stored)
         except (BudgetReached, FatalError) as error:
             self.stop = self.stop or error
-            line.end(refusal(error))
+            line.tell(refusal(error))
         except asyncio.CancelledError:
             if not line.was_cut:
                 call.fault = CallError("the agent gave up on a call that was still held back")
             raise
         except CallError as fault:
             call.fault = fault
-            line.end(None)
+            line.tell(None)
         except Exception as error:
             call.fault = CallError(f"its call could not be read: {describe_error(error)}")
-            line.end(refusal(call.fault))
+            line.tell(refusal(call.fault))
         finally:
             call.ended_at, call.was_sent = time.time(), line.was_cut
 
@@ -286,7 +288,7 @@ class SeenCalls:
             gateway.budget.unpriced_models.add(model)
         turn = Meter("", calls=self.meter.calls + len(self.calls) - 1, is_grade=self.meter.is_grade)
         asked: Json = {"model": model, "tools": request.tools}
-        sent, shortage = Call(asked, turn, self._input_tokens(request)), None
+        sent, shortage = RelayedCall(asked, turn, self._input_tokens(request)), None
         # Frameworks ask for far more room than a reply needs, which a small budget cannot give.
         while call.message is None:
             asked["max_tokens"] = request.most_output
@@ -301,7 +303,7 @@ class SeenCalls:
         if shortage and message["stop_reason"] == "max_tokens":
             raise shortage
         # A stream may split a key, where no masking would find it.
-        if self._relays.redact(message["content"]) == message["content"]:
+        if not self._relays.redact.finds_a_key(message["content"]):
             call.packed = _packed(content)
         self.on_reply(call)
         is_wanted = self.meter.is_grade or self.meter.goes_on

@@ -41,7 +41,8 @@ class Tee:
     def _last_pieces(self, error: BaseException | None) -> list[Piece]:
         """What has come is reported even after an error, since it may be the whole reply."""
         self._has_ended, self._line.read_ahead = True, lambda: None
-        self._line.report(HttpReply.of(self._real, b"".join(self._whole)))
+        real = self._real
+        self._line.report(HttpReply(real.status_code, real.headers, b"".join(self._whole)))
         return [self._unfinished_line, error]
 
 
