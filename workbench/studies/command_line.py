@@ -22,8 +22,12 @@ WRONG_CALL, INTERRUPTED = 2, 130
 
 Several = list[str] | None
 ExperimentFile = Annotated[Path, typer.Argument(help="A YAML file of cases, variants and checks.")]
-RunName = Annotated[str | None, typer.Option(help="Under a name, only missing trials run.")]
-Budget = Annotated[float | None, typer.Option("--budget-usd", "--budget", help="A hard cap.")]
+RunName = Annotated[
+    str | None, typer.Option(help="The run's name. Reuse it to resume, without paying twice.")
+]
+Budget = Annotated[
+    float | None, typer.Option("--budget-usd", "--budget", help="The most to spend, in dollars.")
+]
 AsJson = Annotated[
     bool, typer.Option("--json", help="Print the findings as JSON, and nothing else.")
 ]

@@ -35,7 +35,10 @@ def run(
     split: Annotated[Several, Option(help="Only cases in this split. Repeatable.")] = None,
     case: Annotated[Several, Option(help="Only the case with this id. Repeatable.")] = None,
     name: RunName = None,
-    trials: Annotated[str | None, Option(help="Trials a case, or 'auto'.")] = None,
+    trials: Annotated[
+        str | None,
+        Option(help="How many trials of each case, or 'auto' to go on until there is a decision."),
+    ] = None,
     budget_usd: Budget = None,
     concurrency: Annotated[int | None, Option(help="The most trials at once.")] = None,
     batch: Annotated[bool, Option("--batch", help="Use Message Batches, at half price.")] = False,
@@ -86,7 +89,10 @@ def analyze(
     column: Annotated[
         Several, Option(metavar="HEADER=FIELD", help="What a column is, as in ok=passed.")
     ] = None,
-    margin: Annotated[float | None, Option(help="The margin for 'no worse' (0.05).")] = None,
+    margin: Annotated[
+        float | None,
+        Option(help="The largest loss in pass rate that is still no worse. By default, 0.05."),
+    ] = None,
     as_json: AsJson = False,
     html: HtmlFile = None,
     junit: JunitFile = None,
@@ -172,7 +178,8 @@ def init(folder: Annotated[Path, Argument(help="Where to lay the project out.")]
 def cases(
     file: Annotated[Path, Argument(help="A file of cases.")],
     column: Annotated[
-        Several, Option(metavar="HEADER=FIELD", help="What a column is. Repeatable.")
+        Several,
+        Option(metavar="HEADER=FIELD", help="What a column is, as in Ask=input. Repeatable."),
     ] = None,
     sheet: Annotated[str | None, Option(help="Which sheet of a workbook.")] = None,
 ) -> None:

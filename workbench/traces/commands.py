@@ -16,8 +16,12 @@ USUAL_PORT, USUAL_GRPC_PORT = 6006, 4317
 
 @commands.command()
 def phoenix(
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = USUAL_PORT,
-    grpc_port: Annotated[int, Option(min=0, max=65535, help="For OTLP.")] = USUAL_GRPC_PORT,
+    port: Annotated[
+        int, Option(min=0, max=65535, help="The port for HTTP; 0 takes any free one.")
+    ] = USUAL_PORT,
+    grpc_port: Annotated[
+        int, Option(min=0, max=65535, help="The port for OTLP over gRPC.")
+    ] = USUAL_GRPC_PORT,
 ) -> None:
     """Run a Phoenix server that only this machine can reach. Its data is in .phoenix/."""
     from workbench.traces.phoenix.server import serve, stopped

@@ -17,7 +17,11 @@ class Shown:
     """A subclass gives `_text`, `_html` and `_title`."""
 
     def to_html(self, path: StrPath) -> Path:
-        """Write one page that works offline."""
+        """Write one HTML page that works offline, and return its path.
+
+        Args:
+            path: The file to write or replace. Its folder is made if need be.
+        """
         return write_text(path, page(self._title(), self._page_html()))
 
     def _repr_html_(self) -> str:
