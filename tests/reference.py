@@ -1,79 +1,245 @@
-"""Writes docs/reference.md from the code: python -m tests.reference"""
+"""Writes docs/reference.md from the docstrings: python -m tests.reference"""
 
 import inspect
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 
+import docstring_parser
 import typer
 
 import workbench as wb
 from workbench.cli import app
+from workbench.graders.judge_prompt import JudgeSettings
+from workbench.records.findings import Contrast, Difference, Plan, Summary
+from workbench.studies.estimate import Estimate
+from workbench.studies.experiment_file import Experiment
+from workbench.studies.results import Result
+from workbench.traces.drafts import Drafts
+from workbench.traces.traces import Traces
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
+INTRODUCTION = """\
+# Reference
+
+Every public name, grouped by task, and then every command. The examples in the manual start with
+`import workbench as wb`, and the [glossary](glossary.md) explains the terms. `help()` and a
+notebook's Shift+Tab show the same text. `make reference` writes this page from the code."""
+
+TASKS = {
+    "Run and compare": "run compare check_regressions estimate Estimate Options Target Price",
+    "Describe cases": "Case load_cases Dataset File",
+    "Describe an agent": "Variant Tool State MCP",
+    "Grade answers": "checks Metric Grade Judge judges",
+    "Read a result": "Result Run Comparison Summary Contrast Difference Plan Trial ToolCall",
+    "Open earlier results": "load_run load_trials compare_runs regrade Explorer themes pairwise",
+    "Improve a prompt": "PromptLab Iteration optimize Optimization Edit load_prompt",
+    "Label answers": "Labeler export_review import_labels reviews",
+    "Test a judge": "agreement calibrate audit probe true_rate",
+    "Run from a file or pytest": "load_experiment suite Experiment project_root",
+    "Watch over time": "nightly pin history History doctor mutate prune",
+    "Use traces": "load_traces Traces draft_cases load_drafts Drafts Phoenix Langfuse",
+    "Handle errors": "WorkbenchError InputError FatalError GateError ToolError",
+}
+
+# Users are handed these and never make one, so their constructors are not shown.
+NOT_IN_WB = (Result, Summary, Contrast, Difference, Plan, Estimate, Experiment, Traces, Drafts)
+RETURNED = (*NOT_IN_WB, wb.Run, wb.Comparison, wb.Optimization, wb.History, wb.Trial)
+
+# Where a class also has members that only the package uses, these are the ones for users.
+MEMBERS = {
+    "Case": "replace to_dict",
+    "Contrast": "",
+    "Difference": "",
+    "Experiment": "select run estimate",
+    "Explorer": "selected",
+    "File": "read_bytes read_text base64 data_url block",
+    "Grade": "passed value",
+    "Iteration": "run confirm save variant variant_of",
+    "Judge": "replace save",
+    "Labeler": "agreement",
+    "MCP": "",
+    "Metric": "",
+    "Options": "",
+    "PromptLab": "variant run",
+    "Target": "",
+    "Tool": "replace",
+    "Trial": "passed outcome reason state context conversation replies",
+    "Variant": "replace grid",
+}
+
+# An annotation cannot have a docstring of its own.
+STATE = """Marks the parameter of a tool that gets the trial's state, as in `shop: wb.State[dict]`.
+
+The state is what the variant's `setup` returned. The model never sees this parameter."""
 
 
-def first_paragraph(thing):
-    return " ".join((thing.__doc__ or "").strip().split("\n\n")[0].split())
+@dataclass
+class Entry:
+    """One public name, as the page shows it."""
+
+    name: str
+    signature: str = ""
+    description: str = ""
+    arguments: dict[str, str] = field(default_factory=dict)
+    """What each means, or "" where the docstring does not say."""
+    attributes: dict[str, str] = field(default_factory=dict)
+    members: list["Entry"] = field(default_factory=list)
+    is_module: bool = False
 
 
-def call(name, function):
-    """The signature without its annotations."""
-    parameters = [
+def one_line(text):
+    return " ".join((text or "").split())
+
+
+def described(name, docstring, parameters=None):
+    """`parameters` are those of a function or a constructor."""
+    parsed = docstring_parser.parse(
+        inspect.cleandoc(docstring or ""), docstring_parser.Style.GOOGLE
+    )
+    entry = Entry(name, description="\n\n".join(map(one_line, paragraphs(parsed))))
+    explained = {p.arg_name.lstrip("*"): one_line(p.description) for p in parsed.params}
+    if parameters is None:
+        entry.attributes = explained
+        return entry
+    entry.signature = str(inspect.Signature(parameters))
+    entry.arguments = explained | {p.name: explained.get(p.name, "") for p in parameters}
+    return entry
+
+
+def paragraphs(parsed):
+    return re.split(r"\n\s*\n", parsed.description.strip()) if parsed.description else []
+
+
+def parameters_of(function):
+    return [
         parameter.replace(annotation=parameter.empty)
         for parameter in inspect.signature(function).parameters.values()
-        if parameter.name not in ("self", "cls")
+        if parameter.name != "self"
     ]
-    return f"{name}{inspect.Signature(parameters)}"
 
 
-def row(shown, meaning):
-    return f"| `{shown}` | {meaning} |".replace(" | None", " or None")
+def of_class(name, cls):
+    takes_arguments = inspect.isfunction(cls.__init__) and cls not in RETURNED
+    entry = described(name, cls.__doc__, parameters_of(cls.__init__) if takes_arguments else None)
+    # These take their fields as keywords, which their constructors' signatures do not list.
+    if fields := getattr(JudgeSettings if cls is wb.Judge else cls, "model_fields", None):
+        entry.arguments = {n: text for n, text in entry.arguments.items() if text or n in fields}
+        entry.arguments |= {n: "" for n in fields if n not in entry.arguments}
+    entry.members = [of_member(f"{cls.__name__}.{n}", getattr(cls, n)) for n in member_names(cls)]
+    return entry
 
 
-def members(cls):
-    for owner in cls.__mro__:
-        for name, member in vars(owner).items():
-            if owner.__module__.startswith("workbench") and not name.startswith("_"):
-                if isinstance(member, property):
-                    yield row(name, first_paragraph(member))
-                elif inspect.isfunction(member):
-                    yield row(call(name, member), first_paragraph(member))
+def member_names(cls):
+    if cls.__name__ in MEMBERS:
+        return MEMBERS[cls.__name__].split()
+    owners = [cls] if cls in (wb.Run, wb.Comparison) else cls.__mro__
+    return dict.fromkeys(
+        name
+        for owner in owners
+        if owner.__module__.startswith("workbench")
+        for name, member in vars(owner).items()
+        if not name.startswith("_")
+        and (inspect.isfunction(member) or isinstance(member, property | cached_property))
+    )
 
 
-def python_names():
-    yield from ("## Python", "", "| `wb.` | |", "|---|---|")
-    for name in sorted(wb.__all__, key=lambda name: (name[0].isupper(), name)):
-        thing = getattr(wb, name)
-        if name == "State":
-            yield row(name, "Marks a tool's parameter that takes the trial's state.")
-        else:
-            yield row(
-                call(name, thing) if inspect.isfunction(thing) else name, first_paragraph(thing)
-            )
-    shared = list(members(wb.Run.__base__))
-    tables = {"Any result": shared}
-    tables |= {
-        f"`{c.__name__}`": [r for r in members(c) if r not in shared]
-        for c in (wb.Run, wb.Comparison, wb.Optimization, wb.Dataset)
-    }
-    for title, rows in tables.items():
-        yield from ("", f"### {title}", "", "| | |", "|---|---|", *rows)
+def of_member(name, member):
+    return described(name, member.__doc__, parameters_of(member) if callable(member) else None)
+
+
+def entry_of(name):
+    if name not in wb.__all__:
+        return of_class(name, next(cls for cls in NOT_IN_WB if cls.__name__ == name))
+    thing = getattr(wb, name)
+    name = name if thing in RETURNED else f"wb.{name}"
+    if thing is wb.State:
+        return described(name, STATE)
+    if isinstance(thing, ModuleType):
+        entry = described(name, thing.__doc__)
+        entry.is_module = True
+        entry.members = [of_member(f"{name}.{n}", getattr(thing, n)) for n in thing.__all__]
+        return entry
+    return of_class(name, thing) if inspect.isclass(thing) else of_member(name, thing)
+
+
+def entries():
+    return {task: list(map(entry_of, names.split())) for task, names in TASKS.items()}
 
 
 def commands():
-    yield from ("", "## Command line")
+    """Each command as an entry whose signature is its arguments."""
     for name, command in typer.main.get_command(app).commands.items():
-        arguments = [p for p in command.params if p.param_type_name == "argument"]
-        usage = " ".join(["workbench", name, *(p.name.upper() for p in arguments)])
-        yield from ("", f"### `{usage}`", "", " ".join(command.help.split()))
-        if command.params:
-            yield from ("", "| | |", "|---|---|")
-        for p in command.params:
-            yield row(p.name.upper() if p in arguments else ", ".join(p.opts), p.help or "")
+        entry = Entry(f"workbench {name}", description=one_line(command.help))
+        for parameter in command.params:
+            shown = ", ".join(parameter.opts)
+            if parameter.param_type_name == "argument":
+                shown = parameter.name.upper()
+                entry.signature += f" {shown}" if parameter.required else f" [{shown}]"
+            entry.arguments[shown] = one_line(parameter.help)
+        yield entry
+
+
+def gaps():
+    """What a reader of the page, or of `help()`, would look for in vain."""
+    listed = " ".join(TASKS.values()).split()
+    yield from (f"wb.{name} is under no task" for name in wb.__all__ if name not in listed)
+    tops = [entry for group in entries().values() for entry in group]
+    for entry in [*tops, *(member for top in tops for member in top.members), *commands()]:
+        if not entry.description:
+            yield f"{entry.name} has no summary"
+        if unexplained := [name for name, meaning in entry.arguments.items() if not meaning]:
+            yield f"{entry.name} does not explain {', '.join(unexplained)}"
+
+
+def table(heading, meanings):
+    rows = [f"| `{name}` | {text.replace('|', '&#124;')} |" for name, text in meanings.items()]
+    return ["\n".join([f"| {heading} | Meaning |", "|---|---|", *rows])] if rows else []
+
+
+def section(entry, level=3):
+    """A method that takes arguments gets a section, and all other members share one table."""
+    yield f"{'#' * level} `{entry.name}`"
+    if entry.signature:
+        language = "py" if entry.signature.startswith("(") else "sh"
+        yield f"```{language}\n{entry.name}{entry.signature}\n```"
+    yield entry.description
+    yield from table("Argument", entry.arguments)
+    methods = [m for m in entry.members if m.arguments and not entry.is_module]
+    yield from table(
+        "Name", entry.attributes | dict(row(m) for m in entry.members if m not in methods)
+    )
+    for method in methods:
+        yield from section(method, level + 1)
+
+
+def row(member):
+    arguments = (f"<br>`{name}`: {meaning}" for name, meaning in member.arguments.items())
+    return member.name.rpartition(".")[2] + member.signature, one_line(
+        member.description
+    ) + "".join(arguments)
+
+
+def anchor(heading):
+    return re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
+
+
+def link(heading):
+    return f"[{heading}](#{anchor(heading)})"
 
 
 def reference():
-    heading = ["# Reference", "", "`make reference` writes this page from the code.", ""]
-    return "\n".join([*heading, *python_names(), *commands(), ""])
+    groups = entries() | {"Command line": list(commands())}
+    contents = [
+        f"| {link(task)} | {', '.join(link(f'`{entry.name}`') for entry in group)} |"
+        for task, group in groups.items()
+    ]
+    blocks = [INTRODUCTION, "\n".join(["| Task | Names |", "|---|---|", *contents])]
+    for task, group in groups.items():
+        blocks += [f"## {task}", *(block for entry in group for block in section(entry))]
+    return "\n\n".join(blocks) + "\n"
 
 
 if __name__ == "__main__":

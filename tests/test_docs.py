@@ -52,7 +52,7 @@ def test_the_examples_run(page, api):
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return set(map(reference.anchor, headings))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -65,3 +65,7 @@ def test_the_links_lead_somewhere(page):
 
 def test_the_reference_is_up_to_date():
     assert reference.PAGE.read_text(encoding="utf-8") == reference.reference(), "run make reference"
+
+
+def test_every_public_name_and_argument_is_explained():
+    assert list(reference.gaps()) == []
