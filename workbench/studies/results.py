@@ -44,6 +44,7 @@ from workbench.views.text import render_markdown, render_text
 
 if TYPE_CHECKING:
     import pandas as pd
+    import plotly.graph_objects as go
 
 assertion_listeners: list[Callable[[Any], None]] = []
 """Told of each `assert_passed()`. A notebook can swallow the exception, as `%%capture` does, yet
@@ -112,6 +113,22 @@ class Result(Shown):
                 "the answer, give label=, a function that picks it out."
             )
         return Confusions(self.findings.confusion)
+
+    def plot(
+        self, kind: str | None = None, *, variant: str | None = None, score: str | None = None
+    ) -> go.Figure:
+        """Draw the result as a plotly figure.
+
+        Args:
+            kind: One of "cases", "variants", "pass_k", "checks", "tags", "cost", "scores" and
+                "confusion". By default, the one that tells the most about this result.
+            variant: Draw only this variant, beside the baseline if there is one. By default, as
+                many as there is room for.
+            score: The name of a check that gives numbers, to draw in place of the pass rate.
+        """
+        from workbench.views.plots.kinds import plot
+
+        return plot(self.findings, kind, variant and self._variant(variant), score)
 
     def assert_passed(self) -> None:
         """Raise `GateError`, an `AssertionError`, with the reasons unless the gate passed."""

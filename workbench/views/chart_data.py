@@ -1,11 +1,15 @@
-"""What each chart shows, worked out once for both the SVG charts and the plotly ones."""
+"""What each chart of dots and lines shows, worked out once for both SVG and plotly."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from workbench.records.findings import Interval
+from workbench.records.findings import Findings, Interval
+from workbench.views.chart_rows import Doubts, Measure, quality
+from workbench.views.wording import count, listed, money, percent, percent_range
 
+MOST_SERIES = 5
+MOST_KS = 20
 Points = Mapping[str, Sequence[tuple[str, float | None, Interval | None]]]
 """For each line of a trend, by its name: a label, the value there, and the value's interval."""
 
@@ -72,12 +76,99 @@ def trend(
             elif is_noted:
                 dots.append(Dot(places[label], None, None, f"{name}, {label}{note}"))
         lines.append(Line(name, dots, index))
-    rings = {dot.x for line in lines for dot in line.dots if dot.marked}
+    gaps = {dot.x for line in lines for dot in line.dots if dot.y is None}
     return LineChart(
         title,
-        "; ".join(f"{'◎' if places.get(at) in rings else '▮'} {at}: {notes[at]}" for at in notes),
+        "; ".join(f"{'▮' if places.get(at) in gaps else '◎'} {at}: {notes[at]}" for at in notes),
         lines,
         {x: label for label, x in places.items()},
         ticks((end for _, value, ends in points for end in (value, *(ends or ()))), write),
         legend=list(series) if len(series) > 1 else [],
+    )
+
+
+def is_of_the_suite(findings: Findings) -> bool:
+    """Whether the variants' own rates are fair, and not of cases picked for how they went."""
+    on_failing = any(found.scope == "failing cases" for found in findings.comparisons)
+    return findings.record.study != "regressions" and not on_failing
+
+
+def _series(findings: Findings, variant: str, shown: Iterable[str]) -> int:
+    """Where there are colours enough, a variant has the same one in every chart."""
+    return list(findings.variants if len(findings.variants) <= MOST_SERIES else shown).index(
+        variant
+    )
+
+
+def pass_k(findings: Findings) -> LineChart | None:
+    """pass@k rising and pass^k falling; of many variants, the best few."""
+    doubts = Doubts(findings)
+    repeated = {name: own for name, own in findings.variants.items() if len(own.pass_at_k) > 1}
+    unknown = [name for name in repeated if doubts.of(name).hides_the_figure]
+    known = [name for name in repeated if name not in unknown]
+    best = sorted(known, key=lambda name: -(repeated[name].pass_rate or 0))[:MOST_SERIES]
+    if not best or not is_of_the_suite(findings):
+        return None
+    shown = {name: own for name, own in repeated.items() if name in best}
+    every = range(1, max(max(own.pass_at_k) for own in shown.values()) + 1)
+    ks = sorted({*every[:: math.ceil(len(every) / MOST_KS)], every[-1]})
+    lines = []
+    for name, own in shown.items():
+        for sign, rates, intervals in (
+            ("@", own.pass_at_k, own.pass_at_k_interval),
+            ("^", own.pass_hat_k, own.pass_hat_k_interval),
+        ):
+            dots = []
+            for k in filter(rates.__contains__, ks):
+                doubt = doubts.over_k(name, sign, k)
+                reach = (rates[k], rates[k] + doubt.share) if doubt.share else None
+                hover = f"{name}, pass{sign}{k}: {percent(rates[k])} {percent_range(intervals[k])}"
+                hover += f", or up to {percent(reach[1])} but for {doubt.words}" if reach else ""
+                dots += [] if doubt.hides_the_figure else [Dot(k, rates[k], reach, hover)]
+            lines.append(Line(name, dots, _series(findings, name, shown), dashed=sign == "@"))
+    ends = [end for line in lines for dot in line.dots for end in dot.interval or [dot.y or 0]]
+    caption = [
+        "Dashed: pass@k, at least one try passes. Solid: pass^k, every try passes.",
+        "A bar reaches as far as errors could raise it." * any(s.errors for s in shown.values()),
+        f"The best {len(shown)} of {len(known)} variants." * (len(shown) < len(known)),
+        f"Unknown for errors: {listed(unknown)}." * bool(unknown),
+    ]
+    return LineChart(
+        "Reliability over k tries",
+        " ".join(filter(None, caption)),
+        lines,
+        {k: str(k) for k in ks},
+        ticks([max(0, min(ends) - 0.05), min(1, max(ends) + 0.05)], percent),
+        legend=list(shown),
+        x_title="tries at a case (k)",
+    )
+
+
+def cost(findings: Findings, measure: Measure) -> LineChart | None:
+    """Quality against cost, where both are known of at least two variants."""
+    rows = quality(findings, measure)
+    prices = {
+        name: summary.cost_per_trial_usd * 1000
+        for name, summary in findings.variants.items()
+        if summary.cost_per_trial_usd is not None and rows[name].point is not None
+    }
+    if len(prices) < 2 or not any(prices.values()) or not is_of_the_suite(findings):
+        return None
+    are_few, lines = len(prices) <= MOST_SERIES, []
+    for name, price in prices.items():
+        row = rows[name]
+        told = (f"{name}: {row.value} {row.range}", f"{money(price)} per 1,000 trials", row.caveat)
+        dot = Dot(price, row.point, row.interval, ", ".join(filter(None, told)))
+        lines.append(Line(name, [dot], _series(findings, name, prices) if are_few else 0))
+    unknown = len(rows) - len(prices)
+    left_out = f" Left out: {count(unknown, 'variant')} of unknown cost or quality." * bool(unknown)
+    way = "Higher" if measure.scale[0] < measure.scale[1] else "Lower"
+    return LineChart(
+        "Quality against cost",
+        f"{measure.title} with its interval. {way} and further left is better.{left_out}",
+        lines,
+        ticks([0, max(prices.values()) * 1.05], lambda usd: money(usd).removesuffix(".00")),
+        ticks((end for name in prices for end in rows[name].interval or ()), measure.write),
+        legend=list(prices) if are_few else [],
+        x_title="cost per 1,000 trials",
     )

@@ -7,11 +7,13 @@ and black; in a notebook, one style rule then gives its text the theme's own col
 import html
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 from IPython.display import publish_display_data
+from plotly.colors import hex_to_rgb
 
+from workbench.views.chart_rows import Measure
 from workbench.views.wording import Tone, one_line
 
 Trace = dict[str, Any]
@@ -31,11 +33,12 @@ THEME = (
     f"var(--jp-content-font-color1, var(--vscode-editor-foreground, {INK})) !important }}</style>"
 )
 # plotly wraps no text, so lines are broken where a phone would need it.
-TITLE_WIDTH, CAPTION_WIDTH, HOVER_WIDTH = 34, 48, 40
-TITLE_LINE, CAPTION_LINE, TOOLBAR = 19, 15, 26
+TITLE_WIDTH, CAPTION_WIDTH, HOVER_WIDTH, LABEL_WIDTH = 34, 48, 36, 20
+TITLE_LINE, CAPTION_LINE, TOOLBAR, HEADING = 19, 15, 26, 22
 MOST_CAPTION_LINES = 6
 AXIS = {
     "automargin": True,
+    "ticks": "",
     "gridcolor": RULE,
     "zeroline": False,
     "zerolinecolor": TONES["plain"],
@@ -84,12 +87,12 @@ def ticked(ticks: Mapping[float, str], most: int = 200) -> dict[str, Any]:
 
 def whiskers(values: Sequence[Any], intervals: Sequence[Any], colour: str) -> dict[str, Any]:
     """Error bars, for the values that have an interval."""
-    pairs = [(value, ends) for value, ends in zip(values, intervals, strict=True)]
+    pairs = list(zip(values, intervals, strict=True))
     return {
         "array": [ends[1] - value if ends else None for value, ends in pairs],
         "arrayminus": [value - ends[0] if ends else None for value, ends in pairs],
-        "color": colour,
-        "thickness": 1.25,
+        "color": f"rgba({', '.join(map(str, hex_to_rgb(colour)))}, 0.5)",
+        "thickness": 2,
         "width": 0,
     }
 
@@ -107,8 +110,8 @@ def figure(
     """`title` and `caption` are plain text. `height` is that of all below them."""
     heading = wrapped(title, TITLE_WIDTH, 2)
     below = wrapped(caption, CAPTION_WIDTH, MOST_CAPTION_LINES)
-    top = TOOLBAR + TITLE_LINE * (heading.count("<br>") + 1) + 10
-    top += CAPTION_LINE * (below.count("<br>") + 1) if below else 0
+    top = TOOLBAR + TITLE_LINE * (heading.count("<br>") + 1) + 16
+    top += CAPTION_LINE * max(1, below.count("<br>")) + 12 if below else 0
     look = {
         "template": "none",
         "height": top + height,
@@ -123,7 +126,10 @@ def figure(
             **{"x": 0, "xanchor": "left", "y": 1, "yanchor": "top"},
             "pad": {"t": TOOLBAR, "l": 4},
         },
-        "legend": {"orientation": "h", "x": 0, "y": 0, "yref": "container", "yanchor": "bottom"},
+        "legend": {
+            **{"x": 0, "xref": "container", "y": 0, "yref": "container", "yanchor": "bottom"},
+            **{"orientation": "h", "tracegroupgap": 0, "traceorder": "normal"},
+        },
         "hovermode": "closest",
         "hoverlabel": {
             "align": "left",
@@ -141,3 +147,54 @@ def figure(
         "yaxis": {**AXIS, **(y or {})},
     }
     return Figure(list(traces), look | layout)
+
+
+def short(name: str) -> str:
+    """A name for an axis. It loses its middle, since ids often differ only at one end."""
+    line = one_line(name)
+    return line if len(line) <= LABEL_WIDTH else f"{line[: LABEL_WIDTH - 8]}…{line[-7:]}"
+
+
+def rows_axis(labels: Sequence[str]) -> dict[str, Any]:
+    """An axis with a row for each label, from the top. A label may have a second line."""
+    return {
+        "tickvals": list(range(len(labels))),
+        "ticktext": ["<br>".join(map(escape, label.split("\n"))) for label in labels],
+        "tickfont": {"size": 11},
+        "range": [len(labels) - 0.4, -0.6],
+        "fixedrange": True,
+    }
+
+
+def titled(title: str) -> dict[str, Any]:
+    return {"title": {"text": escape(title, CAPTION_WIDTH), "font": {"size": 12}, "standoff": 6}}
+
+
+class Panel(NamedTuple):
+    heading: str
+    traces: Sequence[Trace]
+    x: Mapping[str, Any]
+    y: Mapping[str, Any]
+
+
+def stacked(panels: Sequence[Panel], *, each: int, gap: int, title: str, **more: Any) -> Figure:
+    """Panels one below another, as a phone has no room for two abreast. Sizes are in pixels."""
+    height = len(panels) * (each + HEADING + gap) - gap
+    traces, layout, headings = [], {}, []
+    for place, panel in enumerate(panels):
+        n, top = place + 1 if place else "", height - place * (each + HEADING + gap) - HEADING
+        traces += [{**trace, "xaxis": f"x{n}", "yaxis": f"y{n}"} for trace in panel.traces]
+        layout[f"xaxis{n}"] = {**AXIS, **panel.x, "anchor": f"y{n}"}
+        domain = [(top - each) / height, top / height]
+        layout[f"yaxis{n}"] = {**AXIS, **panel.y, "anchor": f"x{n}", "domain": domain}
+        where = {"xref": "paper", "x": 1, "xanchor": "right", "yref": "paper", "y": top / height}
+        text = f"<b>{escape(panel.heading, CAPTION_WIDTH - 6)}</b>"
+        headings.append({**where, "yanchor": "bottom", "showarrow": False, "text": text})
+    return figure(traces, title=title, height=height + gap, annotations=headings, **layout, **more)
+
+
+def value_axis(measure: Measure) -> dict[str, Any]:
+    """The whole scale, with room for a dot at either end."""
+    low, high = sorted(measure.scale)
+    room = (high - low) * 0.06
+    return {"range": [low - room, high + room], "tickformat": "" if measure.score else ".0%"}

@@ -9,6 +9,7 @@ from workbench.views.wording import percent
 
 MOST_MARKERS = 60
 MOST_LABELS = 5
+MOST_NAMES = 12
 
 
 def trend_plot(
@@ -20,6 +21,19 @@ def trend_plot(
 ) -> Figure:
     """`trend_chart` as a plotly figure, from the same arguments."""
     return line_plot(trend(series, title, marked or {}, write))
+
+
+def cost_plot(chart: LineChart) -> Figure:
+    """From no cost, so that distances are fair. With no legend, each dot has its name beside it."""
+    drawn = line_plot(chart)
+    drawn.update_xaxes(range=[-0.04 * max(chart.x_ticks), 1.04 * max(chart.x_ticks)], showgrid=True)
+    for trace, line in zip(drawn.data, chart.lines, strict=True):
+        if not chart.legend and len(chart.lines) <= MOST_NAMES:
+            name = escape(base.short(line.name))
+            trace.update(
+                mode="markers+text", text=[name], textposition="top center", cliponaxis=False
+            )
+    return drawn
 
 
 def line_plot(chart: LineChart) -> Figure:
@@ -34,7 +48,7 @@ def line_plot(chart: LineChart) -> Figure:
         x={
             **base.ticked(dict(labels[::-step][::-1]), 16),
             "showgrid": False,
-            "title": {"text": escape(chart.x_title), "font": {"size": 12}, "standoff": 6},
+            **base.titled(chart.x_title),
         },
         y={**base.ticked(chart.y_ticks), "range": [low - room, high + room]},
         showlegend=bool(chart.legend),
