@@ -7,7 +7,7 @@ from .graders import checks as checks
 from .graders import judges as judges
 from .graders.functions import Metric as Metric
 from .graders.judge import Judge as Judge
-from .judging.agreement import agreement as agreement
+from .judging.agreement_sources import agreement as agreement
 from .judging.audit import audit as audit
 from .judging.calibration import calibrate as calibrate
 from .judging.label_import import import_labels as import_labels
@@ -15,6 +15,8 @@ from .judging.labeler import Labeler as Labeler
 from .judging.pairwise import pairwise as pairwise
 from .judging.probes import probe as probe
 from .judging.regrading import regrade as regrade
+from .judging.review_export import export_review as export_review
+from .judging.reviews import reviews as reviews
 from .judging.themes import themes as themes
 from .judging.true_rate import true_rate as true_rate
 from .lab.explorer import Explorer as Explorer

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import Any
 
 from workbench.judging.label_files import (
@@ -13,10 +12,8 @@ from workbench.judging.label_files import (
     LabelPair,
     LabelPairs,
     category,
-    read_label_pairs,
     verdict_word,
 )
-from workbench.project import StrPath
 from workbench.records.errors import InputError
 from workbench.records.findings import Interval
 from workbench.stats.agreement import design_effect, kappa, kappa_interval, wilson
@@ -164,37 +161,6 @@ def _orders(orders: OrderCounts) -> Listing:
     return Listing("", ["items", *counts], [[f"{n:,}" for n in (orders.items, *counts.values())]])
 
 
-def agreement(
-    human: Iterable[Any] | StrPath,
-    judge: Iterable[Any] | StrPath | None = None,
-    *,
-    cases: Iterable[object] | None = None,
-    where: Mapping[str, object] | None = None,
-    columns: Mapping[str, str] | None = None,
-) -> Agreement:
-    """Accuracy, Cohen's kappa, and the precision and recall of catching failures.
-
-    Give two sequences of labels; a file with both; or two files, which are joined by id. Labels are
-    booleans, 0 and 1, words such as "pass" and "fail", or any other categories. A blank from the
-    judge counts as a disagreement; a pair whose human label is blank or "unsure" is left out.
-
-    `cases` gives each pair's case, where several labels share one; in a file, `case_id` does.
-    For files, `where` keeps the rows with these values, and `columns` says which header is
-    `human`, `judge` or `id`.
-    """
-    if isinstance(human, str | PathLike) and isinstance(judge, str | PathLike | None):
-        groups = agreement_by(read_label_pairs(human, judge, columns or {}).where(where or {}))
-        if len(groups) > 1:
-            raise InputError(
-                f"{human} holds the labels of {len(groups)} judges. Choose one, as in "
-                f"where={{'judge': {next(iter(groups))!r}}}."
-            )
-        return next(iter(groups.values()))
-    if where or columns:
-        raise InputError("where= and columns= are for files. Leave them out with lists of labels.")
-    return _of_labels(human, judge, None if cases is None else list(cases))
-
-
 def agreement_by(pairs: LabelPairs, by: Sequence[str] = ()) -> dict[str, Agreement]:
     """One agreement for each judge in a file, and for each value of the `by` columns."""
     return {name: _of_rows(rows) for name, rows in pairs.grouped(by).items()}
@@ -202,7 +168,7 @@ def agreement_by(pairs: LabelPairs, by: Sequence[str] = ()) -> dict[str, Agreeme
 
 def _of_rows(rows: Sequence[LabelPair]) -> Agreement:
     cases = [row.fields.get("case_id") or row.fields.get("case") or row.id for row in rows]
-    found = _of_labels([row.human for row in rows], [row.judge for row in rows], cases)
+    found = agreement_of([row.human for row in rows], [row.judge for row in rows], cases)
     return replace(found, orders=_order_counts(rows), items=tuple(row.id for row in rows))
 
 
@@ -223,7 +189,8 @@ def _order_counts(rows: Sequence[LabelPair]) -> OrderCounts | None:
     )
 
 
-def _of_labels(human: object, judge: object, cases: Sequence[object] | None) -> Agreement:
+def agreement_of(human: object, judge: object, cases: Sequence[object] | None) -> Agreement:
+    """The agreement of two lists of labels. `cases` gives each pair's case, if any is shared."""
     humans, judges = _categories(human, "human"), _categories(judge, "judge")
     if len(humans) != len(judges):
         raise InputError(

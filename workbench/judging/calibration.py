@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import zip_longest
 from os import PathLike
@@ -18,8 +18,8 @@ from workbench.graders.trust import UNCHECKED
 from workbench.judging.agreement import (
     INTERVAL_KEY,
     Agreement,
-    agreement,
     agreement_figures,
+    agreement_of,
     confusion,
     side_by_side,
 )
@@ -40,6 +40,7 @@ from workbench.judging.labels import (
     labelled,
     refresh_standing,
     store_of,
+    ties_warning,
 )
 from workbench.project import StrPath
 from workbench.records.errors import InputError, refuse
@@ -181,7 +182,7 @@ class Calibration(ShownAsSheet):
 def _agreement(graded: Sequence[Graded]) -> Agreement | None:
     labels, verdicts = [g.label.passed for g in graded], [g.grade.approves for g in graded]
     cases = [g.item.family for g in graded]
-    return agreement(labels, verdicts, cases=cases) if graded else None
+    return agreement_of(labels, verdicts, cases) if graded else None
 
 
 def _difference(first: JudgeReport, other: JudgeReport) -> Difference | None:
@@ -271,6 +272,8 @@ def calibrate(
     found = consult("(calibration)", work, checked_options({"store": None, **options}), models)
     if isinstance(labels, Result):
         refresh_standing(labels)
+        ties = ties_warning(labelled(labels.record, check))
+        return replace(found, problems=[*found.problems, *ties])
     return found
 
 

@@ -1,4 +1,4 @@
-"""`calibrate`."""
+"""`calibrate`, `export-review` and `import-labels`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +13,7 @@ from workbench.studies.command_line import (
     Budget,
     Several,
     StoreFile,
+    notify,
     pairs_of,
     print_found,
     print_json,
@@ -20,6 +21,8 @@ from workbench.studies.command_line import (
 )
 
 commands = typer.Typer()
+StoredRun = Annotated[str, Argument(help="The name of a stored run.")]
+Check = Annotated[str | None, Option(help="The check to label. By default, the whole answer.")]
 
 
 @commands.command()
@@ -63,3 +66,54 @@ def calibrate(
         return print_json({"groups": {name: group.to_dict() for name, group in groups.items()}})
     table, about = side_by_side(groups, "group"), f"{len(groups):,} groups in {labels}"
     return print(sheet_text(Sheet(Headline("plain", "AGREEMENT", about), listings=[table])))
+
+
+@commands.command("export-review")
+def export_review(
+    run: StoredRun,
+    path: Annotated[Path, Argument(help="The file to send: .html, .xlsx or .csv.")],
+    passes: Annotated[int, Option(help="How many random passes to include.")] = 10,
+    failures: Annotated[
+        int | None, Option(help="How many random failures to include. By default, all.")
+    ] = None,
+    check: Check = None,
+    instructions: Annotated[str, Option(help="What your colleague should look for.")] = "",
+    show: Annotated[
+        Several, Option(metavar="FIELD", help="Show this field of the cases too.")
+    ] = None,
+    store: StoreFile = None,
+) -> None:
+    """Write a page or a sheet on which a colleague labels a run's answers, blind."""
+    written = wb.export_review(
+        wb.load_run(run, store=store),
+        path,
+        passes=passes,
+        failures=failures,
+        check=check,
+        instructions=instructions,
+        show=show or (),
+    )
+    print(written)
+
+
+@commands.command("import-labels")
+def import_labels(
+    run: StoredRun,
+    files: Annotated[list[Path], Argument(help="What colleagues sent back, or tables of labels.")],
+    reviewer: Annotated[
+        str | None, Option(help="Whose labels these are, in place of the name in the file.")
+    ] = None,
+    check: Check = None,
+    store: StoreFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store labels on a run's answers, and show where people and the graders disagree."""
+    from workbench.views.wording import count
+
+    if reviewer and len(files) > 1:
+        raise InputError("--reviewer would put every file under one name. Give it one file.")
+    result = wb.load_run(run, store=store)
+    for file in files:
+        imported = wb.import_labels(result, file, check=check, reviewer=reviewer)
+        notify(f"{file}: {count(imported, 'label')}.")
+    print_found(wb.reviews(result, check=check), as_json)

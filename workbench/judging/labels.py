@@ -6,7 +6,7 @@ from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
 
 from workbench.graders.judges import with_current_standing
-from workbench.judging.agreement import Agreement, agreement
+from workbench.judging.agreement import Agreement, agreement_of
 from workbench.records.case import Case
 from workbench.records.errors import InputError, suggest
 from workbench.records.gate import OVERALL
@@ -19,10 +19,13 @@ from workbench.store import labels as queries
 from workbench.store.database import IN_MEMORY, Store
 from workbench.store.labels import LabelRow
 from workbench.studies.results import Result
+from workbench.views.wording import count
 
 
 @dataclass(frozen=True, slots=True)
 class ReviewItem:
+    """A trial with its case, as something to label."""
+
     trial: Trial
     case: Case | None
     """None where recorded results lack their inputs."""
@@ -37,6 +40,7 @@ class ReviewItem:
 
     @property
     def output(self) -> str:
+        """The key of what the trial answered, which is what a label belongs to."""
         return output_key(self.case, self.trial)
 
     @property
@@ -54,7 +58,9 @@ class ReviewItem:
 Outputs = Mapping[str, Sequence[ReviewItem]]
 
 
-def review_queue(result: Result, *, passes: int = 10, check: str | None = None) -> list[ReviewItem]:
+def review_queue(
+    result: Result, *, passes: int = 10, failures: int | None = None, check: str | None = None
+) -> list[ReviewItem]:
     """Every failure and a few random passes, shuffled, with each distinct output once.
 
     The choice and the order depend on the outputs alone, so a run that gives the same answers
@@ -63,18 +69,23 @@ def review_queue(result: Result, *, passes: int = 10, check: str | None = None) 
     Args:
         result: The run or comparison whose outputs are to be labelled.
         passes: How many distinct passing outputs to draw, or all of them if there are fewer.
+        failures: How many distinct failing outputs to draw. By default, all of them.
         check: The check whose passes and failures count. By default, those of the whole trial.
     """
-    if isinstance(passes, bool) or not isinstance(passes, int) or passes < 0:
-        raise InputError(f"passes is {passes!r:.40}. Give a whole number, 0 or more.")
+    for what, most in (("passes", passes), ("failures", 0 if failures is None else failures)):
+        if isinstance(most, bool) or not isinstance(most, int) or most < 0:
+            raise InputError(f"{what} is {most!r:.40}. Give a whole number, 0 or more.")
     name = check_name(result.record, check)
     outputs = measured_outputs(result.record)
     failed, passed = _by_verdict(outputs, name)
-    drawn = sorted(passed, key=lambda output: digest(["drawn", output]))[:passes]
-    chances = record_sample(result.record, name, outputs, {*failed, *drawn})
+    drawn = {*_shuffled(failed, "drawn")[:failures], *_shuffled(passed, "drawn")[:passes]}
+    chances = record_sample(result.record, name, outputs, drawn)
     shown = passed | failed
-    shuffled = sorted(chances, key=lambda output: digest(["shuffled", output]))
-    return [replace(shown[output], probability=chances[output]) for output in shuffled]
+    return [replace(shown[key], probability=chances[key]) for key in _shuffled(drawn, "shuffled")]
+
+
+def _shuffled(outputs: Iterable[str], seed: str) -> list[str]:
+    return sorted(outputs, key=lambda output: digest([seed, output]))
 
 
 def measured_outputs(record: RunRecord) -> dict[str, list[ReviewItem]]:
@@ -124,8 +135,7 @@ def save_label(
     if label not in WORDS.values():
         raise InputError(f"The label is {label!r:.40}. Give 'pass', 'fail' or 'unsure'.")
     name = check_name(result.record, check)
-    if result.record.store == IN_MEMORY:
-        raise InputError("This run's store was in memory, so a label would be lost. Use a file.")
+    require_lasting_store(result.record)
     said = Label(label, Redactor()(note))
     with store_of(result.record) as store:
         queries.write_labels(store, [label_row(item, name, HUMAN, said), *judges_rows([item])])
@@ -146,15 +156,17 @@ def labels_of(result: Result, *, check: str | None = None) -> dict[Hashable, Lab
 def running_agreement(result: Result, *, check: str | None = None) -> Agreement | None:
     """The deciding grader against the labels so far, each output once. None before the first."""
     name = check_name(result.record, check)
-    pairs = {
+    given = {
         item.output: (label.passed, verdict, item.family)
         for item, label in labelled(result.record, check)
-        if label.passed is not None and (verdict := verdict_of(item.trial, name)) is not None
+        if (verdict := verdict_of(item.trial, name)) is not None
     }
+    pairs = [pair for pair in given.values() if pair[0] is not None]
     if not pairs:
         return None
-    human, judge, cases = zip(*pairs.values(), strict=True)
-    return agreement(human, judge, cases=cases)
+    human, judge, cases = zip(*pairs, strict=True)
+    found = agreement_of(human, judge, cases)
+    return replace(found, left_out=len(given) - len(pairs))
 
 
 def refresh_standing(result: Result) -> None:
@@ -176,6 +188,23 @@ def items_of(record: RunRecord) -> list[ReviewItem]:
 def store_of(record: RunRecord) -> Store:
     """The run's own store; for results from a file, the project's."""
     return Store(record.store)
+
+
+def require_lasting_store(record: RunRecord) -> None:
+    if record.store == IN_MEMORY:
+        raise InputError("This run's store was in memory, so a label would be lost. Use a file.")
+
+
+def require_result(result: object) -> None:
+    if not isinstance(result, Result):
+        raise InputError(f"{result!r:.80} is not a result. Give what run or compare returned.")
+
+
+def ties_warning(labels: Iterable[tuple[ReviewItem, Label]]) -> list[str]:
+    """A line on the outputs that colleagues split evenly on, if there are any."""
+    tied = {item.output for item, label in labels if label.is_tied}
+    left_out = f"The figures leave out {count(len(tied), 'answer')} on which colleagues are split."
+    return [f"{left_out} See wb.reviews(result)."] if tied else []
 
 
 def check_name(record: RunRecord, check: str | None) -> str:

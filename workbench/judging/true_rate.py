@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.judging.agreement import INTERVAL_KEY
-from workbench.judging.labels import check_name, items_of, store_of, verdict_of
+from workbench.judging.labels import check_name, items_of, store_of, ties_warning, verdict_of
 from workbench.records.errors import InputError
 from workbench.records.findings import Difference, Interval
 from workbench.records.gate import OVERALL
@@ -84,14 +84,14 @@ def true_rate(result: Result, *, check: str | None = None) -> TrueRate:
     with store_of(record) as store:
         labels, chances = read_labels(store, name), read_sample(store, name)
     sides: defaultdict[str, list[_Row]] = defaultdict(list)
-    sources = set()
+    given = []
     for item in items_of(record):
         trial = item.trial
         was_checked = name == OVERALL or any(grade.check == name for grade in trial.grades)
         if trial.purpose == "measure" and was_checked:
             chance = chances.get(item.draw)
             label = labels.get(item.output) if chance else None
-            sources |= {label.graded_by} if label else set()
+            given += [(item, label)] if label else []
             said = label.passed if label else None
             sides[trial.variant].append(
                 _Row(trial, item.family, verdict_of(trial, name), said, chance)
@@ -110,6 +110,8 @@ def true_rate(result: Result, *, check: str | None = None) -> TrueRate:
         if (found := _difference(sides[base or ""], sides[other], record.margin))
     }
     cautions = [caution for variant in names for caution in _gaps(variant, sides[variant])]
+    cautions += ties_warning(given)
+    sources = {label.graded_by for _, label in given}
     cautions += [f"Some labels are from {by!r}, not 'human'." for by in sorted(sources - {HUMAN})]
     return TrueRate({variant: _rate(sides[variant]) for variant in names}, differences, cautions)
 
