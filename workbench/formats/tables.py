@@ -26,6 +26,8 @@ JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 YAML_SUFFIXES = (".yaml", ".yml")
 CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+FRAME, LIST = "DataFrame", "list"
+"""The formats of tables that come from memory."""
 RECORD_KEYS = frozenset({"input", "question", "prompt", "vars", "case_id", "passed", "reward"})
 # Keys under which a document may keep its list of records.
 WRAPPERS = (
@@ -60,6 +62,11 @@ class Table:
     @property
     def is_grid(self) -> bool:
         return self.header_line is not None
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether all rows share one header, and their text is as people type it in a cell."""
+        return self.is_grid or self.format == FRAME
 
     def where(self, index: int) -> str:
         return f"{self.name}, {self.unit} {self.lines[index]}"
@@ -113,18 +120,24 @@ def read_table(
 
 
 def frame_table(frame: pd.DataFrame) -> Table:
-    """A DataFrame's rows. A named index counts as a column: Phoenix keeps its ids there."""
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
-    names = list(map(str, frame.columns))
-    if repeated := {name for name in names if names.count(name) > 1}:
-        raise InputError(f"The DataFrame has two columns called {min(repeated)!r}. Rename one.")
+    """A DataFrame's rows as JSON data, with None for a missing value."""
+    columns = named_columns(frame)
     values: list[Any] = [
         jsonable(column.astype(object).where(column.notna(), None).tolist())
-        for _, column in frame.items()
+        for column in columns.values()
     ]
-    rows = [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
-    return Table("the DataFrame", "DataFrame", names, rows, range(len(rows)), unit="row")
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
+    return Table("the DataFrame", FRAME, list(columns), rows, range(len(rows)), unit="row")
+
+
+def named_columns(frame: pd.DataFrame) -> dict[str, pd.Series[Any]]:
+    """A named index counts as a column: Phoenix keeps its ids there."""
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    names = [str(name).strip() for name in frame.columns]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise InputError(f"The DataFrame has two columns called {min(repeated)!r}. Rename one.")
+    return {name: column for name, (_, column) in zip(names, frame.items(), strict=True)}
 
 
 def read_document(path: StrPath) -> Any:

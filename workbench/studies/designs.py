@@ -1,10 +1,10 @@
 """The studies that users call."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Unpack
 
-from workbench.formats.cases.dataset import Dataset
-from workbench.records.case import Case, Suite, focus_of
+from workbench.formats.cases.dataset import Cases, Dataset
+from workbench.records.case import Suite, focus_of
 from workbench.records.errors import InputError, refuse
 from workbench.records.options import OptionArguments, Options
 from workbench.records.run import Study
@@ -20,14 +20,20 @@ PROCEDURES = {
 }
 
 
-def run(cases: Iterable[Case], variant: Variant, **options: Unpack[OptionArguments]) -> Run:
-    """Run one variant on every case, `trials` times each."""
+def run(cases: Cases, variant: Variant, **options: Unpack[OptionArguments]) -> Run:
+    """Run one variant on every case, `trials` times each.
+
+    Args:
+        cases: The suite: cases or dicts, or a DataFrame.
+        variant: The agent to run.
+        options: Such as `trials`, `graders`, `name` and `budget_usd`.
+    """
     design = design_study("run", cases, [variant], Options(**options))
     return Run(Running(design).wait(), design)
 
 
 def compare(
-    cases: Iterable[Case],
+    cases: Cases,
     baseline: Variant,
     *candidates: Variant,
     **options: Unpack[OptionArguments],
@@ -35,7 +41,7 @@ def compare(
     """Run the variants interleaved, retest each case that dips, and decide which to use.
 
     Args:
-        cases: The suite, or the failing cases of an earlier run.
+        cases: The suite, as for `run`, or the failing cases of an earlier run.
         baseline: The agent that is in use.
         candidates: One or more that might replace it. Of a sweep, the pick is run afresh.
         options: Such as `trials`, which may be "auto" to go on until there is a decision.
@@ -45,11 +51,15 @@ def compare(
 
 
 def check_regressions(
-    cases: Iterable[Case], baseline: Variant, candidate: Variant, **options: Unpack[OptionArguments]
+    cases: Cases, baseline: Variant, candidate: Variant, **options: Unpack[OptionArguments]
 ) -> Comparison:
     """Ask only "does what passed still pass?", in as few trials as that takes.
 
-    It chooses its own number of trials for each case, so it takes no `trials`.
+    Args:
+        cases: The suite, as for `run`.
+        baseline: The agent that is in use. It is run mainly where the candidate fails.
+        candidate: The agent that might replace it.
+        options: As for `compare`, but without `trials`: it chooses their number for each case.
     """
     refuse_trials(options)
     design = design_study("regressions", cases, [baseline, candidate], Options(**options))
@@ -65,11 +75,10 @@ def refuse_trials(options: OptionArguments) -> None:
 
 
 def design_study(
-    study: Study, cases: Iterable[Case], variants: Sequence[Variant], options: Options
+    study: Study, cases: Cases, variants: Sequence[Variant], options: Options
 ) -> Design:
     """What to run, not yet started. `Running(design)` starts it in the background."""
-    if isinstance(cases, (str, Case)) or not isinstance(cases, Iterable):
-        raise InputError(f"cases is {cases!r:.80}. Give a list of cases, or wb.load_cases(path).")
+    dataset = cases if isinstance(cases, Dataset) else Dataset(cases)
     refuse(
         f"{variant!r:.80} is not a variant. Make one with wb.Variant(name, model=... or task=...)."
         for variant in variants
@@ -81,7 +90,6 @@ def design_study(
         raise InputError("A regression check takes one candidate. For several, use compare.")
     if study == "run" and options.trials == "auto":
         raise InputError("trials='auto' stops when a comparison is settled. Give run a number.")
-    dataset = cases if isinstance(cases, Dataset) else Dataset(cases)
     was_passing = dataset.passing if options.check_passing and study != "run" else ()
     if not dataset and not was_passing:
         raise InputError("There are no cases to run.")

@@ -12,7 +12,8 @@ from typing import Any, Unpack
 from workbench.agents.mcp_tools import MCP
 from workbench.agents.tools import Tool
 from workbench.formats.cases.dataset import Dataset, Names
-from workbench.formats.cases.reader import load_cases, with_files
+from workbench.formats.cases.reader import load_cases
+from workbench.formats.cases.records import with_files
 from workbench.formats.cells import plain_name
 from workbench.formats.files import read_text
 from workbench.formats.python_files import FunctionLoader

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from workbench import hook
 from workbench.analysis.classes import MOST_CLASSES
 from workbench.analysis.findings import analyze, as_dict, with_stored_labels
 from workbench.analysis.plan import detectable
 from workbench.analysis.tally import Side, Tally
-from workbench.formats.cases.dataset import Dataset
+from workbench.formats.cases.dataset import Cases, Dataset
 from workbench.formats.cases.edits import add_tag
 from workbench.formats.files import write_text
 from workbench.formats.results.exports import trials_frame, write_trials
+from workbench.formats.results.saved_cases import can_run_again
 from workbench.project import StrPath
-from workbench.records.case import Case
 from workbench.records.errors import GateError, InputError, suggest
 from workbench.records.findings import (
     Beyond,
@@ -33,6 +33,7 @@ from workbench.records.options import Options
 from workbench.records.run import GateState, RunRecord, Verdict
 from workbench.records.trial import Trial
 from workbench.studies import accepting
+from workbench.studies.frames import frame_by_case, frame_by_variant
 from workbench.studies.reanalysis import AnalysisOptions, failing_cases, narrowed
 from workbench.studies.running import REGRESSION, Design, Running
 from workbench.views.classes import Confusions
@@ -101,18 +102,35 @@ class Result(Shown):
         return self.findings.choice
 
     def summary(self, variant: str | None = None) -> Summary:
-        """One variant's rates, counts and costs."""
+        """One variant's rates, counts and costs.
+
+        Args:
+            variant: Its name. By default, the only variant that is not the baseline.
+        """
         return self.findings.variants[self._variant(variant)]
 
-    def confusion(self) -> Confusions:
-        """For classification: each variant's confusion matrix, precision, recall and F1."""
-        if not self.findings.confusion:
+    def confusion(self, cases: Cases = ()) -> Confusions:
+        """For classification: each variant's confusion matrix, precision, recall and F1.
+
+        Args:
+            cases: The cases, where recorded results do not say what each expects. By default,
+                those that are stored with the result.
+        """
+        findings, given = self.findings, {case.id: case for case in Dataset(cases)}
+        if given:
+            findings = analyze(replace(self.record, cases={**self.record.cases, **given}))
+        if not findings.record.cases:
+            raise InputError(
+                "These results do not say what each case expects. Give them a column 'expected', "
+                "or pass the cases: result.confusion(wb.load_cases(...))."
+            )
+        if not findings.confusion:
             raise InputError(
                 f"These cases are no classification. That takes 2 to {MOST_CLASSES} short values "
                 "as 'expected', and answers that are one of them. If the class is only a part of "
                 "the answer, give label=, a function that picks it out."
             )
-        return Confusions(self.findings.confusion)
+        return Confusions(findings.confusion)
 
     def plot(
         self, kind: str | None = None, *, variant: str | None = None, score: str | None = None
@@ -140,23 +158,34 @@ class Result(Shown):
             raise GateError(f"The gate of {self.name!r} {verb}:{reasons}", self.gate)
 
     def failing(
-        self, check: str | None = None, *, variant: str | None = None, cases: Iterable[Case] = ()
+        self, check: str | None = None, *, variant: str | None = None, cases: Cases = ()
     ) -> Dataset:
-        """The cases with a trial that did not pass, or that did not pass one check.
+        """The cases with a trial that did not pass, to work on next.
 
-        Comparing on them draws fresh baseline trials and checks the passing cases too. `cases`
-        supplies the inputs where recorded results lack them. With a `check`, the verdict is about
-        that check. For a score with no pass mark, the cases that fail are those up to its mean.
+        Comparing on them draws fresh baseline trials and checks the passing cases too.
+
+        Args:
+            check: Go by this one check, which a comparison's verdict is then about. For a score
+                with no pass mark, the cases up to its mean fail. By default, the whole trial.
+            variant: Whose trials to go by. By default, the only one that is not the baseline.
+            cases: The cases themselves, where recorded results lack their inputs.
         """
-        known = {case.id: case for case in (*(self.design.cases if self.design else ()), *cases)}
-        return failing_cases(
-            self.record, self._variant(variant), {**self.record.cases, **known}, check
-        )
+        known = dict(self.record.cases)
+        if self.record.study == "recorded":
+            known = {case_id: case for case_id, case in known.items() if can_run_again(case)}
+        known |= {c.id: c for c in (*(self.design.cases if self.design else ()), *Dataset(cases))}
+        return failing_cases(self.record, self._variant(variant), known, check)
 
     def compare(
         self, baseline: str, *candidates: str, **options: Unpack[AnalysisOptions]
     ) -> Comparison:
-        """Compare variants by name, with no new trial. By default, with all the others."""
+        """Compare variants of this result by name, with no new trial.
+
+        Args:
+            baseline: The name of the variant to compare with.
+            candidates: The names of those that might replace it. By default, all the others.
+            options: How to judge the trials, such as `margin`, `gate` and `label`.
+        """
         record = narrowed(self.record, baseline, candidates, options)
         return Comparison(analyze(record, options.get("label")))
 
@@ -165,7 +194,12 @@ class Result(Shown):
         return self._extend(self._live_design())
 
     def promote(self, case_file: StrPath, columns: Mapping[str, str] | None = None) -> list[str]:
-        """Tag the capability cases that now pass reliably as `regression`. Returns their ids."""
+        """Tag the capability cases that now pass reliably as `regression`. Returns their ids.
+
+        Args:
+            case_file: The file that holds the cases. It is edited in place.
+            columns: Which field a header fills, if `load_cases` needs that for this file.
+        """
         ready = self.record.promotable
         return add_tag(case_file, ready, REGRESSION, columns) if ready else []
 
@@ -173,16 +207,39 @@ class Result(Shown):
         """The findings as JSON data, as `--json` prints them."""
         return as_dict(self.findings)
 
-    def to_frame(self, *, retests: bool = False) -> pd.DataFrame:
-        """One row for each trial that counts toward the rates, and for each retest if asked."""
-        return trials_frame(self._rows(retests), self.record.cases)
+    def to_frame(
+        self, *, by: Literal["trial", "case", "variant"] = "trial", retests: bool = False
+    ) -> pd.DataFrame:
+        """The result as a pandas DataFrame, with a column `score.NAME` for each check.
+
+        Args:
+            by: What a row is: one "trial", one "case" of one variant, or one "variant". Rows of
+                trials and of cases hold the input, the expectation and the tags.
+            retests: Whether to list the trials that count toward no rate too. By trial only.
+        """
+        if by not in ("trial", "case", "variant"):
+            raise InputError(f"by is {by!r:.80}. Give 'trial', 'case' or 'variant'.")
+        if by == "trial":
+            return trials_frame(self._rows(retests), self.record.cases)
+        if retests:
+            raise InputError(f"Retests count toward no rate by {by}. Leave retests= out, or by=.")
+        return (frame_by_case if by == "case" else frame_by_variant)(self.findings)
 
     def save(self, path: StrPath, *, retests: bool = False) -> Path:
-        """Write the rows of `to_frame` as CSV, JSONL or xlsx, which `load_trials` reads back."""
+        """Write the trials of `to_frame` to a file, which `load_trials` reads back.
+
+        Args:
+            path: The file to write. Its suffix chooses CSV, TSV, JSONL, JSON or xlsx.
+            retests: Whether to write the trials that count toward no rate too.
+        """
         return write_trials(self._rows(retests), path, self.record.cases)
 
     def to_junit(self, path: StrPath) -> Path:
-        """Write JUnit XML: one test a case, and one for the gate."""
+        """Write JUnit XML: one test a case, and one for the gate.
+
+        Args:
+            path: The file to write.
+        """
         return write_text(path, render_junit(self.findings))
 
     def to_markdown(self) -> str:
@@ -192,7 +249,10 @@ class Result(Shown):
     def to_phoenix(self, dataset: str | None = None) -> str:
         """Publish the cases, the traces and one experiment a variant. Returns the page's address.
 
-        It runs nothing, and doing it again changes nothing. The dataset is named after the run.
+        It runs nothing, and doing it again changes nothing.
+
+        Args:
+            dataset: The name of the dataset in Phoenix. By default, it is named after the run.
         """
         address: str = hook("publisher")().publish(self, dataset)
         return address
@@ -247,7 +307,11 @@ class Run(Result):
         return self.summary().pass_rate
 
     def plan(self, variant: str | None = None) -> Plan:
-        """The smallest difference that a comparison on these cases could detect."""
+        """The smallest difference that a comparison on these cases could detect.
+
+        Args:
+            variant: Whose trials to judge the noise by. By default, the only variant.
+        """
         name = self._variant(variant)
         tally = Tally.of(Side([trial for trial in self.trials if trial.variant == name]).verdicts)
         return detectable(tally.passes, tally.trials)
@@ -257,7 +321,11 @@ class Comparison(Result):
     """One or more candidates against a baseline."""
 
     def contrast(self, candidate: str | None = None) -> Contrast:
-        """All that is known of a candidate against the baseline; in a sweep, of its pick."""
+        """All that is known of a candidate against the baseline.
+
+        Args:
+            candidate: Its name. By default the only candidate or, in a sweep, its pick.
+        """
         if candidate is None and self.record.finalists:
             return self.findings.leading
         found = {contrast.candidate: contrast for contrast in self.findings.comparisons}
@@ -312,7 +380,11 @@ class Comparison(Result):
         return self.contrast().fixed
 
     def plan(self, candidate: str | None = None) -> Plan | None:
-        """What this suite can detect, and what would settle an inconclusive result."""
+        """What this suite can detect, and what would settle an inconclusive result.
+
+        Args:
+            candidate: Its name. By default the only candidate or, in a sweep, its pick.
+        """
         return self.contrast(candidate).plan
 
     def confirm(self, *, budget_usd: float | None = None) -> Self:

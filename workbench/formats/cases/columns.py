@@ -154,7 +154,7 @@ def check_header(table: Table, columns: Mapping[str, str]) -> Stated:
     # Files or a brief need no input beside them, but a column left over may be meant as one.
     if "input" not in fields and (_own(plan) or fields.isdisjoint(("files", "user"))):
         doubts |= _ask_for_the_input(table, _own(plan))
-    elif not table.is_grid:
+    elif not table.has_cells:
         return stated  # each record has keys of its own, and is checked by itself
     _refuse(doubts, stated)
     return stated
@@ -178,6 +178,11 @@ def names_an_input(columns: Iterable[str]) -> bool:
     """Whether one of the columns is the input, under any of its names."""
     names = {"input": ("input", *OTHER_NAMES["input"])}
     return bool(match_columns((column.removesuffix(JSON_MARK) for column in columns), names))
+
+
+def names_an_id(columns: Iterable[str]) -> bool:
+    """Whether one of the columns is the id, under any of its names."""
+    return Place("id") in _plan(tuple(columns), ()).values()
 
 
 def names_an_answer(name: str) -> bool:

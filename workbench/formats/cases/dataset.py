@@ -9,9 +9,11 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 from workbench.formats.cases.columns import JSON_MARK, LIST_FIELDS, is_own_column
+from workbench.formats.cases.in_memory import is_frame, table_of_dicts, table_of_frame
+from workbench.formats.cases.records import cases_in
 from workbench.formats.cells import NO_TOOL, is_missing, is_placeholder, plain_name
 from workbench.formats.files import replacing, write_text
 from workbench.formats.grids import csv_text, is_safe_cell
@@ -28,33 +30,57 @@ from workbench.records.hashing import jsonable
 if TYPE_CHECKING:
     import pandas as pd
 
+Cases: TypeAlias = "Iterable[Case | Mapping[str, Any]] | pd.DataFrame"
 Names = str | int | Iterable[str | int] | None
 IDS_SHOWN = 3
 SUFFIXES = (".jsonl", ".ndjson", ".json", *YAML_SUFFIXES, ".csv", ".tsv")
 SIMPLE_ENTRY = re.compile(r"\w(?:[\w .:/-]*\w)?")
 
 
+def as_cases(source: Cases, columns: Mapping[str, str]) -> list[Case]:
+    """Cases as they are, and the rows of a DataFrame or dicts as those of a file would be read."""
+    if is_frame(source):
+        return cases_in(table_of_frame(source, columns), columns, None, [])[1]
+    if isinstance(source, str | bytes | Case | Mapping) or not isinstance(source, Iterable):
+        raise InputError(
+            f"cases is {source!r:.80}. Give a list of cases or of dicts, a DataFrame, or "
+            "wb.load_cases(path)."
+        )
+    items: list[Any] = list(source)
+    dicts = {place: item for place, item in enumerate(items) if not isinstance(item, Case)}
+    for item in dicts.values():
+        if not isinstance(item, Mapping):
+            raise InputError(f"{item!r:.80} is not a case. Make it with Case(id=, input=).")
+    read = iter(cases_in(table_of_dicts(dicts), columns, None, [])[1] if dicts else ())
+    return [next(read) if place in dicts else item for place, item in enumerate(items)]
+
+
 class Dataset(Sequence[Case]):
     """Cases in order.
 
-    A failing-case dataset also carries `passing`, the cases that passed when it was selected, so
-    that a fix can be checked against them. They are not counted by `len()` or iteration.
+    Args:
+        cases: Cases or dicts, or a DataFrame with a row for each case.
+        passing: In a failing-case dataset, the cases that passed when it was selected, so that a
+            fix can be checked against them. They are not counted by `len()` or iteration.
     """
 
-    def __init__(self, cases: Iterable[Case] = (), passing: Iterable[Case] = ()) -> None:
-        self._cases = tuple(cases)
-        self.passing = tuple(passing)
+    def __init__(self, cases: Cases = (), passing: Cases = ()) -> None:
+        self._cases = tuple(as_cases(cases, {}))
+        self.passing = tuple(as_cases(passing, {}))
         self._selected_by = ""
         self.whole: Sequence[Case] = ()
         """The cases that these were selected or sliced from."""
         self.none_was_passing = False
         """Whether these are failing cases, and known to have left no passing one behind."""
-        for case in (*self._cases, *self.passing):
-            if not isinstance(case, Case):
-                raise InputError(f"{case!r:.80} is not a case. Make it with Case(id=, input=).")
 
     def select(self, *, tags: Names = None, split: Names = None, ids: Names = None) -> Dataset:
-        """The cases with any of the `tags`, in any of the splits, and among the `ids`."""
+        """Keep the cases that meet all that is given.
+
+        Args:
+            tags: One tag or several, of which a case must have one. By default, any.
+            split: One split or several, in one of which a case must be. By default, any.
+            ids: One id or several. By default, any.
+        """
         everything = (*self, *self.passing)
         any_tag = _wanted("tag", tags, (tag for case in everything for tag in case.tags))
         splits = _wanted("split", split, (case.split for case in everything if case.split))
@@ -89,7 +115,11 @@ class Dataset(Sequence[Case]):
         return part
 
     def save(self, path: StrPath) -> Path:
-        """Write the cases, `passing` too, as JSONL, JSON, YAML or CSV, by the path's suffix."""
+        """Write the cases, `passing` too, so that `load_cases` reads them back the same.
+
+        Args:
+            path: The file to write. Its suffix chooses JSONL, JSON, YAML, CSV or TSV.
+        """
         return _write_cases([*self, *self.passing], path)
 
     def to_frame(self) -> pd.DataFrame:
@@ -120,13 +150,13 @@ class Dataset(Sequence[Case]):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, (Dataset, list, tuple)) and self._cases == tuple(other)
 
-    def __add__(self, other: Iterable[Case]) -> Dataset:
-        joined = Dataset([*self, *other])
+    def __add__(self, other: Cases) -> Dataset:
+        joined = Dataset([*self, *Dataset(other)])
         counted = {case.id for case in joined}
         passing = (*self.passing, *(other.passing if isinstance(other, Dataset) else ()))
         return Dataset(joined, {c.id: c for c in passing if c.id not in counted}.values())
 
-    def __radd__(self, other: Iterable[Case]) -> Dataset:
+    def __radd__(self, other: Cases) -> Dataset:
         return Dataset(other) + self
 
     def __repr__(self) -> str:

@@ -43,18 +43,21 @@ WORD = re.compile(r"[\u3040-\u9fff]{1,4}|[\u0e00-\u0eff]{1,12}|[^\s\u3040-\u9fff
 LISTS_RIGHT_ANSWERS = re.compile(r"ideal|targets?|references|ground_truths|\w+_answers")
 
 
-def case_fields(record: Mapping[str, Any], plan: Mapping[str, Place], grid: bool) -> dict[str, Any]:
-    """The arguments for `Case`. In a `grid` every value is text, and an empty cell says nothing."""
+def case_fields(
+    record: Mapping[str, Any], plan: Mapping[str, Place], cells: bool
+) -> dict[str, Any]:
+    """The arguments for `Case`. In `cells`, text may spell a list, and a blank says nothing."""
     fields: dict[str, Any] = {}
     nested: dict[str, dict[str, Any]] = {}
     sources: dict[str, str] = {}
     for column, value in record.items():
         field, key = plan[column]
-        if grid and _says_nothing(column, value, plan[column]):
+        is_cell = cells and isinstance(value, str)
+        if is_cell and _says_nothing(column, value, plan[column]):
             if not field and not column.endswith(JSON_MARK):
                 fields.setdefault(key or column, value)  # a template may still name it
             continue
-        value = _value(column, value, plan[column], grid)
+        value = _value(column, value, plan[column], is_cell)
         if not key and _is_own_data(column, field, value):
             field, key = "metadata", column
         if not field:
@@ -139,15 +142,15 @@ def _says_nothing(column: str, cell: str, target: Place) -> bool:
     return is_blank(cell) or (target.field in MAY_SAY_NOTHING and is_placeholder(cell))
 
 
-def _value(column: str, value: Any, target: Place, grid: bool) -> Any:
+def _value(column: str, value: Any, target: Place, is_cell: bool) -> Any:
     if isinstance(value, str) and len(value) > MAX_OUTPUT_CHARS:
         raise InputError(f"{column} holds more than {MAX_OUTPUT_CHARS:,} characters. Shorten it.")
-    if grid and column.endswith(JSON_MARK):
+    if is_cell and column.endswith(JSON_MARK):
         return parse_json(value, column) if value else value
     if target.key:
         return value
     try:
-        return _from_cell(target.field, value) if grid else _from_document(target.field, value)
+        return _from_cell(target.field, value) if is_cell else _from_document(target.field, value)
     except InputError as error:
         raise InputError(f"{column}: {error}") from None
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 from workbench.formats.files import replacing, write_text
 from workbench.formats.grids import csv_text, guard, write_workbook
 from workbench.formats.json_text import to_json
+from workbench.formats.messages import text_or_blank
+from workbench.formats.results.saved_cases import CASE_FIELDS, case_columns, other_fields
 from workbench.project import StrPath
 from workbench.records.case import Case
 from workbench.records.errors import InputError
@@ -46,8 +48,8 @@ COLUMNS: dict[str, Callable[[Trial], Any]] = {
 
 
 def trials_frame(trials: Sequence[Trial], cases: Mapping[str, Case] | None = None) -> pd.DataFrame:
-    """One row a trial, with a `score.NAME` column for each check. `cases` adds their tags."""
-    columns = _columns(trials, cases or {})
+    """One row a trial, with a `score.NAME` column for each check. `cases` adds their fields."""
+    columns = _columns(trials, cases or {}, _as_data)
     frame = exact_frame(columns)
     fractions = [name for name in columns if name in FRACTIONS or name.startswith("score.")]
     return frame.astype({"passed": bool, "replayed": bool} | dict.fromkeys(fractions, float))
@@ -58,8 +60,9 @@ def write_trials(
 ) -> Path:
     """Save the frame's rows as CSV, TSV, JSONL, JSON or xlsx, by the path's suffix."""
     suffix = Path(path).suffix.lower()
-    columns = _columns(trials, cases or {})
-    if suffix in (".jsonl", ".json"):
+    is_json = suffix in (".jsonl", ".json")
+    columns = _columns(trials, cases or {}, _as_data if is_json else _as_text)
+    if is_json:
         # JSON has room for the whole of each tool call and grade.
         columns["tool_calls"] = [t.tool_calls or t.tool_call_count for t in trials]
         columns["grades"] = [_grade_fields(trial.grades) for trial in trials]
@@ -96,12 +99,23 @@ def exact_frame(columns: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
     return pd.DataFrame({name: series(values) for name, values in columns.items()})
 
 
-def _columns(trials: Sequence[Trial], cases: Mapping[str, Case]) -> dict[str, list[Any]]:
+def _as_data(field: str, value: Any) -> Any:
+    """Lists of names and phrases are JSON text, so that rows can be grouped by them."""
+    return (
+        to_json(value) if isinstance(value, list) and field not in ("input", "expected") else value
+    )
+
+
+def _as_text(_: str, value: Any) -> str | None:
+    return None if value is None else text_or_blank(value)
+
+
+def _columns(
+    trials: Sequence[Trial], cases: Mapping[str, Case], cell: Callable[[str, Any], Any]
+) -> dict[str, list[Any]]:
     columns = {name: list(map(value_of, trials)) for name, value_of in COLUMNS.items()}
-    if tags := {case.id: to_json(case.tags) for case in cases.values() if case.tags}:
-        columns["tags"] = [tags.get(trial.case_id) for trial in trials]
-    if families := {case.id: case.rewording_of for case in cases.values() if case.rewording_of}:
-        columns["rewording_of"] = [families.get(trial.case_id) for trial in trials]
+    ids = columns["case_id"]
+    columns |= case_columns(cases, ids, cell)
     for row, trial in enumerate(trials):
         for grade in trial.grades:
             name = f"score.{grade.check}"
@@ -112,7 +126,8 @@ def _columns(trials: Sequence[Trial], cases: Mapping[str, Case]) -> dict[str, li
     distinct = {id(trial.grades): trial.grades for trial in trials}
     texts = {key: to_json(_grade_fields(grades)) for key, grades in distinct.items()}
     columns["grades"] = [texts[id(trial.grades)] for trial in trials]
-    return columns
+    others = {i: to_json(own) for i in set(ids) & cases.keys() if (own := other_fields(cases[i]))}
+    return columns | ({CASE_FIELDS: list(map(others.get, ids))} if others else {})
 
 
 def _grade_fields(grades: Sequence[Grade]) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import repeat
 from os import PathLike
 from pathlib import Path
@@ -17,6 +18,7 @@ from workbench.formats.files import suffix_of
 from workbench.formats.messages import text_or_blank
 from workbench.formats.results import inspect_logs, promptfoo
 from workbench.formats.results.recorded import RECORDED, Recorded
+from workbench.formats.results.saved_cases import CASE_FIELDS
 from workbench.formats.results.table import NAMES, read_trial_table
 from workbench.formats.tables import frame_table, read_table, stem_of
 from workbench.project import StrPath, locate, name_in_project
@@ -152,34 +154,44 @@ def _repeats(parts: Sequence[Recorded]) -> Iterator[str]:
 
 
 def _gather_cases(parts: Sequence[Recorded]) -> dict[str, Case]:
-    """The cases whose input or tags are known. Trials get the hash of their case's content."""
+    """The cases of which anything is known. Trials get the hash of their case's content."""
     cases: dict[str, Case] = {}
     # A column that only some files have must not make their cases look edited.
     all_expect = all("expected" in part.columns for part in parts)
     for part in parts:
         columns = part.columns
-        if columns.keys().isdisjoint(("input", "tags", "rewording_of")):
+        names = ("input", "expected", "tags", "rewording_of", CASE_FIELDS)
+        if columns.keys().isdisjoint(names):
             continue
-        names = ("input", "expected", "tags", "rewording_of")
         given = [columns.get(name) or repeat(None) for name in names]
-        hashes, known = [], dict[tuple[str, str], str]()
-        for case_id, asked, expected, *filing in zip(columns["case_id"], *given, strict=False):
+        for row, (case_id, *fields) in enumerate(zip(columns["case_id"], *given, strict=False)):
             if case_id not in cases:
-                cases[case_id] = _case(case_id, asked, expected, *filing)
-            content = (text_or_blank(asked), text_or_blank(expected) if all_expect else "")
-            if content not in known:
-                known[content] = digest([text.replace("\r\n", "\n").strip() for text in content])
-            hashes.append(None if asked is None else known[content])
-        columns.setdefault("case_hash", hashes)
+                cases[case_id] = _case(case_id, part.where(row), *fields)
+        if "input" in columns and "case_hash" not in columns:
+            expected = columns["expected"] if all_expect else repeat(None)
+            columns["case_hash"] = _content_hashes(columns["input"], expected)
     return cases
 
 
-def _case(case_id: str, asked: Any, expected: Any, tags: Any, rewording_of: Any) -> Case:
+def _content_hashes(inputs: Iterable[Any], expectations: Iterable[Any]) -> list[str | None]:
+    @cache
+    def hash_of(*content: str) -> str:
+        return digest([text.replace("\r\n", "\n").strip() for text in content])
+
+    return [
+        None if asked is None else hash_of(text_or_blank(asked), text_or_blank(expected))
+        for asked, expected in zip(inputs, expectations, strict=False)
+    ]
+
+
+def _case(
+    case_id: str, where: str, asked: Any, expected: Any, tags: Any, rewording_of: Any, others: Any
+) -> Case:
     fields = {"id": case_id, "tags": tags, "rewording_of": rewording_of}
     fields |= {} if expected is None else {"expected": expected}
     with suppress(InputError):
-        return Case(**fields, input=asked)
-    return Case(**fields, input=text_or_blank(asked))
+        return Case(**{**fields, "input": asked, **(others or {})})
+    return Case.read({**fields, "input": text_or_blank(asked), **(others or {})}, where)
 
 
 def _trials(part: Recorded) -> Iterator[Trial]:

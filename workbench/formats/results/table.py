@@ -19,6 +19,7 @@ from workbench.formats.results.recorded import (
     joined_by_trial,
     utc_time,
 )
+from workbench.formats.results.saved_cases import CASE_FIELDS, read_other_fields
 from workbench.formats.results.scores import SCORE, UNIT, read_score, scales_of, with_score
 from workbench.formats.tables import Table
 from workbench.records.errors import InputError, refuse
@@ -41,6 +42,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "transcript": lambda value: read_conversation(json_or_text(value)),
     "tags": cells.tags,
     "rewording_of": cells.optional_text,
+    CASE_FIELDS: read_other_fields,
     "purpose": cells.purpose,
     **dict.fromkeys(("replayed", "git_dirty"), lambda value: bool(parse_outcome(value))),
     "ran_at": utc_time,
@@ -81,7 +83,7 @@ USUAL_NAMES = {
     "model": "agent_model model_name model_id",
     "ran_at": "timestamp run_date date created_at",
     **dict.fromkeys(("git_sha", "git_dirty", "graded_by", "grades", "purpose"), ""),
-    **dict.fromkeys(("replayed", "case_hash", "rewording_of"), ""),
+    **dict.fromkeys(("replayed", "case_hash", "rewording_of", CASE_FIELDS), ""),
 }
 NAMES = {field: (field, *names.split()) for field, names in USUAL_NAMES.items()}
 # With no column for the variant, those of these that vary name it together.
@@ -266,8 +268,10 @@ def _find_columns(table: Table, columns: Mapping[str, str]) -> dict[str, str]:
         raise InputError(f"{table.name}: {error}") from None
     if all(field != "passed" for _, field in stated):  # the outcome that was named decides
         stated = tuple((h, "passed" if field == "outcome" else field) for h, field in stated)
-    row_ids = _row_ids(table)
-    found = match_columns([c for c in table.columns if c not in row_ids], NAMES, stated)
+    # The name of a check is the user's, and must not be taken for one of our fields.
+    checks = [c for c in table.columns if c.startswith("score.") and "grades" in table.columns]
+    aside = {*_row_ids(table), *checks}
+    found = match_columns([c for c in table.columns if c not in aside], NAMES, stated)
     # `success` beside `correct` may only say that the call came back.
     verdicts = match_columns(table.columns, {"passed": [VERDICT_NAMES]}, stated).get("passed", [])
     is_named = "passed" in map(plain_name, table.columns)
