@@ -6,6 +6,7 @@ Every outcome has a mark as well as a tone, so that colour is never the only cue
 from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from workbench.formats.results.recorded import CHECK
@@ -188,6 +189,23 @@ def exchanges(trial: Trial) -> list[list[Message | ToolCall]]:
             rows.append([])
         rows[-1].append(step)
     return rows
+
+
+def exchange_rows(trials: Sequence[Trial]) -> list[tuple[list[Message | ToolCall], ...]]:
+    """The conversations side by side. One that ended sooner has empty rows."""
+    return list(zip_longest(*map(exchanges, trials), fillvalue=[]))
+
+
+def whole_transcript(trial: Trial) -> list[tuple[str, str]]:
+    """Its turns, then any calls or output that the agent reported outside them."""
+    said = list(turns(trial.transcript))
+    if not any(name.startswith("calls ") for name, _ in said):
+        for call in trial.tool_calls:
+            said.append((f"calls {call.name}", readable(call.arguments)))
+            if call.result is not None:
+                said.append(("tool error" if call.is_error else "tool result", call.result))
+    is_said = not trial.output or ("assistant", trial.output) in said
+    return said if is_said else [*said, ("output", trial.output)]
 
 
 def about_file(file: File) -> str:
