@@ -4,6 +4,7 @@ import inspect
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
@@ -13,12 +14,6 @@ import typer
 import workbench as wb
 from workbench.cli import app
 from workbench.graders.judge_prompt import JudgeSettings
-from workbench.records.findings import Contrast, Difference, Plan, Summary
-from workbench.studies.estimate import Estimate
-from workbench.studies.experiment_file import Experiment
-from workbench.studies.results import Result
-from workbench.traces.drafts import Drafts
-from workbench.traces.traces import Traces
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 INTRODUCTION = """\
@@ -26,7 +21,10 @@ INTRODUCTION = """\
 
 Every public name, grouped by task, and then every command. The examples in the manual start with
 `import workbench as wb`, and the [glossary](glossary.md) explains the terms. `help()` and a
-notebook's Shift+Tab show the same text. `make reference` writes this page from the code."""
+notebook's Shift+Tab show the same text. `make reference` writes this page from the code.
+
+A class without `wb.` before its name is one that a function returns. Those that display themselves
+in a notebook also have [`to_html(path)`](#resultto_html)."""
 
 TASKS = {
     "Run and compare": "run compare check_regressions estimate Estimate Options Target Price",
@@ -34,19 +32,44 @@ TASKS = {
     "Describe an agent": "Variant Tool State MCP",
     "Grade answers": "checks Metric Grade Judge judges",
     "Read a result": "Result Run Comparison Summary Contrast Difference Plan Trial ToolCall",
-    "Open earlier results": "load_run load_trials compare_runs regrade Explorer themes pairwise",
+    "Open earlier results": "load_run load_trials compare_runs regrade",
+    "Look into the answers": "Explorer themes Themes pairwise Pairwise",
     "Improve a prompt": "PromptLab Iteration optimize Optimization Edit load_prompt",
-    "Label answers": "Labeler export_review import_labels reviews",
-    "Test a judge": "agreement calibrate audit probe true_rate",
+    "Label answers": "Labeler export_review import_labels reviews Reviews true_rate TrueRate",
+    "Test a judge": "agreement Agreement calibrate Calibration audit Audit probe Probes",
     "Run from a file or pytest": "load_experiment suite Experiment project_root",
-    "Watch over time": "nightly pin history History doctor mutate prune",
+    "Watch over time": "nightly pin history History prune",
+    "Test the suite itself": "doctor Checkup LiveCheckup mutate Mutations",
     "Use traces": "load_traces Traces draft_cases load_drafts Drafts Phoenix Langfuse",
     "Handle errors": "WorkbenchError InputError FatalError GateError ToolError",
 }
 
 # Users are handed these and never make one, so their constructors are not shown.
-NOT_IN_WB = (Result, Summary, Contrast, Difference, Plan, Estimate, Experiment, Traces, Drafts)
-RETURNED = (*NOT_IN_WB, wb.Run, wb.Comparison, wb.Optimization, wb.History, wb.Trial)
+RETURNED = {
+    name: getattr(import_module(f"workbench.{module}"), name)
+    for module, names in {
+        "judging.agreement": "Agreement",
+        "judging.audit": "Audit",
+        "judging.calibration": "Calibration",
+        "judging.pairwise": "Pairwise",
+        "judging.probes": "Probes",
+        "judging.reviews": "Reviews",
+        "judging.themes": "Themes",
+        "judging.true_rate": "TrueRate",
+        "lab.search.optimization": "Optimization",
+        "monitoring.doctor": "Checkup",
+        "monitoring.history": "History",
+        "monitoring.live_checkup": "LiveCheckup",
+        "monitoring.mutation": "Mutations",
+        "records.findings": "Summary Contrast Difference Plan",
+        "studies.estimate": "Estimate",
+        "studies.experiment_file": "Experiment",
+        "studies.results": "Result Run Comparison",
+        "traces.drafts": "Drafts",
+        "traces.traces": "Traces",
+    }.items()
+    for name in names.split()
+}
 
 # Where a class also has members that only the package uses, these are the ones for users.
 MEMBERS = {
@@ -122,8 +145,10 @@ def parameters_of(function):
 
 
 def of_class(name, cls):
-    takes_arguments = inspect.isfunction(cls.__init__) and cls not in RETURNED
-    entry = described(name, cls.__doc__, parameters_of(cls.__init__) if takes_arguments else None)
+    takes_arguments = inspect.isfunction(cls.__init__) and name not in RETURNED
+    is_made_up = (cls.__doc__ or "").startswith(f"{cls.__name__}(")  # as for a bare dataclass
+    parameters = parameters_of(cls.__init__) if takes_arguments else None
+    entry = described(name, "" if is_made_up else cls.__doc__, parameters)
     # These take their fields as keywords, which their constructors' signatures do not list.
     if fields := getattr(JudgeSettings if cls is wb.Judge else cls, "model_fields", None):
         entry.arguments = {n: text for n, text in entry.arguments.items() if text or n in fields}
@@ -142,19 +167,21 @@ def member_names(cls):
         if owner.__module__.startswith("workbench")
         for name, member in vars(owner).items()
         if not name.startswith("_")
+        and name != "sheet"  # how a result lays itself out
+        and (name != "to_html" or cls is RETURNED["Result"])  # the same for every result
         and (inspect.isfunction(member) or isinstance(member, property | cached_property))
     )
 
 
 def of_member(name, member):
-    return described(name, member.__doc__, parameters_of(member) if callable(member) else None)
+    parameters = parameters_of(member) if callable(member) else None
+    return described(name, inspect.getdoc(member), parameters)
 
 
 def entry_of(name):
-    if name not in wb.__all__:
-        return of_class(name, next(cls for cls in NOT_IN_WB if cls.__name__ == name))
-    thing = getattr(wb, name)
-    name = name if thing in RETURNED else f"wb.{name}"
+    if name in RETURNED:
+        return of_class(name, RETURNED[name])
+    thing, name = getattr(wb, name), f"wb.{name}"
     if thing is wb.State:
         return described(name, STATE)
     if isinstance(thing, ModuleType):

@@ -61,6 +61,7 @@ class ShownAsSheet(Shown):
         raise NotImplementedError
 
     def to_dict(self) -> dict[str, Any]:
+        """The findings as JSON data."""
         return dict(jsonable(self))
 
     def _text(self) -> str:
