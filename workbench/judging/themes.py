@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Real
+from statistics import fmean
 from typing import Any, Self, Unpack
 
 from workbench.engine.session import Session
@@ -27,7 +28,7 @@ from workbench.records.case import Case
 from workbench.records.errors import InputError, suggest
 from workbench.records.gate import OVERALL
 from workbench.records.run import RunRecord
-from workbench.records.trial import Trial
+from workbench.records.trial import SCORED, Grade, Trial
 from workbench.store.labels import read_labels
 from workbench.studies.reanalysis import failing_cases
 from workbench.studies.results import Result
@@ -65,6 +66,8 @@ GROUPS = object_of(themes={"type": "array", "items": THEME})
 
 @dataclass(repr=False)
 class Theme:
+    """A group of failures that one fix might mend."""
+
     name: str
     description: str
     severity: float
@@ -76,10 +79,12 @@ class Theme:
 
     @property
     def score(self) -> float:
+        """What the themes are ranked by: the number of trials times the severity."""
         return len(self.trials) * self.severity
 
     @property
     def case_ids(self) -> list[str]:
+        """The ids of its cases."""
         return list(dict.fromkeys(trial.case_id for trial in self.trials))
 
     def dataset(self) -> Dataset:
@@ -118,28 +123,38 @@ class Themes(ShownAsSheet):
         return named[which]
 
     def set_severity(self, which: int | str, severity: float) -> Self:
+        """Set how much a theme matters, and so its rank. Returns these themes.
+
+        Args:
+            which: The theme's name, or its place in the ranking from 0.
+            severity: Any number from 0 up. The model's own guesses run from 1 to 3.
+        """
         if not isinstance(severity, Real) or not 0 <= severity < math.inf:
             raise InputError(f"The severity is {severity!r:.40}. Give a number, 0 or more.")
         self[which].severity = severity
         return self
 
     def to_dict(self) -> dict[str, Any]:
+        """The themes, worst first, as JSON data."""
         fields = ("name", "description", "severity", "score", "case_ids", "examples")
         themes = [{f: getattr(t, f) for f in fields} | {"trials": len(t.trials)} for t in self]
         about = {"model": self.model, "spent_usd": self.spent_usd, "problems": list(self.problems)}
         return {"themes": themes, **about}
 
     def sheet(self) -> Sheet:
+        """What is displayed, as plain data."""
         total = sum(len(theme.trials) for theme in self)
         if not total:
-            return Sheet(Headline("good", "NO THEMES", "no trial failed"))
+            return Sheet(Headline("good", "NO THEMES", "no trial failed or scored low"))
         rows = [(t.name, f"{len(t.trials):,}", f"{t.severity:g}", t.description) for t in self]
         listings = [Listing("", ("Theme", "Trials", "Severity", "What goes wrong"), rows)]
         for theme in self:
-            trials = [(t.case_id, f"{t.variant} #{t.number}", t.reason) for t in theme.trials]
+            trials = [(t.case_id, f"{t.variant} #{t.number}", _reason(t)) for t in theme.trials]
             title = f"{theme.name}: {count(len(theme.case_ids), 'case')}"
             listings.append(Listing(title, ("Case", "Trial", "Reason"), trials, theme.trials))
-        worst = f"{self[0].name} ({len(self[0].trials):,} of {count(total, 'failed trial')})"
+        are_scored = any(trial.passed and _scores(trial) for t in self for trial in t.trials)
+        of_all = count(total, "low-scoring trial" if are_scored else "failed trial")
+        worst = f"{self[0].name} ({len(self[0].trials):,} of {of_all})"
         return Sheet(
             Headline("open", "FIX FIRST" if self[0].score else "NO THEMES", worst),
             subject="Ranked by trials × severity. Severity is the model's guess until you set it.",
@@ -162,7 +177,19 @@ def themes(
     variant: str | None = None,
     **options: Unpack[ConsultOptions],
 ) -> Themes:
-    """Group a result's failures, ranked by frequency times severity. Paid answers are kept."""
+    """Have a model sort a result's failures into a few themes, ranked by frequency times severity.
+
+    Where no check has failed an answer, scores with no pass mark are used: a trial is taken if its
+    score is short of the best, and not above the mean. A person's label overrules the graders.
+    Paid answers are kept, so a second call costs nothing.
+
+    Args:
+        result: The run or comparison whose failures are to be read.
+        model: The model that describes and groups them. By default, Claude Sonnet or, for a run on
+            a private server, that server's model.
+        variant: Read only this variant's failures. By default, those of all.
+        options: Such as `budget_usd`, `batch` and `progress`; see `Options`.
+    """
     model = model or default_model(DEFAULT_MODEL, recipients(result.record))
     work = partial(find_themes, result.record, model, variant)
     return consult(
@@ -208,14 +235,20 @@ def _failures(record: RunRecord, variant: str | None) -> dict[str, list[Trial]]:
         raise InputError(f"There is no variant {variant!r}. {suggest(variant, names)}")
     with store_of(record) as store:
         notes, overall = read_labels(store, None), read_labels(store, OVERALL)
+    items = [
+        item
+        for item in items_of(record)
+        if item.trial.purpose == "measure" and variant in (None, item.trial.variant)
+    ]
+    means = _mean_scores([item.trial for item in items])
     failures = defaultdict(list)
-    for item in items_of(record):
+    for item in items:
         trial, output = item.trial, item.output
-        if trial.purpose != "measure" or variant not in (None, trial.variant):
-            continue
+        low = [grade for grade in _scores(trial) if _is_low(grade, means)]
         said = overall[output].passed if output in overall else None
-        if (trial.passed if said is None else said) is False:
+        if said is False or (said is None and (trial.passed is False or low)):
             reasons = [f"{g.check}: {g.explanation}" for g in trial.grades if g.passed is False]
+            reasons += map(_score_text, low)
             sections = {
                 "question": readable(item.case.input) if item.case else "",
                 "user_brief": item.case.user or "" if item.case else "",
@@ -228,6 +261,38 @@ def _failures(record: RunRecord, variant: str | None) -> dict[str, list[Trial]]:
             shown = [(tag, text[:LONGEST_EXCERPT]) for tag, text in sections.items() if text]
             failures[tagged(shown)].append(trial)
     return failures
+
+
+def _scores(trial: Trial) -> list[Grade]:
+    """Its grades that count, and have no pass mark."""
+    return [grade for grade in trial.grades if grade.label == SCORED and not grade.advisory]
+
+
+def _mean_scores(trials: Sequence[Trial]) -> dict[str, float]:
+    """By check. Empty where some check has failed an answer, since failures matter more."""
+    answered = (trial for trial in trials if trial.status == "ok")
+    if any(trial.passed is False for trial in answered):
+        return {}
+    scores = defaultdict(list)
+    for grade in (grade for trial in trials for grade in _scores(trial)):
+        scores[grade.check].append(grade.score or 0)
+    return {check: fmean(own) for check, own in scores.items()}
+
+
+def _is_low(grade: Grade, means: Mapping[str, float]) -> bool:
+    """Short of the best, and not above the mean: the rule by which `failing()` picks cases."""
+    score = round(grade.score or 0, 9)
+    return grade.check in means and score < 1 and score <= round(means[grade.check], 9)
+
+
+def _score_text(grade: Grade) -> str:
+    worst, best = grade.scale or (0, 1)
+    rated = f"{grade.check}: {grade.value:g}, where {worst:g} is worst and {best:g} is best."
+    return f"{rated} {grade.explanation}".strip()
+
+
+def _reason(trial: Trial) -> str:
+    return trial.reason or " ".join(map(_score_text, _scores(trial)))
 
 
 def _grouping(model: str, descriptions: dict[int, str], so_far: Sequence[Theme]) -> Request:
