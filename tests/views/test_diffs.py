@@ -46,6 +46,10 @@ def test_changes_are_found_however_far_apart(filler):
     assert len(page) < 5000
 
 
+def test_a_new_line_break_has_something_to_see():
+    assert "↵" in marked(macros("diff").words("one two", "one\ntwo"), "ins")[0]
+
+
 def test_a_long_insertion_hides_no_later_change():
     added = " ".join(f"new{n}" for n in range(20_000))
     page = macros("diff").words(f"{PROSE} yes", f"{added} {PROSE} no")
