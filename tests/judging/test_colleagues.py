@@ -11,17 +11,23 @@ from PIL import Image
 import workbench as wb
 from tests.helpers import HAIKU, answering, sql, words, yes_cases
 from tests.scripted_judge import QUIET, fair, judged
+from tests.test_example_notebooks import run_cells
 from workbench import cli
 from workbench.judging.labels import items_of, labels_of, review_queue, save_label
 
 HOSTILE = '=1+1 </template></script><img src="https://example.test/x" onerror="document.title=1">'
 
 
-def compared(name="old-prompt vs new-prompt", wrong="no", **options):
+def compared(name="old-prompt vs new-prompt", wrong="no", files=(), **options):
     """Six distinct answers: four that pass, and two from the candidate that fail."""
     new = answering("new-prompt", {"c0": wrong, "c1": HOSTILE})
-    old = answering("old-prompt", "yes")
-    return wb.compare(yes_cases(4), old, new, trials=2, name=name, **QUIET, **options)
+    old, cases = answering("old-prompt", "yes"), yes_cases(4, files=files)
+    return wb.compare(cases, old, new, trials=2, name=name, **QUIET, **options)
+
+
+def photo():
+    Image.new("RGB", (9, 9)).save("photo.png")
+    return "photo.png"
 
 
 def rows_of(path):
@@ -107,8 +113,9 @@ def test_secrets_are_masked_and_a_word_of_the_suite_is_not(suffix, monkeypatch):
 
 
 def test_a_filled_workbook_comes_back_under_a_name_and_twice_changes_nothing():
-    result = compared()
+    result = compared(files=[photo()])
     book = openpyxl.load_workbook(wb.export_review(result, "review.xlsx"))
+    assert len(book["files"]._images) == 1
     for row in book.active.iter_rows(min_row=2):
         row[3].value = "Pass"
     book.active["E2"], book.active["F3"] = "- too curt", "Reviewer A"
@@ -211,10 +218,19 @@ def test_the_commands_send_a_review_and_take_it_back(capsys):
     assert json.loads(run("import-labels", "week", *files, "--json"))["disagreements"] == 2
 
 
+def test_the_notebook_runs_on_claude_and_takes_in_what_came_back(api):
+    api.reply = lambda request: '{"order_id": null}'
+    parameters = {"model": HAIKU, "trials": 1, "tag": "smoke"}
+    assert "NO LABELS YET" in run_cells("review", **parameters)
+    assert "order_id" in Path("reports/review.html").read_text(encoding="utf-8")
+    filled(wb.load_run("review"), "Zed", "pass", "reports/returned/back.csv")
+    assert "Zed labelled 4 answers" in run_cells("review", **parameters)
+    assert api.rejections == []
+
+
 @pytest.mark.browser
 def test_the_page_is_labelled_offline_and_remembers_its_work(page):
-    Image.new("RGB", (9, 9)).save("photo.png")
-    cases = [case.replace(files=["photo.png"]) for case in yes_cases(4)]
+    cases = yes_cases(4, files=[photo()])
     result = wb.run(cases, answering("a", {"c1": HOSTILE}), trials=1, **QUIET)
     address = wb.export_review(result, "review.html").resolve().as_uri()
     queue, requests, errors = review_queue(result), [], []
@@ -222,7 +238,7 @@ def test_the_page_is_labelled_offline_and_remembers_its_work(page):
     page.on("request", lambda request: requests.append(request.url))
     page.on("pageerror", lambda error: errors.append(error))
     page.goto(address)
-    assert page.locator("#question img").evaluate("image => image.decode().then(() => 1)")
+    assert page.locator("#wanted img").evaluate("image => image.decode().then(() => 1)")
     page.keyboard.press("n")
     page.keyboard.type("puff")  # these letters label only outside the note
     page.keyboard.press("Enter")

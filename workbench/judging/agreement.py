@@ -80,6 +80,7 @@ class Agreement(ShownAsSheet):
         return {name: value for name, value in named.items() if not math.isnan(value)}
 
     def to_dict(self) -> dict[str, Any]:
+        """The figures as JSON data."""
         fields = {name: value for name, value in super().to_dict().items() if name != "items"}
         return fields | {"disagreements": self.disagreeing}
 
@@ -89,6 +90,7 @@ class Agreement(ShownAsSheet):
         return [self.items[place] if self.items else place for place in self.disagreements]
 
     def sheet(self) -> Sheet:
+        """What is displayed, as plain data."""
         agreed = self.count - len(self.disagreements)
         left_out = f"{self.left_out:,} with a blank or unsure human label are left out."
         differing = list(dict.fromkeys(map(str, self.disagreeing)))

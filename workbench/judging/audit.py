@@ -32,6 +32,8 @@ from workbench.views.wording import count, money
 
 
 class Audited(NamedTuple):
+    """One trial, with its grade in the run and the strict judge's."""
+
     trial: Trial
     grade: Grade
     strict: Grade
@@ -39,6 +41,8 @@ class Audited(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Audit(ShownAsSheet):
+    """The run's grades beside those of the strict judge alone."""
+
     audited: Sequence[Audited]
     missing: int
     """Grades that the strict judge did not give, for an error or the budget."""
@@ -47,10 +51,12 @@ class Audit(ShownAsSheet):
 
     @property
     def disagreements(self) -> list[Audited]:
+        """The grades that the strict judge overturns."""
         return [row for row in self.audited if row.grade.approves is not row.strict.approves]
 
     @property
     def ladder_cost_usd(self) -> float | None:
+        """What judging these trials cost in the run."""
         return total_cost([row.grade.cost_usd for row in self.audited])
 
     @property
@@ -60,10 +66,12 @@ class Audit(ShownAsSheet):
 
     @property
     def saved_usd(self) -> float | None:
+        """What the cheap judge saved; below zero where it added to the cost."""
         ladder, strict = self.ladder_cost_usd, self.strict_cost_usd
         return None if ladder is None or strict is None else strict - ladder
 
     def to_dict(self) -> dict[str, Any]:
+        """The figures as JSON data."""
         costs = ("ladder_cost_usd", "strict_cost_usd", "saved_usd", "spent_usd")
         disagreements = [
             {"variant": trial.variant, "case_id": trial.case_id, "trial": trial.number}
@@ -74,6 +82,7 @@ class Audit(ShownAsSheet):
         return {**counts, "disagreements": disagreements, **{c: getattr(self, c) for c in costs}}
 
     def sheet(self) -> Sheet:
+        """What is displayed, as plain data."""
         total, wrong, saved = len(self.audited), self.disagreements, self.saved_usd
         rows = [
             (t.case_id, f"{t.variant} #{t.number}", g.check, _said(g), _said(s), s.explanation)
@@ -110,7 +119,13 @@ def audit(
 ) -> Audit:
     """Grade again, with the strict judge alone, all that the run's judges graded.
 
-    Where the strict judge has already decided, it is not paid again. `model` replaces it.
+    Where the strict judge has already decided, it is not paid again.
+
+    Args:
+        result: A run or comparison that a judge graded.
+        model: The model to check against. By default, the judge's own strict model.
+        check: Audit only the judge of this name. By default, every judge of the run.
+        options: Such as `budget_usd`, `batch` and `progress`; see `Options`.
     """
     record = result.record
     judges = {check: chosen_judge(record, check)} if check else judges_of(record)

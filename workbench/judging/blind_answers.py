@@ -14,7 +14,7 @@ from workbench.graders.judge_prompt import CONTEXT_FIELDS
 from workbench.judging.answer_ids import AnswerId
 from workbench.judging.labels import ReviewItem
 from workbench.records.case import Case
-from workbench.records.conversation import timeline
+from workbench.records.conversation import Message, timeline
 from workbench.records.errors import refuse, suggest
 from workbench.records.files import File
 from workbench.records.gate import OVERALL
@@ -159,7 +159,7 @@ def _answered(case: Case | None, trial: Trial) -> Iterator[Part]:
     """What the agent did, in order. Its last reply comes last."""
     if trial.context is not None:
         yield Part("Retrieved", _prose(trial.context), "work")
-    steps = (
+    steps: list[Message | ToolCall] = (
         [*timeline(trial)] if trial.conversation else [*_earlier(case, trial), *trial.tool_calls]
     )
     for step in steps:
@@ -174,19 +174,19 @@ def _answered(case: Case | None, trial: Trial) -> Iterator[Part]:
         yield Part("Assistant" if steps else "", trial.output or "(no answer)")
 
 
-def _earlier(case: Case | None, trial: Trial) -> list[Mapping[str, str]]:
+def _earlier(case: Case | None, trial: Trial) -> list[Message]:
     """With `later_turns`, what was said between the question and the last reply.
 
     The start of the transcript is left out, as it holds the variant's own template and examples.
     """
     if case is None or not case.later_turns:
         return []
-    said: list[Mapping[str, str]] = [
-        {"role": message["role"], "content": text}
+    said = [
+        Message(role=message["role"], content=text)
         for message in messages_in(jsonable(trial.transcript))
         if message["role"] in SPEAKERS and (text := text_of(message["content"]))
     ]
-    second = {"role": "user", "content": case.later_turns[0]}
+    second = Message(role="user", content=case.later_turns[0])
     if second not in said[1:]:
         return []
     start = said.index(second, 1)

@@ -62,6 +62,8 @@ Asked = tuple[Question, ReviewItem, Label]
 
 
 class Graded(NamedTuple):
+    """One labelled output, with the judge's grade."""
+
     item: ReviewItem
     label: Label
     grade: Grade
@@ -69,11 +71,14 @@ class Graded(NamedTuple):
 
     @property
     def agrees(self) -> bool:
+        """Whether the judge's verdict is the label."""
         return self.grade.approves is self.label.passed
 
 
 @dataclass(frozen=True)
 class JudgeReport:
+    """How one judge did on the labels."""
+
     name: str
     judge: Judge
     graded: Sequence[Graded]
@@ -82,10 +87,12 @@ class JudgeReport:
 
     @cached_property
     def held_out(self) -> Agreement | None:
+        """Its agreement with the labels that it was not tuned on; None if there are none."""
         return _agreement([graded for graded in self.graded if graded.held_out])
 
     @cached_property
     def tuning(self) -> Agreement | None:
+        """Its agreement with the other labels; None if there are none."""
         return _agreement([graded for graded in self.graded if not graded.held_out])
 
     @property
@@ -104,18 +111,22 @@ class Calibration(ShownAsSheet):
 
     @property
     def trusted(self) -> bool:
+        """Whether the judge meets the bar for trust, on human labels that it was not tuned on."""
         return self.judges[-1].info.trusted
 
     @property
     def held_out(self) -> Agreement | None:
+        """Its agreement with the labels that it was not tuned on; None if there are none."""
         return self.judges[-1].held_out
 
     @property
     def tuning(self) -> Agreement | None:
+        """Its agreement with the other labels; None if there are none."""
         return self.judges[-1].tuning
 
     @property
     def disagreements(self) -> list[Graded]:
+        """The tuning labels that it gets wrong."""
         return self.judges[-1].disagreements
 
     @property
@@ -125,7 +136,11 @@ class Calibration(ShownAsSheet):
         return {other.name: found for other in others if (found := _difference(first, other))}
 
     def examples(self, most: int = 4) -> list[dict[str, Any]]:
-        """Tuning labels to give a judge as `examples=`: both verdicts, its mistakes first."""
+        """Tuning labels to give a judge as `examples=`: both verdicts, its mistakes first.
+
+        Args:
+            most: How many to return, at most.
+        """
         report = self.judges[-1]
         scores = report.judge.settings.verdicts
         words = {
@@ -138,6 +153,7 @@ class Calibration(ShownAsSheet):
         return [_example(graded, words[bool(graded.label.passed)]) for graded in chosen]
 
     def to_dict(self) -> dict[str, Any]:
+        """The figures as JSON data."""
         judges = {
             report.name: {
                 "fingerprint": report.info.fingerprint,
@@ -152,6 +168,7 @@ class Calibration(ShownAsSheet):
         return {"judges": judges, "differences": jsonable(self.differences), **about}
 
     def sheet(self) -> Sheet:
+        """What is displayed, as plain data."""
         last = self.judges[-1]
         splits = {
             f"{report.name}, {split}": found
@@ -253,10 +270,16 @@ def calibrate(
     check: str | None = None,
     **options: Unpack[ConsultOptions],
 ) -> Calibration:
-    """Run each judge on the labelled outputs, and measure it on those that it was not tuned on.
+    """Run each judge on labelled outputs, and measure it on those that it was not tuned on.
 
-    `labels` is a result whose outputs have labels, or a file with `input`, `output` and `label`.
-    With a result, the judge is by default its own. Several judges are compared with the first.
+    Args:
+        labels: A result whose outputs have labels, or a file with `input`, `output`, `label` and
+            whatever else the judge sees.
+        judges: The judges to try. Later ones are compared with the first. With a result, the
+            default is its own judge.
+        check: The check that the labels are about. By default, the judge's own if it has labels,
+            and else the whole trial.
+        options: Such as `budget_usd`, `batch` and `progress`; see `Options`.
     """
     refuse(f"{j!r:.80} is not a wb.Judge. Make one." for j in judges if not isinstance(j, Judge))
     if isinstance(labels, str | PathLike):

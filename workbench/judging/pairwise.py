@@ -86,6 +86,8 @@ def pair_request(
 
 @dataclass(frozen=True, slots=True)
 class JudgedPair:
+    """Two answers to one case, and the judge's choice in each order."""
+
     baseline: Trial
     candidate: Trial
     choices: tuple[str | None, str | None]
@@ -100,6 +102,8 @@ class JudgedPair:
 
 @dataclass(frozen=True, repr=False)
 class Pairwise(ShownAsSheet):
+    """How often a judge prefers the candidate's answer to the baseline's."""
+
     baseline: str
     candidate: str
     bouts: Sequence[JudgedPair]
@@ -123,6 +127,7 @@ class Pairwise(ShownAsSheet):
 
     @property
     def interval(self) -> Interval:
+        """The 95% interval for `delta`."""
         return paired_interval(self._shares("loss"), self._shares("win"))
 
     @property
@@ -134,11 +139,13 @@ class Pairwise(ShownAsSheet):
         return readings.pop() if len(readings) == 1 else "inconclusive"
 
     def to_dict(self) -> dict[str, Any]:
+        """The figures as JSON data."""
         names = ("baseline", "candidate", "model", "delta", "verdict", "spent_usd")
         about = {name: getattr(self, name) for name in names}
         return {**about, "interval": list(self.interval), **self.counts}
 
     def sheet(self) -> Sheet:
+        """What is displayed, as plain data."""
         seen, (reading, tone) = self.counts, VERDICTS[self.verdict]
         rates = f"{percent(fmean(self._shares('loss')))} → {percent(fmean(self._shares('win')))}"
         change, spread = points(self.delta), point_range(self.interval)
@@ -173,9 +180,13 @@ class Pairwise(ShownAsSheet):
 def pairwise(
     result: Result, judge: Judge | str, *variants: str, **options: Unpack[ConsultOptions]
 ) -> Pairwise:
-    """Which variant's answers meet a criterion better? It calls no agent.
+    """Have a judge choose between two variants' answers, in both orders. It calls no agent.
 
-    `judge` is a `Judge` or a criterion. Name the baseline and the candidate if there are more.
+    Args:
+        result: A result that holds both variants' answers.
+        judge: What makes one answer better, as a sentence or as a `Judge`.
+        variants: The baseline's name, then the candidate's. Leave them out if there are only two.
+        options: Such as `budget_usd`, `batch` and `progress`; see `Options`.
     """
     record = result.record
     chosen = settled(judge if isinstance(judge, Judge) else Judge(judge), record)

@@ -59,6 +59,8 @@ TONES: dict[ProbeState, Tone] = {
 
 @dataclass(frozen=True, slots=True)
 class Probe:
+    """What one probe found."""
+
     state: ProbeState
     finding: str
     answers: int = 0
@@ -113,6 +115,7 @@ def stability(repeats: Sequence[Sequence[Passed]]) -> Probe:
 
 
 def empty_answers(empty: Sequence[Passed], off_topic: Sequence[Passed]) -> Probe:
+    """The verdicts on an empty and an off-topic answer to each case."""
     kinds = [[verdict for verdict in own if verdict is not None] for own in (empty, off_topic)]
     finding = "it passed {} of {} empty and {} of {} off-topic answers".format(
         *(number for own in kinds for number in (sum(own), len(own)))
@@ -139,6 +142,8 @@ def _state(excess: float, is_established: bool, answers: int) -> ProbeState:
 
 @dataclass(frozen=True, repr=False)
 class Probes(ShownAsSheet):
+    """Each probe's finding. Take one by its name, as in `probes["length"]`."""
+
     judge: str
     probes: Mapping[str, Probe]
     models: Sequence[str]
@@ -150,9 +155,11 @@ class Probes(ShownAsSheet):
 
     @property
     def flagged(self) -> list[str]:
+        """The names of the probes that found a bias."""
         return self._in("flagged")
 
     def sheet(self) -> Sheet:
+        """What is displayed, as plain data."""
         headline = Headline("good", "NO BIAS FOUND", listed(self._in("clear"), 5))
         if self.flagged:
             headline = Headline("bad", "BIASED", listed(self.flagged, 5))
@@ -180,9 +187,15 @@ def probe(
     answers: int = 20,
     **options: Unpack[ConsultOptions],
 ) -> Probes:
-    """Try a judge, by default the run's own, for five biases on a sample of the run's answers.
+    """Try a judge for five known biases, on a sample of a run's answers. It calls no agent.
 
-    Self-preference needs `other_model`, a judge from another family.
+    Args:
+        result: The run or comparison whose answers are used.
+        judge: A `Judge`, or the name of one of the run's. By default, the run's only judge.
+        other_model: A judge's model from another family, such as "openai:ID". Without it, the
+            probe for self-preference is not run.
+        answers: The most answers that each probe uses.
+        options: Such as `budget_usd`, `batch` and `progress`; see `Options`.
     """
     record = result.record
     chosen = chosen_judge(record, judge)

@@ -148,6 +148,7 @@ def _lines(text: str, width: int) -> int:
 
 
 def _add_pictures(sheet: Any, files: Sequence[File]) -> None:
+    import PIL.Image
     from openpyxl.drawing.image import Image
 
     for place, file in enumerate(files):
@@ -158,4 +159,6 @@ def _add_pictures(sheet: Any, files: Sequence[File]) -> None:
             row, 1, _cell([Part("", f"File {_name(file)}{about if drawn else ': no picture'}")])
         )
         if drawn:
-            sheet.add_image(Image(io.BytesIO(drawn)), f"A{row + 1}")
+            png = io.BytesIO()  # a workbook cannot hold a WebP
+            PIL.Image.open(io.BytesIO(drawn)).save(png, "PNG")
+            sheet.add_image(Image(png), f"A{row + 1}")

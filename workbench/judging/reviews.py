@@ -23,7 +23,7 @@ from workbench.store.labels import read_every_label
 from workbench.studies.results import Result
 from workbench.views.headline import Headline
 from workbench.views.sheet import Listing, Sheet, ShownAsSheet
-from workbench.views.wording import count, listed, percent
+from workbench.views.wording import count, listed, one_line, percent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -121,10 +121,8 @@ class Reviews(ShownAsSheet):
             subject=f"{labelled}." if split else "",
             warnings=[settle] if tied else [],
             listings=[
-                Listing(
-                    "", ("Person", "Pass", "Fail", "Unsure", "Agrees with the graders"), people
-                ),
-                Listing("", ("Two people", "Agree with each other"), pairs),
+                Listing("", ("Person", "Pass", "Fail", "Unsure", "Match the graders"), people),
+                Listing("", ("Two people", "Match each other"), pairs),
                 _listing("on which people disagree", split),
                 _listing("on which people overrule the graders", overruled),
             ],
@@ -157,19 +155,17 @@ def _listing(which: str, answers: Sequence[ReviewedAnswer]) -> Listing:
     rows = [
         (
             a.item.trial.case_id + ("" if a.check == OVERALL else f" ({a.check})"),
-            _word(a.grader),
-            "; ".join(
+            f"graders: {_word(a.grader)}; "
+            + "; ".join(
                 f"{name}: {own.label}" + (f" ({own.note})" if own.note else "")
                 for name, own in a.labels.items()
             ),
-            a.item.trial.output,
+            one_line(a.item.trial.output, 120),
         )
         for a in answers
     ]
     title = f"{count(len(rows), 'answer')} {which}"
-    return Listing(
-        title, ("Case", "Graders", "People", "Answer"), rows, [a.item.trial for a in answers]
-    )
+    return Listing(title, ("Case", "Labels", "Answer"), rows, [a.item.trial for a in answers])
 
 
 def reviews(result: Result, *, check: str | None = None) -> Reviews:

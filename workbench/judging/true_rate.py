@@ -34,6 +34,8 @@ class _Row(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class CorrectedRate:
+    """One variant's pass rate, before and after the labels corrected it."""
+
     judged: float
     """The graders' own pass rate."""
     rate: float
@@ -43,7 +45,7 @@ class CorrectedRate:
 
 @dataclass(frozen=True, repr=False)
 class TrueRate(ShownAsSheet):
-    """`rate` and `interval` are those of the last variant."""
+    """The pass rates that people would give, and the differences between them."""
 
     variants: Mapping[str, CorrectedRate]
     differences: Mapping[str, Difference]
@@ -52,13 +54,16 @@ class TrueRate(ShownAsSheet):
 
     @property
     def rate(self) -> float:
+        """The last variant's corrected pass rate."""
         return list(self.variants.values())[-1].rate
 
     @property
     def interval(self) -> Interval:
+        """The 95% interval for `rate`."""
         return list(self.variants.values())[-1].interval
 
     def sheet(self) -> Sheet:
+        """What is displayed, as plain data."""
         figures = []
         for name, own in self.variants.items():
             reading = f"the graders said {percent(own.judged)}; {count(own.labels, 'label')}"
@@ -75,10 +80,15 @@ class TrueRate(ShownAsSheet):
 
 
 def true_rate(result: Result, *, check: str | None = None) -> TrueRate:
-    """Correct each pass rate, and each difference, with the labels. It calls no model.
+    """Correct each pass rate, and each difference, with people's labels. It calls no model.
 
     Only labels on trials that were drawn for review or imported count, each weighted by its chance
     of being drawn: labels on hand-picked trials would bias the rate.
+
+    Args:
+        result: A run or comparison with labels from `Labeler` or `import_labels`.
+        check: Correct the rate of this one check, with the labels on it. By default, the rate of
+            whole trials.
     """
     record, name = result.record, check_name(result.record, check)
     with store_of(record) as store:

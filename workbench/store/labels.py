@@ -55,7 +55,7 @@ def write_labels(store: Store, rows: Iterable[LabelRow]) -> None:
 
 
 def _source(row: LabelRow) -> str:
-    return COLLEAGUE + column_text(row.label.reviewer) if row.label.reviewer else row.source
+    return f"{COLLEAGUE}{column_text(row.label.reviewer)}" if row.label.reviewer else row.source
 
 
 def _reviewer(source: str) -> str:

@@ -65,21 +65,30 @@ function goTo(wanted) {
   place = Math.min(Math.max(wanted, 0), last);
   const answer = answers[place];
   byId("end").hidden = Boolean(answer);
-  byId("question").hidden = byId("answer").hidden = byId("note").disabled = !answer;
+  for (const part of ["question", "answer", "wanted"]) byId(part).hidden = !answer;
+  byId("note").disabled = !answer;
   byId("note").value = work.notes[ids[place]] ?? "";
   byId("previous").disabled = place === 0;
   byId("next").disabled = place === last;
   if (answer) {
     const copyOf = (template) => template.content.cloneNode(true);
-    byId("question").replaceChildren(copyOf(byId(`question-${answer.dataset.question}`)));
+    for (const part of ["question", "wanted"]) {
+      byId(part).replaceChildren(copyOf(byId(`${part}-${answer.dataset.question}`)));
+    }
     byId("answer").replaceChildren(copyOf(answer));
-    for (const holder of byId("question").querySelectorAll("[data-file]")) {
+    for (const holder of byId("wanted").querySelectorAll("[data-file]")) {
       holder.append(copyOf(byId(`file-${holder.dataset.file}`)));
     }
     byId("places").scrollLeft = placeButtons[place].offsetLeft - byId("places").clientWidth / 2;
   }
   showProgress();
-  scrollTo(0, Math.min(scrollY, byId("places").offsetTop));
+}
+
+// On a phone, the answer would otherwise start below the fold.
+function turnTo(wanted) {
+  tell("");
+  goTo(wanted);
+  byId("places").scrollIntoView();
 }
 
 function label(word) {
@@ -87,7 +96,7 @@ function label(word) {
   work.labels[ids[place]] = word;
   remember();
   byId("help").open = false;
-  goTo(nextUnlabelled(place));
+  turnTo(nextUnlabelled(place));
 }
 
 function save() {
@@ -141,7 +150,7 @@ const placeButtons = ids.map((_, n) => {
   const button = document.createElement("button");
   button.textContent = n + 1;
   button.tabIndex = -1; // the arrow keys move between answers
-  button.onclick = () => goTo(n);
+  button.onclick = () => turnTo(n);
   return byId("places").appendChild(button);
 });
 
@@ -149,8 +158,8 @@ for (const button of labelButtons) {
   // The second click of a double click would label the next answer unread.
   button.onclick = (event) => event.detail < 2 && label(button.dataset.label);
 }
-byId("previous").onclick = () => goTo(place - 1);
-byId("next").onclick = () => goTo(place + 1);
+byId("previous").onclick = () => turnTo(place - 1);
+byId("next").onclick = () => turnTo(place + 1);
 byId("save").onclick = byId("finish").onclick = save;
 byId("load").onclick = () => byId("file").click();
 byId("file").onchange = ({ target }) => load(target.files[0]).then(() => (target.value = ""));
@@ -172,8 +181,8 @@ const keys = {
   ...Object.fromEntries(words.map((word) => [word[0], () => label(word)])),
   n: () => byId("note").focus(),
   s: save,
-  arrowleft: () => goTo(place - 1),
-  arrowright: () => goTo(place + 1),
+  arrowleft: () => turnTo(place - 1),
+  arrowright: () => turnTo(place + 1),
 };
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
