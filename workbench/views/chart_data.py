@@ -9,6 +9,8 @@ from workbench.views.chart_rows import Doubts, Measure, quality
 from workbench.views.wording import count, listed, money, percent, percent_range
 
 MOST_SERIES = 5
+"""There are so many colours, and as many shapes."""
+MOST_NAMED = 15
 MOST_KS = 20
 Points = Mapping[str, Sequence[tuple[str, float | None, Interval | None]]]
 """For each line of a trend, by its name: a label, the value there, and the value's interval."""
@@ -43,6 +45,11 @@ class LineChart:
     """The first and the last are the ends of the axis."""
     legend: Sequence[str] = ()
     x_title: str = ""
+
+
+def shape_of(series: int) -> int:
+    """When the colours come round again, they do so with other shapes."""
+    return (series + series // MOST_SERIES) % MOST_SERIES
 
 
 def ticks(values: Iterable[float | None], write: Callable[[float], str]) -> dict[float, str]:
@@ -154,7 +161,7 @@ def cost(findings: Findings, measure: Measure) -> LineChart | None:
     }
     if len(prices) < 2 or not any(prices.values()) or not is_of_the_suite(findings):
         return None
-    are_few, lines = len(prices) <= MOST_SERIES, []
+    are_few, lines = len(prices) <= MOST_NAMED, []
     for name, price in prices.items():
         row = rows[name]
         told = (f"{name}: {row.value} {row.range}", f"{money(price)} per 1,000 trials", row.caveat)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Literal
 
-from workbench.analysis.by_case import side_of
+from workbench.analysis.by_case import cases_of_check, side_of
 from workbench.analysis.tally import Tally, cases_by_tag, widest
 from workbench.records.findings import Contrast, Findings, Interval
 from workbench.records.trial import Scale
@@ -52,7 +52,9 @@ class Doubts:
             return Doubt()
         side = self._side(variant)
         if part == "check":
-            tally = Tally.of(side.verdicts_of(name, side.grades.get(name) or side.measured))
+            sides = map(self._side, self._findings.variants)  # its own errors may hide the check
+            cases = {case_id for own in sides for case_id in cases_of_check(own, name)}
+            tally = Tally.of(side.verdicts_of(name, cases))
         else:
             tally = Tally.of(side.verdicts, self._tagged(variant)[name] if part else None)
         errors = int(tally.errors.sum())

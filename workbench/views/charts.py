@@ -11,7 +11,7 @@ from markupsafe import Markup
 from workbench.records.findings import Findings, Interval
 from workbench.views import chart_data
 from workbench.views.chart_data import MOST_SERIES as MOST_SERIES
-from workbench.views.chart_data import Dot, Line, LineChart, Points
+from workbench.views.chart_data import Dot, Line, LineChart, Points, shape_of
 from workbench.views.chart_rows import differences, measure_of, worst_first
 from workbench.views.figures import Figure
 from workbench.views.templating import macros
@@ -105,6 +105,6 @@ def _plot(chart: LineChart, x: Callable[[float], float], width: int) -> Markup:
     frame = {"left": LEFT, "top": TOP, "bottom": BOTTOM, "height": HEIGHT}
     y = _scale((min(chart.y_ticks), max(chart.y_ticks)), (BOTTOM, TOP))
     html = macros("charts").plot(
-        chart, frame, x, y, _thinned(chart.x_ticks, width), _strokes, width
+        chart, frame, x, y, _thinned(chart.x_ticks, width), _strokes, shape_of, width
     )
     return Markup(visible(str(html)))

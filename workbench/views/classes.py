@@ -61,11 +61,6 @@ def commonest_mistake(found: Confusion, among: list[str]) -> tuple[int, str, str
     return max((cell for cell in cells if cell[1] != cell[2]), default=None)
 
 
-def answers_of(found: Confusion) -> list[str]:
-    """The columns of the matrix."""
-    return [*found.classes, *[OTHER] * any(OTHER in row for row in found.matrix.values())]
-
-
 def _caption(name: str, found: Confusion) -> str:
     return f"{one_line(name, 80)}: macro F1 {found.macro_f1:.2f}, accuracy {found.accuracy:.2f}"
 
@@ -73,7 +68,7 @@ def _caption(name: str, found: Confusion) -> str:
 def _rows(found: Confusion) -> list[list[str]]:
     """The header, then a row for each expected class."""
     is_small = len(found.classes) <= MOST_COLUMNS
-    answers = answers_of(found)
+    answers = [*found.classes, *[OTHER] * any(OTHER in row for row in found.matrix.values())]
     middle = answers if is_small else ["most often taken for"]
     rows = [["expected ↓ answered →" if is_small else "", *middle, "precision", "recall", "F1"]]
     for name, own in found.classes.items():

@@ -13,6 +13,7 @@ import plotly.graph_objects as go
 from IPython.display import publish_display_data
 from plotly.colors import hex_to_rgb
 
+from workbench.views.chart_data import MOST_SERIES, shape_of
 from workbench.views.chart_rows import Measure
 from workbench.views.wording import Tone, one_line
 
@@ -30,7 +31,7 @@ TONES: dict[Tone, str] = {
 }
 THEME = (
     f'<style>.js-plotly-plot text[style*="fill: {INK}"] {{ fill: '
-    f"var(--jp-content-font-color1, var(--vscode-editor-foreground, {INK})) !important }}</style>"
+    f"var(--jp-content-font-color0, var(--vscode-editor-foreground, {INK})) !important }}</style>"
 )
 # plotly wraps no text, so lines are broken where a phone would need it.
 TITLE_WIDTH, CAPTION_WIDTH, HOVER_WIDTH, LABEL_WIDTH = 34, 48, 36, 20
@@ -61,19 +62,28 @@ def escape(text: str, most: int = 200) -> str:
 
 
 def wrapped(text: str, width: int = HOVER_WIDTH, most: int = 20) -> str:
-    """As `escape`, for text of several lines."""
+    """As `escape`, for text of several lines. Ids stay whole, but text with no spaces is broken."""
     lines = [
         line
         for given in text.split("\n")
-        for line in textwrap.wrap(given[: width * most], width, break_on_hyphens=False)
+        for line in textwrap.wrap(
+            given[: width * most],
+            width,
+            break_on_hyphens=False,
+            break_long_words=not given.isascii(),
+        )
     ]
     return "<br>".join(map(escape, lines if len(lines) <= most else [*lines[: most - 1], "…"]))
 
 
 def marker(series: int, **more: Any) -> dict[str, Any]:
     """Each series has a shape as well as a colour."""
-    index = series % len(COLOURS)
-    return {"color": COLOURS[index], "symbol": SHAPES[index], "size": 8, **more}
+    return {
+        "color": COLOURS[series % MOST_SERIES],
+        "symbol": SHAPES[shape_of(series)],
+        "size": 8,
+        **more,
+    }
 
 
 def hovering(texts: Sequence[str]) -> Trace:
@@ -180,7 +190,8 @@ class Panel(NamedTuple):
 def stacked(panels: Sequence[Panel], *, each: int, gap: int, title: str, **more: Any) -> Figure:
     """Panels one below another, as a phone has no room for two abreast. Sizes are in pixels."""
     height = len(panels) * (each + HEADING + gap) - gap
-    traces, layout, headings = [], {}, []
+    traces, headings = [], []
+    layout: dict[str, Any] = {}
     for place, panel in enumerate(panels):
         n, top = place + 1 if place else "", height - place * (each + HEADING + gap) - HEADING
         traces += [{**trace, "xaxis": f"x{n}", "yaxis": f"y{n}"} for trace in panel.traces]

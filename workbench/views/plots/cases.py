@@ -45,7 +45,9 @@ class _Cases:
 
     def value(self, variant: str, case_id: str) -> float | None:
         found, score = self.variants[variant].get(case_id), self.measure.score
-        return found and (found.scores.get(score) if score else found.pass_rate)
+        if found is None:
+            return None
+        return found.scores.get(score) if score else found.pass_rate
 
     def row(self, variant: str, case_id: str) -> CaseRow | None:
         return self._rows.get(variant, {}).get(case_id)
@@ -93,7 +95,8 @@ def cases_plot(findings: Findings, measure: Measure) -> Figure | None:
     some = left_out(findings, list(cases.variants))
     if len(cases.ids) <= MOST_ROWS:
         return _rows(cases, some)
-    if cases.baseline and cases.variants[cases.baseline]:
+    known = [c for c in cases.ids if cases.baseline and cases.value(cases.baseline, c) is not None]
+    if cases.baseline and 2 * len(known) > len(cases.ids):  # a regression check seldom runs it
         return _bubbles(cases, cases.baseline, left_out(findings, [cases.baseline, cases.lead]))
     return _spread(cases, some)
 
@@ -224,7 +227,7 @@ def _bubbles(cases: _Cases, baseline: str, some: str) -> Figure:
             }
         )
     axis = base.value_axis(cases.measure)
-    return base.figure(
+    drawn = base.figure(
         traces,
         title="Each case, before and after",
         caption=f"{cases.measure.title}. A larger mark holds more cases; those on the diagonal did "
@@ -233,11 +236,13 @@ def _bubbles(cases: _Cases, baseline: str, some: str) -> Figure:
         x={**axis, **base.titled(f"before: {baseline}")},
         y={**axis, **base.titled(f"after: {cases.lead}")},
         showlegend=True,
-    ).update_layout(legend={"traceorder": "reversed", "itemsizing": "constant"})
+    )
+    drawn.update_layout(legend={"traceorder": "reversed", "itemsizing": "constant"})
+    return drawn
 
 
 def _spread(cases: _Cases, some: str) -> Figure:
-    """With no baseline: how many cases have each value."""
+    """With nothing to set them against: how many cases have each value."""
     values = {
         name: [(c, value) for c in cases.ids if (value := cases.value(name, c)) is not None]
         for name in cases.others

@@ -1,15 +1,17 @@
 """A confusion matrix as a heat map."""
 
+from collections import Counter
 from collections.abc import Sequence
 
+from workbench.analysis.classes import OTHER
 from workbench.records.findings import Confusion, Findings
-from workbench.views.classes import answers_of
+from workbench.views.classes import MOST_COLUMNS
 from workbench.views.plots import base
 from workbench.views.plots.base import Figure, Panel, wrapped
 from workbench.views.plots.shown import foremost, left_out
 from workbench.views.wording import count, percent
 
-MOST_CLASSES = 20
+REST = "(other classes)"
 # Shades are see-through, so that the theme's own text reads on them.
 SHADES = [[0, "rgba(232, 69, 69, 0.6)"], [0.499, "rgba(232, 69, 69, 0.1)"]]
 SHADES += [[0.501, "rgba(18, 153, 90, 0.1)"], [1, "rgba(18, 153, 90, 0.5)"]]
@@ -26,7 +28,7 @@ def confusion_plot(findings: Findings) -> Figure | None:
         for own in found.values()
         for truth in own.classes
     }
-    classes = sorted(sorted(mistakes, key=lambda truth: -mistakes[truth])[:MOST_CLASSES])
+    classes = sorted(sorted(mistakes, key=lambda truth: -mistakes[truth])[:MOST_COLUMNS])
     errors = sum(findings.variants[name].agent_errors for name in wanted if name)
     caption = "In trials. Rows: expected. Columns: answered."
     caption += f" Left out: {count(errors, 'error')}." * bool(errors)
@@ -42,11 +44,14 @@ def confusion_plot(findings: Findings) -> Figure | None:
 
 
 def _panel(name: str, found: Confusion, classes: Sequence[str]) -> Panel:
-    given = (a for a in answers_of(found) if any(a in found.matrix[truth] for truth in classes))
-    answers = list(dict.fromkeys([*classes, *given]))
+    rows = {truth: Counter[str]() for truth in classes}
+    for truth in classes:
+        for answer, n in found.matrix[truth].items():
+            rows[truth][answer if answer in (*classes, OTHER) else REST] += n
+    answers = [*classes, *(a for a in (REST, OTHER) if any(a in row for row in rows.values()))]
     shades, numbers, hovers = [], [], []
     for truth in classes:
-        row = found.matrix[truth]
+        row = rows[truth]
         shares = {answer: n / sum(row.values()) for answer, n in row.items()}
         shades.append(
             [shares[a] * (1 if a == truth else -1) if a in row else None for a in answers]

@@ -24,7 +24,8 @@ def scores_plot(findings: Findings, score: str | None) -> Figure | None:
     if not scales:
         return None
     sides = {name: side_of(findings, name) for name in foremost(findings)}
-    panels, doubts, errors = [], Doubts(findings), 0
+    panels: list[Panel] = []
+    doubts, errors = Doubts(findings), 0
     for check, scale in list(scales.items())[:MOST_PANELS]:
         found = {n: score_values(s, check) if check in s.scales else {} for n, s in sides.items()}
         values = {n: [(c, v) for c in own for v in own[c]] for n, own in found.items()}

@@ -9,7 +9,6 @@ from workbench.views.wording import percent
 
 MOST_MARKERS = 60
 MOST_LABELS = 5
-MOST_NAMES = 12
 
 
 def trend_plot(
@@ -24,15 +23,10 @@ def trend_plot(
 
 
 def cost_plot(chart: LineChart) -> Figure:
-    """From no cost, so that distances are fair. With no legend, each dot has its name beside it."""
+    """From no cost, so that distances are fair."""
+    most = max(chart.x_ticks)
     drawn = line_plot(chart)
-    drawn.update_xaxes(range=[-0.04 * max(chart.x_ticks), 1.04 * max(chart.x_ticks)], showgrid=True)
-    for trace, line in zip(drawn.data, chart.lines, strict=True):
-        if not chart.legend and len(chart.lines) <= MOST_NAMES:
-            name = escape(base.short(line.name))
-            trace.update(
-                mode="markers+text", text=[name], textposition="top center", cliponaxis=False
-            )
+    drawn.update_xaxes(range=[-0.04 * most, 1.04 * most], showgrid=True)
     return drawn
 
 
@@ -45,6 +39,7 @@ def line_plot(chart: LineChart) -> Figure:
         [*(_line(line, chart) for line in chart.lines), *_marks(chart, low, high)],
         title=chart.title,
         caption=chart.caption,
+        height=280 + 12 * len(chart.legend),
         x={
             **base.ticked(dict(labels[::-step][::-1]), 16),
             "showgrid": False,
