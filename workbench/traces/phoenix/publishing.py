@@ -96,7 +96,7 @@ def _case(example: Json, where: str) -> Case:
     if not isinstance(own, dict):
         record = {key: example[key] for key in ("id", "input", "output", "metadata")}
         plan = plan_columns(tuple(record))
-        return Case.read(case_fields(record, plan, grid=False), where)
+        return Case.read(case_fields(record, plan, cells=False), where)
     fields = {**own, "id": example["id"]}
     is_mapping = fields.pop("input_is_a_mapping", False) or [*given] != ["input"]
     fields["input"] = given if is_mapping else given["input"]
