@@ -352,6 +352,8 @@ class Findings:
     """None where there is no baseline."""
     confusion: Mapping[str, Confusion] = field(default_factory=dict)
     """By variant, where the cases expect one of a few classes."""
+    has_agents: bool = field(default=True, compare=False)
+    """False for a result that was loaded, to which `confirm()` and the like cannot add."""
 
     @property
     def leading(self) -> Contrast:

@@ -53,18 +53,24 @@ its report must keep to the gate."""
 
 
 class Result(Shown):
-    """Trials and what they show. In a notebook it displays as the card, grid, diffs and charts."""
+    """Trials and what they show. In a notebook it displays as the card, grid, diffs and charts.
+
+    Args:
+        source: What a study found, or its record. Studies and `load_run` make results for you.
+        design: How to draw more trials; None for a result that was loaded.
+    """
 
     def __init__(self, source: Findings | RunRecord, design: Design | None = None) -> None:
         self._source = source
         self.design = design
-        """How to draw more trials; None for a result that was loaded."""
 
     @property
     def findings(self) -> Findings:
         """Every figure, worked out when first wanted."""
         if isinstance(self._source, RunRecord):
             self._source = analyze(self._source)
+        if self._source.has_agents != (self.design is not None):
+            self._source = replace(self._source, has_agents=self.design is not None)
         return self._source
 
     @findings.setter
