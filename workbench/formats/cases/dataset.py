@@ -65,7 +65,11 @@ class Dataset(Sequence[Case]):
     """
 
     def __init__(self, cases: Cases = (), passing: Cases = ()) -> None:
-        self._cases = tuple(as_cases(cases, {}))
+        try:
+            self._cases = tuple(as_cases(cases, {}))
+        except InputError as error:
+            where = " To pass columns=, read them with wb.load_cases(cases, columns=...)."
+            raise InputError(f"{error}{where * ('columns=' in str(error))}") from None
         self.passing = tuple(as_cases(passing, {}))
         self._selected_by = ""
         self.whole: Sequence[Case] = ()
