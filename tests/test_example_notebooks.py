@@ -1,8 +1,10 @@
-"""The quick start on the real local model, and the upgrade guide through the real SDK."""
+"""The shipped notebooks: on the real local model, and on Claude models through the real SDK."""
 
+import ast
 import json
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import nbformat
@@ -15,6 +17,7 @@ from tests.helpers import HAIKU, SONNET, sql
 from tests.scripted_api import system_text
 from tests.scripted_support import play_support
 from workbench.formats.examples import lay_out_project
+from workbench.views.shown import Shown
 
 
 def papermill(name, *parameters):
@@ -33,6 +36,21 @@ def papermill(name, *parameters):
     return code, str([output for cell in cells for output in cell.get("outputs", ())])
 
 
+def run_cells(name, **parameters):
+    """As `papermill`, without the seconds that a kernel takes. Gives what the cells end in."""
+    lay_out_project(Path.cwd())
+    names, shown = {}, []
+    with chdir("notebooks"):
+        for cell in nbformat.read(f"{name}.ipynb", 4).cells:
+            body = ast.parse(cell.source).body if cell.cell_type == "code" else []
+            last = body.pop().value if body and isinstance(body[-1], ast.Expr) else None
+            exec(compile(ast.Module(body, []), name, "exec"), names)
+            names |= parameters if "parameters" in cell.metadata.get("tags", ()) else {}
+            shown += [eval(compile(ast.Expression(last), name, "eval"), names)] if last else []
+    pages = [value._repr_html_() for value in shown if isinstance(value, Shown)]
+    return " ".join([*map(repr, shown), *pages])
+
+
 def test_the_upgrade_notebook_catches_and_repairs_a_model_that_forgets_a_rule(api):
     def play(request):
         if "format" in request.get("output_config", {}):
@@ -47,6 +65,7 @@ def test_the_upgrade_notebook_catches_and_repairs_a_model_that_forgets_a_rule(ap
     code, outputs = papermill("upgrade")
     assert (code, api.rejections) == (0, []), outputs
     assert "3 cases broke" in outputs and "final-sale-damaged" in outputs
+    assert "application/vnd.plotly.v1+json" in outputs
     passes = "SELECT variant, agent_model, sum(passed) FROM results GROUP BY 1, run_id ORDER BY 1"
     assert sql(passes) == [
         *[("current", HAIKU, 180)] * 2,
@@ -58,8 +77,8 @@ def test_the_upgrade_notebook_catches_and_repairs_a_model_that_forgets_a_rule(ap
 
 def test_the_extraction_notebook_grades_documents_by_field(api):
     api.reply = play_clerk
-    code, outputs = papermill("extraction", "-p", "trials", "2")
-    assert (code, api.rejections) == (0, []), outputs
+    outputs = run_cells("extraction", model=SONNET, trials=2)
+    assert api.rejections == []
     rates = sql(
         "SELECT check_name, avg(score) FROM all_grades WHERE variant = 'brief'"
         " AND purpose = 'measure' AND check_name LIKE 'expected.%' GROUP BY 1"
@@ -67,19 +86,29 @@ def test_the_extraction_notebook_grades_documents_by_field(api):
     fields = dict.fromkeys(("vendor", "number", "date", "currency"), 1) | {"total": 4 / 12}
     assert dict(rates) == {f"expected.{field}": rate for field, rate in fields.items()}
     assert "Ship spelt-out" in outputs and "data:image/webp" in outputs
+    assert "Difference by check" in outputs
     assert sql("SELECT count(*) FROM files") == [(12,)]
 
 
 def test_the_conversations_notebook_catches_a_prompt_that_lost_a_rule(api):
     api.reply = play_shop
-    code, outputs = papermill("conversations", "-p", "trials", "2")
-    assert (code, api.rejections) == (0, []), outputs
+    outputs = run_cells("conversations", model=SONNET, trials=2)
+    assert api.rejections == []
     assert dict(sql("SELECT variant, sum(passed) FROM results GROUP BY 1")) == {
         "current": 24,
         "shorter": 20,
     }
     for said in ("Keep current", "final-sale-insists", "simulated user $", "4 draft cases"):
         assert said in outputs
+
+
+@pytest.mark.parametrize("model", [HAIKU, SONNET])
+@pytest.mark.parametrize("name", ["quickstart", "prompt-lab"])
+def test_a_notebook_for_the_local_model_runs_on_claude_too(api, name, model):
+    api.reply = lambda request: '{"order_id": null}'
+    run_cells(name, model=model, trials=1, tag="smoke")
+    assert api.rejections == []
+    assert sql("SELECT DISTINCT agent_model, outcome = 'error' FROM results") == [(model, 0)]
 
 
 def test_with_no_credentials_it_says_what_to_set(api, monkeypatch):
