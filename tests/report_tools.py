@@ -44,3 +44,27 @@ def open_offline(page, path):
     page.goto(address)
     assert trouble == [address]
     return page.inner_text("body")
+
+
+PHONE = {"width": 390, "height": 800}
+HARD_TO_READ = """() => {
+  const shown = e => e.checkVisibility() && !e.closest("pre, style, title, .wb-reason");
+  const found = [...document.querySelectorAll("body *")].filter(shown)
+    .filter(e => e.getBoundingClientRect().right > innerWidth)
+    .map(e => `off screen: ${e.outerHTML.slice(0, 80)}`);
+  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    const node = texts.currentNode, range = document.createRange();
+    for (const word of shown(node.parentElement) ? node.data.matchAll(/[\\w-]*sale[\\w-]*/g) : []) {
+      range.setStart(node, word.index), range.setEnd(node, word.index + word[0].length);
+      if (range.getClientRects().length > 1) found.push(`broken: ${word[0]}`);
+    }
+  }
+  return found;
+}"""
+
+
+def hard_to_read_on_a_phone(page):
+    """What lies off the screen, and each id with "sale" in it that is split over two lines."""
+    page.set_viewport_size(PHONE)
+    return page.evaluate(HARD_TO_READ)

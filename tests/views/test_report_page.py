@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 import workbench as wb
+from tests.report_tools import hard_to_read_on_a_phone
 from workbench.views import shown
 from workbench.views.charts import trend_chart
 
@@ -86,6 +87,24 @@ def test_nothing_is_cut_off_and_the_card_fits_one_screen(page, tmp_path, width):
     boxes = "html, .wb-card, .wb-grid"
     assert page.eval_on_selector_all(boxes, "all => all.every(e => e.scrollWidth <= e.clientWidth)")
     assert page.locator(".wb-card").bounding_box()["height"] < 860
+
+
+def test_a_phone_shows_whole_ids_every_column_and_one_side_above_the_other(page, tmp_path):
+    ids = [f"final-sale-item{joint}damaged_in_transit_{n}" for joint in "-_" for n in range(3)]
+    cases = [wb.Case(id=case_id, input="q", expected="yes") for case_id in ids]
+
+    def agent(name, wrong):
+        async def task(case):
+            return {"output": "no" if case.id in wrong else "yes", "cost_usd": 0.001}
+
+        return wb.Variant(f"claude-sale-{name}", task=task)
+
+    variants = agent("old", ids[:1]), agent("careful", ()), agent("brief", ids[1:])
+    show(page, wb.compare(cases, *variants), tmp_path)
+    page.locator("summary.wb-line").first.click()
+    assert hard_to_read_on_a_phone(page) == []
+    before, after = (side.bounding_box() for side in page.locator(".wb-verdict:visible").all())
+    assert after["y"] >= before["y"] + before["height"] and after["width"] > 300
 
 
 def test_the_page_follows_the_colour_scheme(page, tmp_path):

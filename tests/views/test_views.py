@@ -88,8 +88,19 @@ def test_a_large_unchanged_suite_shows_no_difference():
 def test_only_a_safe_candidate_is_named_among_several():
     broken = agent("broken", wrong=[19])
     result = wb.compare(suite(20), agent("a", wrong=range(15)), broken, agent("sound"))
-    assert words(result).startswith("Ship sound:")
+    assert words(result).startswith("broken fails the gate: without it, ship sound (")
+    assert (result.gate, build_card(result.findings).headline.tone) == ("fail", "bad")
+    assert "Next: result.compare('a', 'sound') gives the gate of sound alone" in words(result)
+    assert words(result.compare("a", "sound")).startswith("Ship sound:")
     assert "better, 1 broke" in words(result) and "broken: 1 regressed (c19)" in words(result)
+
+
+@pytest.mark.parametrize("rival", [[0] * 20, [3] * 19 + [0], [3] * 20, [0] * 10 + [3] * 10])
+def test_a_headline_is_green_only_above_a_gate_that_passes(rival):
+    passes = {"a": [0] * 10 + [3] * 10, "b": [3] * 20, "c": rival, "d": [3] * 20}
+    result = recorded(passes).compare("a")
+    tone = build_card(result.findings).headline.tone
+    assert tone == {"pass": "good", "fail": "bad", "undecided": "open"}[result.gate]
 
 
 def test_errors_stand_beside_the_rate_with_the_way_to_retry():

@@ -9,7 +9,7 @@ from workbench.records.findings import Decision, Findings
 from workbench.records.run import GateState, RunRecord
 from workbench.views.facts import Fact, by_candidate, capped, facts, in_detail
 from workbench.views.figures import Figure, figures
-from workbench.views.headline import Headline, headline, is_unfinished
+from workbench.views.headline import Headline, blocking_rivals, headline, is_unfinished
 from workbench.views.next_step import next_step
 from workbench.views.ranking import Entrant, ranking
 from workbench.views.wording import count, listed, money, one_line, sentence
@@ -40,6 +40,8 @@ class Card:
     facts: Sequence[Fact]
     gate: GateState
     decision: Decision | None
+    decided_for: str
+    """Such as ", for b alone", where another candidate holds up the gate."""
     gate_reasons: Sequence[str]
     next: str
     provenance: str
@@ -77,6 +79,7 @@ def build_card(findings: Findings, *, in_a_shell: bool = False) -> Card:
         facts=facts(findings),
         gate=findings.gate,
         decision=findings.decision,
+        decided_for=f", for {findings.lead} alone" if blocking_rivals(findings) else "",
         gate_reasons=capped(findings.gate_reasons),
         next=next_step(findings, in_a_shell=in_a_shell),
         provenance=" · ".join([*_origin(findings.record), *_models(findings)]),
@@ -144,7 +147,10 @@ def context(findings: Findings) -> list[str]:
         if described
         else ()
     )
-    return [*map(sentence, said), *_graded(findings), *_early_stop(findings), *_replay(findings)]
+    differences = [
+        sentence(line.replace("each candidate: ", "Each candidate: ", 1)) for line in said
+    ]
+    return [*differences, *_graded(findings), *_early_stop(findings), *_replay(findings)]
 
 
 def warnings(findings: Findings) -> list[str]:

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from workbench.analysis.differences import is_a_gain
 from workbench.records.findings import Contrast, Findings, Summary
 from workbench.records.trial import Scale
-from workbench.views.wording import Tone, count, on_a_scale, one_line, percent, times
+from workbench.views.wording import Tone, count, listed, on_a_scale, one_line, percent, times
 
 STOPS = {
     "budget": "the budget ran out",
@@ -38,7 +38,30 @@ def headline(findings: Findings) -> Headline:
         )
     if others and findings.decision == "keep":
         return Headline("bad", f"Keep {lead.baseline}", "no candidate is shown to be a gain")
-    return _with_limit(_of_a_candidate(findings, lead), findings, lead)
+    line = _with_limit(_of_a_candidate(findings, lead), findings, lead)
+    return _despite(blocking_rivals(findings), line, findings)
+
+
+def blocking_rivals(findings: Findings) -> list[str]:
+    """The other candidates that make the run's gate worse than the lead's own."""
+    lead = findings.leading if findings.comparisons else None
+    if not lead or lead.decision != findings.decision or lead.gate in (findings.gate, "fail"):
+        return []
+    return [found.candidate for found in findings.comparisons if found.gate == findings.gate]
+
+
+def _despite(rivals: Sequence[str], line: Headline, findings: Findings) -> Headline:
+    """The gate covers every candidate, so the headline takes its colour and names the cause."""
+    if not rivals:
+        return line
+    who, are_several = listed(rivals, 2), len(rivals) > 1
+    advice = line.decision[0].lower() + line.decision[1:]
+    because = f"without {'them' if are_several else 'it'}, {advice} ({line.because})"
+    if findings.gate == "fail":
+        return Headline("bad", f"{who} {'fail' if are_several else 'fails'} the gate", because)
+    return Headline(
+        "open", f"Can't tell whether {who} {'pass' if are_several else 'passes'} the gate", because
+    )
 
 
 def _of_a_candidate(findings: Findings, contrast: Contrast) -> Headline:

@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from workbench.analysis.decision import is_unguarded
 from workbench.analysis.plan import price_of, round_up
@@ -10,8 +10,8 @@ from workbench.records.findings import Contrast, Findings
 from workbench.records.trial import CALLS_NOT_SEEN
 from workbench.stats.edit_search import usual_trials
 from workbench.stats.retesting import PAIRS_BY_ROUND
-from workbench.views.headline import is_unfinished
-from workbench.views.wording import count, money
+from workbench.views.headline import blocking_rivals, is_unfinished
+from workbench.views.wording import count, listed, money
 
 PAIRS_A_SUSPECT = sum(PAIRS_BY_ROUND[:3])
 """About what it takes to clear or convict one."""
@@ -31,6 +31,8 @@ class _Steps:
     def __init__(self, findings: Findings, in_a_shell: bool) -> None:
         self._findings, self._record = findings, findings.record
         self._is_live = self._record.study != "recorded" and self._record.role != "night"
+        # A night is read in a report, where there is no `result` to call.
+        in_a_shell = in_a_shell or self._record.role == "night"
         self._in_a_shell = in_a_shell and self._record.run_id is not None
 
     def in_order(self) -> Iterator[str]:
@@ -48,8 +50,17 @@ class _Steps:
         if findings.decision == "ship" and self._is_live and (left := findings.leading.not_run):
             size = _size(2 * len(left), self._price_of_a_trial(findings.leading))
             yield f"{self._confirm(0)} checks the {count(len(left), 'case')} not yet run{size}."
+        if findings.decision == "ship" and (rivals := blocking_rivals(findings)):
+            yield self._leave_out(rivals)
         if findings.decision == "keep":
             yield self._accept(findings.leading)
+
+    def _leave_out(self, rivals: Sequence[str]) -> str:
+        found = self._findings.leading
+        if self._in_a_shell:
+            return f"To pass the gate, mend {listed(rivals)} or run with {found.candidate} alone."
+        call = f"result.compare({found.baseline!r}, {found.candidate!r})"
+        return f"{call} gives the gate of {found.candidate} alone, from these trials."
 
     def _resume(self) -> str:
         record = self._record

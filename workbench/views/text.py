@@ -48,7 +48,8 @@ def print_card(card: Card, console: Console) -> None:
     for label, lines in card.facts:
         _print_labelled(console, label, map(_text, lines))
     state = _text(card.gate, f"bold {STYLES[TONES[card.gate]]}")
-    state.append(f" (decision: {card.decision})" if card.decision else "", "not bold default")
+    decided = one_line(f"(decision: {card.decision}{card.decided_for})")
+    state.append(f" {decided}" if card.decision else "", "not bold default")
     _print_labelled(console, "gate", [state, *map(_text, card.gate_reasons)])
     console.print()
     _print_labelled(console, "Next:", [_text(card.next)], 6)
@@ -216,7 +217,7 @@ def _figure_table(card: Card) -> str:
 
 
 def _fact_list(card: Card) -> str:
-    decision = [("decision", [card.decision])] if card.decision else []
+    decision = [("decision", [card.decision + card.decided_for])] if card.decision else []
     facts = [*card.facts, (f"gate {card.gate}", card.gate_reasons), *decision]
     return "\n".join(
         f"- **{label.capitalize()}**{': ' if lines else ''}"
