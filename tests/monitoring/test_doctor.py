@@ -170,3 +170,10 @@ def test_a_checkup_shows_long_messages_whole_in_text_and_on_a_page():
     remedy = "Keep one, with all their checks."
     assert remedy in repr(checkup)
     assert remedy in checkup.to_html("checkup.html").read_text(encoding="utf-8")
+
+
+def test_mutate_says_why_nothing_could_be_tested(api):
+    api.reply = lambda request: "no"
+    agent = wb.Variant("haiku", model="claude-haiku-4-5", system="Say yes.")
+    said = repr(wb.mutate(yes_cases(2), agent))
+    assert said.startswith("Nothing was tested: the intact agent passed no case (expected")

@@ -220,9 +220,14 @@ def compare_runs(
     store: StrPath | None = None,
     **options: Unpack[AnalysisOptions],
 ) -> Comparison:
-    """Compare two results, or two stored runs by name. Of a comparison, its candidate is taken.
+    """Compare two runs that were made apart. It calls no model.
 
-    The baseline "pinned" is the run that is pinned for the candidate's suite.
+    Args:
+        baseline: A result, a stored run's name, or "pinned" for the run that is pinned for the
+            candidate's suite. Of a comparison, its candidate is taken.
+        candidate: A result or a stored run's name, taken in the same way.
+        store: The store's path. By default, data/results.db under the project's root.
+        options: How to read the trials: `margin`, `gate` and `label`, as for `compare`.
     """
     after = record_of(candidate, store)
     before = pinned_record(after, store) if baseline == PINNED else record_of(baseline, store)

@@ -183,6 +183,14 @@ def _days_since(moment: str | None) -> int:
 
 @dataclass(frozen=True, repr=False)
 class Checkup(ShownAsSheet):
+    """What `doctor` found.
+
+    Args:
+        problems: Each has a `kind`, a `message` with the remedy, and the `cases` that it is about.
+        cases: How many cases were examined.
+        runs: How many stored runs of the suite were examined.
+    """
+
     problems: Sequence[Problem]
     cases: int
     runs: int
@@ -210,10 +218,15 @@ def doctor(
     live: bool = False,
     budget_usd: float = CAP_USD,
 ) -> Checkup | LiveCheckup:
-    """Examine an experiment, cases, or a file of either. By default, the suite that ran last.
+    """Check whether a suite still tests anything or, with `live`, whether its models answer.
 
-    With `live`, try its models instead, for a few cents and at most `budget_usd`: a reply from
-    each, a tool loop where it has tools, and a verdict from each model of each judge.
+    Args:
+        suite: An experiment, cases, or a file of either. By default, the suite that ran last.
+        store: The store's path. By default, the experiment's, or data/results.db under the
+            project's root.
+        live: Try the models instead, for a few cents: a reply from each, a tool loop where it has
+            tools, and a verdict from each model of each judge.
+        budget_usd: The most that `live` may spend.
     """
     given = _load(suite) if isinstance(suite, (str, os.PathLike)) else suite
     if isinstance(given, Experiment):

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from workbench.formats.cases.dataset import Dataset
 from workbench.formats.results.exports import exact_frame
 from workbench.monitoring import views
-from workbench.monitoring.alerts import find_alerts
+from workbench.monitoring.alerts import find_alerts, with_hidden_outages
 from workbench.monitoring.queries import add_posted_alerts, posted_alerts
 from workbench.monitoring.records import Alert, Trend, TrendPoint, by_series
+from workbench.monitoring.trend_charts import chosen_chart
 from workbench.monitoring.trend_points import points_on, recorded_points, stored_points
 from workbench.project import StrPath
 from workbench.records.case import Case
@@ -25,11 +26,12 @@ from workbench.views.wording import web_address
 
 if TYPE_CHECKING:
     import pandas as pd
+    import plotly.graph_objects as go
 
 FIGURES = ("trials", "passed", "errors", "pass_rate", "k", "pass_hat_k", "cost_usd")
 COLUMNS = (
     *("run", "at", "suite", "variant", "git_sha", "git_dirty", "model", "cases", *FIGURES),
-    *("low", "high", "gate", "failures"),
+    *("low", "high", "gate", "failures", "regressed", "outage"),
 )
 TIMEOUT_S = 15
 
@@ -46,10 +48,29 @@ class History(Shown):
         return list(self.trend.alerts)
 
     def post_alerts(self, url: str) -> list[Alert]:
-        """Post the alerts that still go on to a webhook, each only once. Returns those posted."""
+        """Post the alerts that still go on to a webhook, each only once, and return those posted.
+
+        Args:
+            url: The webhook's address. It gets JSON with `text` and `alerts`.
+        """
         return post_new_alerts(self.trend.alerts, url, self._store)
 
+    def plot(self, kind: str | None = None, *, score: str | None = None) -> go.Figure:
+        """Draw the trend of the suite that ran last as a plotly figure, with a line per variant.
+
+        Hovering names the run. An outage is a gap, and a ring marks where a break or drop began.
+
+        Args:
+            kind: "pass_rate", "pass_k" (pass^k) or "cost". By default the pass rate, or the first
+                score where the suite has scores alone.
+            score: The name of a check that gives numbers, to draw its mean in place of a `kind`.
+        """
+        from workbench.views.plots.lines import line_plot
+
+        return line_plot(chosen_chart(self.trend, kind, score))
+
     def to_frame(self) -> pd.DataFrame:
+        """One row for each variant in each run. An outage has its cause, and no rates."""
         rows = list(map(_row, self.trend.points))
         columns = {column: [row[column] for row in rows] for column in COLUMNS}
         for check in dict.fromkeys(check for row in rows for check in row["scores"]):
@@ -57,6 +78,7 @@ class History(Shown):
         return exact_frame(columns)
 
     def to_dict(self) -> dict[str, Any]:
+        """The `runs`, the `alerts`, and how many runs were `left_out`, as JSON data."""
         return {
             "runs": list(map(_row, self.trend.points)),
             "alerts": jsonable(self.trend.alerts),
@@ -64,6 +86,7 @@ class History(Shown):
         }
 
     def to_markdown(self) -> str:
+        """The latest run of each variant, and what is wrong now."""
         return views.render_markdown(self.trend)
 
     def __len__(self) -> int:
@@ -91,7 +114,8 @@ def history(
     """The store's runs over time; or those of a file or DataFrame of trials, night by night.
 
     Args:
-        source: Trials recorded elsewhere, whose `trial` column names the night.
+        source: Trials recorded elsewhere, whose `trial` column names the night. By default,
+            the runs in the store.
         store: The store's path. By default, data/results.db under the project's root.
         variant: Keep only this agent's runs.
         cases: Keep only the runs on the suite that these cases were loaded as.
@@ -109,7 +133,8 @@ def history(
             if cases is not None:
                 given = cases if isinstance(cases, Dataset) else Dataset(cases)
                 on_cases = {point.suite for point in points_on(opened, given, points)}
-    trend = Trend(points, find_alerts(points), left_out)
+    alerts = find_alerts(points)
+    trend = Trend(with_hidden_outages(points, alerts), alerts, left_out)
     if variant is not None:
         if not left_out:
             _refuse_unknown("variant", variant, [point.variant.name for point in points])
@@ -151,7 +176,9 @@ def _row(point: TrendPoint) -> dict[str, Any]:
         **{figure: getattr(point, figure) for figure in FIGURES},
         "low": low,
         "high": high,
-        "gate": point.gate,
+        "gate": point.ruling.gate,
+        "outage": point.outage or None,
+        "regressed": point.regressed,
         "scores": {check: score.mean for check, score in point.scores.items()},
         "failures": [count.case_id for count in point.failures],
     }

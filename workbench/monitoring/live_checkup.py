@@ -35,11 +35,20 @@ class Problem:
 
 @dataclass(frozen=True, repr=False)
 class LiveCheckup(ShownAsSheet):
+    """What `doctor(live=True)` found.
+
+    Args:
+        tried: Each check that was made of a model, and how it went.
+        problems: The checks that failed, each with its remedy.
+        spent_usd: What the checks cost, or None if that is not known.
+        not_tried: The names of your own agents, which are not run, as they may do more than call
+            a model.
+    """
+
     tried: Sequence[Tried]
     problems: Sequence[Problem]
     spent_usd: float | None
     not_tried: Sequence[str]
-    """The user's own agents, which may do more than call a model."""
 
     def sheet(self) -> Sheet:
         failed = sum(bool(one.problem) for one in self.tried)

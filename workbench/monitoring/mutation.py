@@ -23,7 +23,7 @@ from workbench.studies.retests import find_regressions
 from workbench.studies.running import Conclusions, Design, Running
 from workbench.views.headline import Headline
 from workbench.views.sheet import Line, Sheet, ShownAsSheet
-from workbench.views.wording import Tone, count, listed, money, readable
+from workbench.views.wording import Tone, count, listed, money, one_line, readable
 
 DROPPED, REMOVED = "dropped the sentence", "removed the tool"
 BLANK_RESULT, BLANK_DESCRIPTION = "blanked the result of", "blanked the description of"
@@ -115,11 +115,19 @@ def _mute(function: Callable[..., Any]) -> Callable[..., str]:
 
 @dataclass(frozen=True, slots=True)
 class Breakage:
+    """One way in which the agent was broken.
+
+    Args:
+        kind: What was done, such as "dropped the sentence" or "removed the tool".
+        subject: The sentence, or the tool's name.
+        outcome: "caught", "missed" or "undecided".
+        cases: The ids of the cases that caught it.
+    """
+
     kind: str
     subject: str
     outcome: BreakageOutcome
     cases: Sequence[str]
-    """Those that caught it."""
 
     def __str__(self) -> str:
         by = f" (by {listed(spelt_ids(self.cases), 3)})" if self.cases else ""
@@ -128,14 +136,27 @@ class Breakage:
 
 @dataclass(frozen=True, repr=False)
 class Mutations(ShownAsSheet):
+    """What `mutate` found.
+
+    Args:
+        breakages: Each way in which the agent was broken, and whether the suite noticed.
+        name: The run's name, which resumes it.
+        trials: How many trials ran.
+        spent_usd: What they cost, or None if that is not known.
+        stopped: Why it ended early, such as "budget"; None if it finished.
+        untested_because: Where the intact agent passed no case, why its first trial did not pass.
+    """
+
     breakages: Sequence[Breakage]
     name: str
     trials: int
     spent_usd: float | None
     stopped: str | None
+    untested_because: str = ""
 
     @property
     def missed(self) -> list[Breakage]:
+        """The breakages that no case noticed."""
         return [breakage for breakage in self.breakages if breakage.outcome == "missed"]
 
     def sheet(self) -> Sheet:
@@ -155,6 +176,9 @@ class Mutations(ShownAsSheet):
             * bool(self.stopped),
         ]
         footer = " ".join(filter(None, notes))
+        if self.untested_because:
+            said = f"the intact agent passed no case ({one_line(self.untested_because, 200)})"
+            return Sheet(Headline("open", "Nothing was tested", said), footer=footer)
         return Sheet(Headline(lines[0].tone, headline), lines=lines, footer=footer)
 
 
@@ -164,6 +188,11 @@ def mutate(
     """Drop each prompt sentence, and remove or blank each tool, one at a time.
 
     A breakage is caught when a case regresses, by the standard of `check_regressions`.
+
+    Args:
+        cases: The suite to test.
+        variant: The agent to break. Your own `task` or `command` is broken in its model calls.
+        options: As for `run`. `budget_usd` covers all the breakages, and a `name` resumes.
     """
     given = design_study("compare", cases, [variant, variant], Options(**options))
     variant = with_own_texts(variant, given.cases, given.options)
@@ -178,8 +207,10 @@ def mutate(
         given, variants=variants, study="regressions", procedure=search, role="mutation"
     )
     record = Running(design).wait().record
+    has_passed = any(trial.passed for trial in record.trials)
+    why = "" if has_passed else "".join(trial.reason for trial in record.trials[:1])
     return Mutations(
-        search.found, record.name, len(record.trials), record.spent_usd, record.stopped
+        search.found, record.name, len(record.trials), record.spent_usd, record.stopped, why
     )
 
 

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import partial
@@ -26,7 +27,7 @@ from workbench.monitoring.queries import (
 )
 from workbench.monitoring.recheck import Dips
 from workbench.records.case import UNNAMED_SUITE, Case
-from workbench.records.errors import FatalError
+from workbench.records.errors import FatalError, StoreError
 from workbench.records.findings import Findings, Summary
 from workbench.records.hashing import digest
 from workbench.records.options import OptionArguments, Options
@@ -60,7 +61,21 @@ def nightly(
             night, but never replays a finished one.
     """
     design = _named(night_design(cases, variant, options))
-    return result_of(Running(design, then=partial(_judge_night, design)).wait())
+    running = Running(design, then=partial(_judge_night, design))
+    try:
+        return result_of(running.wait())
+    except FatalError as fault:
+        _keep_the_cause(design, running.record(), str(fault).partition("\n")[0])
+        raise
+
+
+def _keep_the_cause(design: Design, night: RunRecord, cause: str) -> None:
+    """So that the history and `load_run` can say why the night did not finish."""
+    run_id, name = night.run_id or night.name, night.variants[0].name
+    with suppress(StoreError), Store(design.options.store) as store:
+        if night.stopped == "fault" and has_run(store, run_id):
+            record = replace(night, objections=[("undecided", cause)])
+            _concluded(store, design, record, [Source(run_id, name, name)], None)
 
 
 def night_design(cases: Iterable[Case], variant: Variant, options: OptionArguments) -> Design:

@@ -59,8 +59,8 @@ def prune(older_than_days: float, *, runs: bool = False, store: StrPath | None =
         for start in range(0, len(ids), TRIALS_AT_ONCE):
             some = read_trials(opened, ids[start : start + TRIALS_AT_ONCE])
             with opened.transaction() as writer:
-                for fields, _ in some.values():
-                    rewrite_trial(writer, _pruned(Trial(**fields), level))
+                for trial, _ in some.values():
+                    rewrite_trial(writer, _pruned(trial, level))
         with opened.transaction() as writer:
             bodies = writer.execute("SELECT body FROM trials WHERE instr(body, '§')")
             used = {key for (body,) in bodies for key in REFERENCE.findall(body)}

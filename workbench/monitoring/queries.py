@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from workbench.analysis.dips import guarded_checks
-from workbench.monitoring.records import CaseCount
+from workbench.monitoring.records import CaseCount, CheckCounts, Ruling
 from workbench.records.case import Case, Suite
 from workbench.records.gate import parse_rules, under_rules
 from workbench.records.labels import HUMAN
 from workbench.records.run import GateState, Role
 from workbench.records.trial import Commit
 from workbench.store.codec import dump
-from workbench.store.database import Store, now
+from workbench.store.database import AMONG, Store, now
 from workbench.store.runs import read_cases
 from workbench.store.trials import SUPERSEDED, graded_as
 
@@ -35,8 +35,10 @@ class StoredRun:
     header: Mapping[str, Any]
     summary: Mapping[str, Any] | None
     """None where the run is under way, or was killed."""
-    gate: GateState | None
-    regressed: Sequence[str]
+    ruling: Ruling
+    """As it stood on the night."""
+    fault: str
+    """What stopped a night, if a fault did."""
 
 
 class Accepted(NamedTuple):
@@ -57,17 +59,26 @@ def list_runs(store: Store) -> list[StoredRun]:
     """Every run, oldest first."""
     rows = store.query(
         "SELECT id, role, parent, suite, part, started_at, git_sha, git_dirty, header,"
-        " coalesce(summary, 'null'), gate, coalesce(regressed, '[]')"
+        " coalesce(summary, 'null'), gate, coalesce(regressed, '[]'),"
+        " json_extract(coalesce(conclusion, '{}'), '$.summary.gate_reasons[0]',"
+        "  '$.summary.comparisons[0].suspect', '$.summary.comparisons[0].unknown',"
+        "  '$.header.objections[0][1]')"
         " FROM runs LEFT JOIN nights ON run_id = id ORDER BY started_at, runs.rowid"
     )
-    return [
-        StoredRun(
-            *(run_id, role, parent, Suite(suite, part), at),
-            Commit(sha, bool(dirty)) if sha else None,
-            *(json.loads(header), json.loads(summary), gate, json.loads(broke)),
-        )
-        for run_id, role, parent, suite, part, at, sha, dirty, header, summary, gate, broke in rows
-    ]
+    return list(map(_stored_run, rows))
+
+
+def _stored_run(row: Sequence[Any]) -> StoredRun:
+    run_id, role, parent, suite, part, at, sha, dirty, header, summary, gate, broke, more = row
+    header, (reason, suspect, unknown, objection) = json.loads(header), json.loads(more)
+    return StoredRun(
+        *(run_id, role, parent, Suite(suite, part), at),
+        Commit(sha, bool(dirty)) if sha else None,
+        header,
+        json.loads(summary),
+        Ruling(gate, reason or "", json.loads(broke), [*(suspect or ()), *(unknown or ())]),
+        (objection or "") if header["stopped"] == "fault" else "",
+    )
 
 
 def drew_since(store: Store, run: StoredRun, variant: str) -> bool:
@@ -114,6 +125,18 @@ def checks_of_failed_trials(store: Store, run: Accepted) -> dict[str, dict[str, 
         }
         for case_id, trials in by_case.items()
     }
+
+
+def count_checks(store: Store, run_id: str, variant: str, case_ids: Sequence[str]) -> CheckCounts:
+    counts: defaultdict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
+    for check, case_id, passed, graded in store.query(
+        "SELECT check_name, case_id, sum(label = 'pass'), count(*) FROM all_grades"
+        " WHERE run_id = ? AND variant = ? AND purpose = 'measure' AND outcome = 'failed'"
+        f" AND case_id {AMONG} AND label IN ('pass', 'fail') GROUP BY 1, 2",
+        [run_id, variant, dump(case_ids)],
+    ):
+        counts[check][case_id] = passed, graded
+    return dict(counts)
 
 
 def score_means(

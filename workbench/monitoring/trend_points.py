@@ -2,31 +2,43 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from datetime import UTC, datetime
+from functools import cache
 from statistics import fmean
 from typing import Any
 
+from workbench.analysis.findings import analyze
 from workbench.analysis.tally import Side, summarise
+from workbench.formats.accepted import read_accepted
 from workbench.formats.cases.dataset import Dataset
 from workbench.formats.results.reader import read_source
-from workbench.monitoring.queries import StoredRun, count_cases, drew_since, list_runs, score_means
-from workbench.monitoring.records import CaseCount, TrendPoint
+from workbench.monitoring.queries import (
+    StoredRun,
+    count_cases,
+    count_checks,
+    drew_since,
+    list_runs,
+    score_means,
+)
+from workbench.monitoring.records import CaseCount, CheckCounts, Ruling, TrendPoint
 from workbench.records.errors import InputError
 from workbench.records.findings import Mean
 from workbench.records.hashing import jsonable
-from workbench.records.run import JudgeInfo, VariantInfo
+from workbench.records.run import Acceptance, JudgeInfo, VariantInfo
 from workbench.records.trial import Trial, total_cost
 from workbench.store.database import Store
-from workbench.store.runs import unnamed_suites
+from workbench.store.runs import read_concluded, unnamed_suites
 
 # 01/02/2027 names no one day, and as plain names such nights would be put in the wrong order.
 LOCAL_DATE = re.compile(
     r"\d\d?[-./]\d\d?[-./]\d{4}|\d+/\d+/\d|\d\d?[- ][a-z]{3,9}[- ]\d\d|[a-z]{3,9} \d\d?, \d{4}",
     re.I,
 )
+OUTAGE_SHARE, UNDECIDED_OUTAGE_SHARE = 0.5, 0.1
+"""A run that lost this share of its trials is an outage. It takes less if a night is undecided."""
 PART = "on part of a suite"
 NOT_A_MEASURE = {
     "regraded": "graded again",
@@ -50,11 +62,12 @@ def stored_points(
     run_whole = {run.suite.name for run in runs if not run.suite.part and not _why_left_out(run)}
     reasons = {run.id: _why_left_out(run) or PART * _is_only_a_part(run, run_whole) for run in runs}
     counts = count_cases(store, [run_id for run_id, why in reasons.items() if not why])
+    accepted_in = cache(read_accepted)
     points = [
         _with_cost_of(retests[run.id], point)
         for run in runs
         if not reasons[run.id]
-        for point in _points(store, run, counts)
+        for point in _points(store, run, counts, _accepted(run, accepted_in))
     ]
     left_out = Counter(
         reasons[run.id]
@@ -95,8 +108,54 @@ def _why_left_out(run: StoredRun) -> str:
     return ""
 
 
+def _accepted(
+    run: StoredRun, accepted_in: Callable[[tuple[str, ...]], list[Acceptance]]
+) -> set[tuple[str, str]]:
+    """The id and content of each case that was accepted for this run, or is for its suite today."""
+    today = accepted_in(tuple(run.header.get("homes", {}).values()))
+    own = (Acceptance(**known) for known in run.header.get("accepted", ()))
+    return {(known.case, known.content) for known in (*today, *own)}
+
+
+def _ruling(store: Store, run: StoredRun) -> Ruling:
+    """As `load_run` gives it: a loss that was accepted afterwards may have changed the gate."""
+    accepted = {known["case"] for known in run.header.get("accepted", ())}
+    if accepted.isdisjoint([*run.ruling.regressed, *run.ruling.unsettled]):
+        return run.ruling
+    findings = analyze(read_concluded(store, run.id))
+    (found,) = findings.comparisons
+    reason = "".join(findings.gate_reasons[:1])
+    return Ruling(findings.gate, reason, found.regressed, [*found.suspect, *found.unknown])
+
+
+def _or_an_outage(point: TrendPoint, fault: str = "") -> TrendPoint:
+    is_undecided = point.ruling.gate == "undecided"
+    if point.lost_share < (UNDECIDED_OUTAGE_SHARE if is_undecided else OUTAGE_SHARE):
+        return point
+    errors = Counter(c.reason for c in point.counts if c.errors and c.reason and not c.failed)
+    commonest = "".join(reason for reason, _ in errors.most_common(1))
+    unnamed = "a fault stopped the run" if point.prevented else "trials ended in an error"
+    return point.as_an_outage(fault or commonest or unnamed)
+
+
+def _in_failing_cases(
+    store: Store, run: StoredRun, variant: str, counts: Sequence[CaseCount]
+) -> CheckCounts:
+    """With one check, nothing can hide. An advisory check wakes nobody."""
+    assert run.summary is not None
+    failing = [count.case_id for count in counts if count.failed and not count.passed]
+    if not failing or len(run.summary["variants"][variant]["check_rates"]) < 2:
+        return {}
+    advisory = {check for check, rule in run.header["rules"].items() if rule == "advisory"}
+    found = count_checks(store, run.id, variant, failing)
+    return {check: by_case for check, by_case in found.items() if check not in advisory}
+
+
 def _points(
-    store: Store, run: StoredRun, counts: Mapping[tuple[str, str], list[CaseCount]]
+    store: Store,
+    run: StoredRun,
+    counts: Mapping[tuple[str, str], list[CaseCount]],
+    accepted: set[tuple[str, str]],
 ) -> Iterator[TrendPoint]:
     assert run.summary is not None
     checks = {check for own in run.summary["variants"].values() for check in own.get("scores", ())}
@@ -113,7 +172,7 @@ def _points(
             store, run, info["name"]
         ):
             continue
-        yield TrendPoint(
+        point = TrendPoint(
             run=run.id,
             variant=VariantInfo(**info),
             at=run.started_at,
@@ -123,11 +182,13 @@ def _points(
             role=run.role,
             prevented=run.header["missing"] if run.header["stopped"] == "fault" else 0,
             judges=[JudgeInfo(**judge) for judge in run.header["judges"]],
-            gate=run.gate,
-            regressed=run.regressed,
+            ruling=_ruling(store, run),
+            accepted={count.case_id for count in own if count[:2] in accepted},
+            in_failing_cases=_in_failing_cases(store, run, info["name"], own),
             case_scores=means[info["name"]],
             **_figures(summary),
         )
+        yield _or_an_outage(point, run.fault)
 
 
 def recorded_points(source: Any, columns: Mapping[str, str]) -> list[TrendPoint]:
@@ -194,7 +255,17 @@ def _night(night: str, at: str | None, trials: Sequence[Trial]) -> Iterator[Tren
             }
             for check in figures["scores"]
         }
-        yield TrendPoint(night, VariantInfo(name), at, own[0].commit, counts=counts, **figures)
+        failing = [count.case_id for count in counts if count.failed and not count.passed]
+        figures["in_failing_cases"] = {
+            check: {
+                case_id: (verdicts.count(True), len(verdicts) - verdicts.count(None))
+                for case_id, verdicts in side.verdicts_of(check, failing).items()
+            }
+            for check in sorted(side.counted & side.can_fail)
+        }
+        yield _or_an_outage(
+            TrendPoint(night, VariantInfo(name), at, own[0].commit, counts=counts, **figures)
+        )
 
 
 def _figures(summary: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,36 +1,49 @@
 """A history as lines of text, Markdown, and HTML with charts."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from markupsafe import Markup
 
 from workbench.monitoring.alerts import cases_recur, changes_between_points
-from workbench.monitoring.records import Alert, Trend, TrendPoint, by_series
+from workbench.monitoring.records import Alert, Trend, TrendPoint, by_recency, latest_measure
+from workbench.monitoring.trend_charts import SCORE, charted_series, charts_of
 from workbench.records.case import UNNAMED_SUITE, spelt_ids
-from workbench.records.findings import Interval
 from workbench.records.trial import Commit
-from workbench.views.charts import MOST_SERIES, trend_chart
+from workbench.views.chart_data import LineChart
 from workbench.views.templating import macros
 from workbench.views.text import escape_markdown
-from workbench.views.wording import count, listed, money, on_a_scale, one_line, percent
+from workbench.views.wording import (
+    Tone,
+    count,
+    listed,
+    money,
+    on_a_scale,
+    one_line,
+    percent,
+    sentence,
+)
 
 LATEST_RUNS = 10
 MOST_FAILURES = 10
-MOST_CHARTED = 400
 MOST_SUITES = MOST_SCORES = 4
 MOST_ALERTS = 12
-MOST_WHISKERS = 40
 NO_RUNS = "There is no history yet. Every run on a whole suite adds a point to it."
+
+
+class Notice(NamedTuple):
+    """A line above the charts."""
+
+    tone: Tone
+    text: str
+    alert_kind: str = ""
 
 
 class SuiteView(NamedTuple):
     title: str
-    charts: list[Markup]
-    rows: list[tuple[TrendPoint, list[str], list[str]]]
+    charts: list[LineChart]
+    rows: list[tuple[TrendPoint, list[str], dict[str, list[str]]]]
     """The latest points, newest first, each with what changed just before it and its failures."""
 
 
@@ -44,8 +57,10 @@ def describe_point(point: TrendPoint) -> str:
         ", ".join([*([passed] if point.pass_rate is not None else []), *means[:MOST_SCORES]])
         + errors
     )
-    parts = [point.day, _sha(point.commit), agent, tally if point.trials else "could not run"]
-    return one_line(" ".join(filter(None, parts)))
+    if point.outage:
+        lost = f"{point.passed:,}/{point.trials:,}{errors}" if point.trials else "could not run"
+        tally = f"outage ({lost}): {one_line(point.outage, 200)}"
+    return one_line(" ".join(filter(None, [point.day, _sha(point.commit), agent, tally])))
 
 
 def describe_alert(alert: Alert) -> str:
@@ -56,60 +71,111 @@ def describe_alert(alert: Alert) -> str:
     rates = f"{percent(alert.before)} → {percent(alert.after)}"
     if alert.score:
         rates = f"{alert.score} {alert.before:.3g} → {alert.after:.3g}"
+    if alert.check:
+        rates = f"{alert.check} {rates}, in cases that already failed another check"
+    evidence = sentence(alert.evidence[:1].upper() + alert.evidence[1:]) * bool(alert.evidence)
     sentences = [
-        f"{'Outage of' if alert.kind == 'outage' else 'Drop in'} {alert.variant} {since}: {rates}.",
-        alert.evidence and f"{alert.evidence.capitalize()}.",
+        f"Outage of {alert.variant} {since}."
+        if alert.kind == "outage"
+        else f"Drop in {alert.variant} {since}: {rates}.",
         f"Fell most: {listed(spelt_ids(alert.cases))}." if alert.cases else "",
+        evidence,
         f"Changed in that run: {'; '.join(alert.changes)}." if alert.changes else "",
-        f"Recovered in {alert.ended}." if alert.ended else "",
+        f"Ended with {alert.ended}." if alert.ended else "",
     ]
     return one_line(" ".join(filter(None, sentences)))
 
 
 def render_text(trend: Trend, last: int = LATEST_RUNS) -> str:
-    blocks = ["\n".join(_series_lines(points, last)) for points in _by_recency(trend)]
-    alerts = "\n".join(map(describe_alert, trend.alerts))
-    return "\n\n".join(filter(None, [*blocks, alerts or _all_clear(trend), _left_out(trend)]))
+    blocks = ["\n".join(_series_lines(points, last)) for points in by_recency(trend.points)]
+    notices = "\n".join(notice.text for notice in reversed(_notices(trend)))
+    return "\n\n".join(filter(None, [*blocks, notices, _left_out(trend)]))
 
 
 def render_markdown(trend: Trend) -> str:
-    """The latest run of each series, and the alerts that go on."""
-    latest = [points[-1] for points in _by_recency(trend)[-MOST_ALERTS:]]
+    """The latest run of each series, and what is wrong now."""
+    latest = [points[-1] for points in by_recency(trend.points)[-MOST_ALERTS:]]
     lines = [f"- {escape_markdown(f'{p.variant.name}: {describe_point(p)}')}" for p in latest]
-    alerts = [f"> {escape_markdown(describe_alert(a))}" for a in trend.alerts if not a.ended]
-    return "\n\n".join(["#### History", "\n".join(lines) or NO_RUNS, *alerts[-MOST_ALERTS:]]) + "\n"
+    notices = [f"> {escape_markdown(n.text)}" for n in _notices(trend) if n.tone != "plain"]
+    return "\n\n".join(["#### History", "\n".join(lines) or NO_RUNS, *notices[:MOST_ALERTS]]) + "\n"
 
 
 def render_html(trend: Trend) -> Markup:
     suites = list(dict.fromkeys(point.suite for point in reversed(trend.points)))
-    alerts = sorted(trend.alerts, key=lambda alert: alert.ended is None)[::-1]
+    notices = _notices(trend)
     unseen = [
         f"{count(number, noun)} not shown here; to_frame() and alerts() have them all."
         for noun, number in (
-            ("earlier alert", len(alerts) - MOST_ALERTS),
+            ("earlier alert", len(notices) - MOST_ALERTS),
             ("older suite", len(suites) - MOST_SUITES),
         )
         if number > 0
     ]
     html: Markup = macros("history").history(
-        [(alert, describe_alert(alert)) for alert in alerts[:MOST_ALERTS]],
-        "" if alerts else _all_clear(trend),
+        notices[:MOST_ALERTS],
         [_suite(trend, name) for name in suites[:MOST_SUITES]],
         " ".join([_left_out(trend), *unseen]).strip(),
     )
     return html
 
 
-def _by_recency(trend: Trend) -> list[list[TrendPoint]]:
-    place = {point.run: place for place, point in enumerate(trend.points)}
-    return sorted(by_series(trend.points).values(), key=lambda points: place[points[-1].run])
+def _notices(trend: Trend) -> list[Notice]:
+    """What is wrong now, and then the alerts that have ended; of each, the newest first."""
+    alerts = [
+        Notice(
+            "plain" if alert.ended else "open" if alert.kind == "outage" else "bad",
+            describe_alert(alert),
+            alert.kind,
+        )
+        for alert in sorted(trend.alerts, key=lambda alert: alert.ended is None)[::-1]
+    ]
+    lasting = {
+        (alert.suite, alert.variant, alert.kind) for alert in trend.alerts if not alert.ended
+    }
+    latest = [
+        notice
+        for series in reversed(by_recency(trend.points))
+        for kind, notice in _latest_trouble(series, trend.points[-1].run)
+        if (series[0].suite, series[0].variant.name, kind) not in lasting
+    ]
+    return [*latest, *alerts] or [Notice("plain", _all_clear(trend))]
+
+
+def _latest_trouble(series: Sequence[TrendPoint], last_run: str) -> Iterator[tuple[str, Notice]]:
+    """Each with the kind of alert that would say the same. An old study's outage is no news."""
+    newest, name = series[-1], one_line(series[-1].variant.name)
+    if newest.outage and (newest.role != "study" or newest.run == last_run):
+        said = f"The latest run of {name} was an outage: {one_line(newest.outage, 300)}"
+        yield "outage", Notice("open", sentence(said))
+    nights = [point for point in reversed(series) if point.ruling.gate and not point.outage]
+    if not nights or (ruling := nights[0].ruling).gate == "pass":
+        return
+    if ruling.regressed and not nights[0].regressed:  # accepted since
+        return
+    streak = list(takewhile(lambda point: point.ruling.gate == ruling.gate, nights))
+    when = (
+        f"{len(streak)} nights running, since {streak[-1].day}"
+        if streak[1:]
+        else f"on {streak[0].day}"
+    )
+    did = "failed" if ruling.gate == "fail" else "was undecided"
+    said = ": ".join(
+        filter(None, [f"The gate of {name} {did} {when}", one_line(ruling.reason, 300)])
+    )
+    yield "drop", Notice("bad" if ruling.gate == "fail" else "open", sentence(said))
+
+
+def _all_clear(trend: Trend) -> str:
+    runs = len({point.run for point in trend.points if not point.outage})
+    if runs < 3:
+        return "Too few runs to see a trend." if runs else NO_RUNS
+    return f"No lasting drop in {count(runs, 'run')}."
 
 
 def _series_lines(points: Sequence[TrendPoint], last: int) -> Iterator[str]:
     newest = points[-1]
     shown = f", the last {last}" if len(points) > last else ""
-    size = f"{count(len(newest.counts), 'case')}, {count(len(points), 'run')}{shown}"
-    yield one_line(f"{newest.variant.name}{_on(newest.suite)} ({size})")
+    yield one_line(f"{newest.variant.name}{_on(newest.suite)} ({_size(points, ', ')}{shown})")
     for point, changes in _with_changes(points, last):
         extras = [
             f"pass^{point.k} {percent(point.pass_hat_k)}" if (point.k or 0) > 1 else "",
@@ -118,30 +184,39 @@ def _series_lines(points: Sequence[TrendPoint], last: int) -> Iterator[str]:
         ]
         yield "  ".join(filter(None, [describe_point(point), *extras]))
         yield from (f"    changed: {one_line(change)}" for change in changes)
-    for failure in newest.failures[:MOST_FAILURES]:
-        word = "REGRESSED" if failure.case_id in newest.regressed else "FAIL"
-        tally = f"{failure.passed}/{failure.trials}"
-        yield f"  {word} {one_line(failure.case_id, 80)} {tally}: {one_line(failure.reason, 120)}"
-    if len(newest.failures) > MOST_FAILURES:
-        yield f"  and {len(newest.failures) - MOST_FAILURES:,} more"
+    counts = {own.case_id: own for own in newest.counts}
+    cases = [(state, counts[c]) for state, ids in _not_passed(newest).items() for c in ids]
+    for state, case in cases[:MOST_FAILURES]:
+        word = {"failed": "FAIL", "errors": "ERROR"}.get(state, state.upper())
+        tally = f"{case.passed}/{case.trials}"
+        yield f"  {word} {one_line(case.case_id, 80)} {tally}: {one_line(case.reason, 120)}"
+    if len(cases) > MOST_FAILURES:
+        yield f"  and {len(cases) - MOST_FAILURES:,} more"
+
+
+def _not_passed(point: TrendPoint) -> dict[str, list[str]]:
+    """Case ids by state, the worst first. An outage's errors say nothing of its cases."""
+    states = dict.fromkeys(point.accepted, "accepted") | dict.fromkeys(point.regressed, "regressed")
+    found: dict[str, list[str]] = {"regressed": [], "failed": [], "accepted": [], "errors": []}
+    for case in point.failures:
+        found[states.get(case.case_id, "failed")].append(case.case_id)
+    if not point.outage:
+        found["errors"] = [case.case_id for case in point.counts if case.errors and not case.failed]
+    return {state: ids for state, ids in found.items() if ids}
 
 
 def _with_changes(points: Sequence[TrendPoint], last: int) -> list[tuple[TrendPoint, list[str]]]:
-    places = range(max(0, len(points) - last), len(points))
+    """Against the last run that was no outage."""
     recur = cases_recur(points)
     return [
-        (points[i], changes_between_points(points[i - 1], points[i], cases=recur) if i else [])
-        for i in places
+        (point, changes_between_points(latest_measure(points[:i]), point, cases=recur) if i else [])
+        for i, point in list(enumerate(points))[-last:]
     ]
 
 
-def _all_clear(trend: Trend) -> str:
-    runs = len({point.run for point in trend.points})
-    if runs < 3:
-        return "Too few runs to see a trend." if runs else NO_RUNS
-    has_failed = any(own[-1].gate == "fail" for own in by_series(trend.points).values())
-    yet = " The latest night failed its gate, but that is not yet a trend." * has_failed
-    return f"No lasting drop in {count(runs, 'run')}.{yet}"
+def _size(points: Sequence[TrendPoint], between: str) -> str:
+    cases, runs = len(latest_measure(points).counts), len({point.run for point in points})
+    return between.join([*([count(cases, "case")] if cases else []), count(runs, "run")])
 
 
 def _left_out(trend: Trend) -> str:
@@ -159,75 +234,19 @@ def _sha(commit: Commit | None) -> str:
 
 def _suite(trend: Trend, suite: str) -> SuiteView:
     points = [point for point in trend.points if point.suite == suite]
-    series = [own for own in _by_recency(trend) if own[0].suite == suite][-MOST_SERIES:]
-    labels = _labels(points)
-    began = [alert for alert in trend.alerts if alert.suite == suite and alert.run in labels]
-
-    def lines(
-        value: Callable[[TrendPoint], float | None], whiskers: bool = False
-    ) -> dict[str, list[tuple[str, float | None, Interval | None]]]:
-        """Every line has every label, which keeps the labels in order of time."""
-        charted = {own[0].variant.name: {point.run: point for point in own} for own in series}
-        return {
-            name: [
-                (label, value(own[run]), own[run].interval if whiskers else None)
-                if run in own
-                else (label, None, None)
-                for run, label in labels.items()
-            ]
-            for name, own in charted.items()
-        }
-
-    rates = lines(lambda point: point.pass_rate, len(points) <= MOST_WHISKERS)
-    charts = (
-        [trend_chart(rates, marked=_marks(began, labels, None))]
-        if any(p.pass_rate is not None for p in points) or not points[-1].scores
-        else []
-    )
-    for check, latest in list(points[-1].scores.items())[:MOST_SCORES]:
-        means, write = lines(partial(_mean_of, check)), partial(on_a_scale, scale=latest.scale)
-        charts.append(
-            trend_chart(
-                means, title=f"Mean {check}", marked=_marks(began, labels, check), write=write
-            )
-        )
-    if (k := points[-1].k or 0) > 1:
-        reliable = lines(lambda point: point.pass_hat_k if point.k == k else None)
-        charts.append(trend_chart(reliable, title=f"pass^{k}: all {k} trials of a case pass"))
-    if any(point.cost_usd for point in points):
-        # An empty point with a range draws nothing, but starts the axis at zero.
-        costs = lines(lambda point: point.cost_usd)
-        costs = {name: [*own, (own[0][0], None, (0.0, 0.0))] for name, own in costs.items()}
-        charts.append(trend_chart(costs, title="Cost of a run", write=money))
+    series = charted_series(trend, suite)
     place = {point.run: place for place, point in enumerate(points)}
     rows = [
-        (point, changes, spelt_ids(failure.case_id for failure in point.failures))
+        (point, changes, {state: spelt_ids(ids) for state, ids in _not_passed(point).items()})
         for own in series
         for point, changes in _with_changes(own, LATEST_RUNS)
     ]
     rows.sort(key=lambda row: -place[row[0].run])
     names = listed([own[0].variant.name for own in series], 3)
-    size = f"{count(len(points[-1].counts), 'case')} · {count(len(place), 'run')}"
-    return SuiteView(f"{names}{_on(suite)} · {size}", charts, rows[:LATEST_RUNS])
-
-
-def _mean_of(check: str, point: TrendPoint) -> float | None:
-    return point.scores[check].mean if check in point.scores else None
-
-
-def _marks(began: Sequence[Alert], labels: dict[str, str], score: str | None) -> dict[str, str]:
-    own = [alert for alert in began if alert.score == score][-MOST_ALERTS:]
-    return {
-        labels[run]: ", ".join(f"{alert.kind} ({alert.variant})" for alert in alerts)
-        for run, alerts in groupby(own, key=lambda alert: alert.run)
-    }
-
-
-def _labels(points: Sequence[TrendPoint]) -> dict[str, str]:
-    """By run: its day, numbered from the second run of a day."""
-    seen: Counter[str] = Counter()
-    labels = {}
-    for run, day in list({point.run: point.day for point in points}.items())[-MOST_CHARTED:]:
-        seen[day] += 1
-        labels[run] = day if seen[day] == 1 else f"{day} #{seen[day]}"
-    return labels
+    charts = charts_of(trend, suite)
+    left_out = [kind for kind in charts if kind.startswith(SCORE)][MOST_SCORES:]
+    return SuiteView(
+        f"{names}{_on(suite)} · {_size(points, ' · ')}",
+        [chart for kind, chart in charts.items() if kind not in left_out],
+        rows[:LATEST_RUNS],
+    )
