@@ -16,7 +16,14 @@ from nbformat.v4 import new_markdown_cell
 
 import workbench as wb
 from tests.conftest import DUMMY_KEY
-from tests.report_tools import experiment, notebook, open_offline, workbench
+from tests.helpers import SONNET
+from tests.report_tools import (
+    experiment,
+    hard_to_read_on_a_phone,
+    notebook,
+    open_offline,
+    workbench,
+)
 from tests.scripted_api import error, system_text
 from tests.scripted_support import play_support
 from workbench.formats.examples import lay_out_project
@@ -33,6 +40,7 @@ limit: int | None = None
 anything = None
 weights = {"a": 1}
 """
+IN_A_GROUP = "raise RuntimeError('mine') from ExceptionGroup('tasks', [OSError('no route')])"
 
 
 def summary(name="note", out="reports"):
@@ -73,8 +81,49 @@ def test_the_nightly_notebook_passes_and_then_names_what_a_broken_prompt_broke(a
     open_offline(page, "reports/index.html")
     assert page.locator(".reports .wb-state").all_inner_texts() == ["fail", "pass"]
     assert page.locator("svg.wb-plot").count() == 3
+    assert page.locator(".wb-marked").count() == 1 and hard_to_read_on_a_phone(page) == []
     page.locator(".reports a").last.click()
     assert "now pinned as the baseline" in page.inner_text("body")
+
+
+OWN_AGENT = """
+import os
+def answer(case):
+    if os.environ.get("SHOP") == "down":
+        raise ConnectionError("the shop does not answer")
+    import anthropic
+    turns = [{"role": "user", "content": case.input}]
+    with anthropic.Anthropic() as client:
+        reply = client.messages.create(model="claude-haiku-4-5", max_tokens=9, messages=turns)
+    return reply.content[0].text
+"""
+
+
+@pytest.mark.browser
+def test_a_refused_key_and_an_outage_are_named_everywhere_and_are_gaps(api, page, monkeypatch):
+    experiment("night.yaml")
+    Path("agent.py").write_text(OWN_AGENT)
+    api.reply = lambda request: "yes"
+    suite = wb.load_experiment("night.yaml")
+    wb.nightly(suite.cases, suite.variants[0], **suite.options)
+    api.reply = lambda request: error(401, "invalid x-api-key")
+
+    for gaps, (shop, exit_code, cause) in enumerate(
+        [("up", 2, "invalid x-api-key"), ("down", 3, "the shop does not answer")], 1
+    ):
+        monkeypatch.setenv("SHOP", shop)
+        done = workbench("report", "night.yaml", "--name", "night")
+
+        assert done.returncode == exit_code and cause in done.stdout, done.stdout
+        assert cause in summary("night")["message"]
+        assert cause in Path("reports/night.md").read_text().partition("<sub>")[0]
+        for name, top in (("night", ".banner"), ("index", ".reports > div")):
+            text = open_offline(page, f"reports/{name}.html")
+            assert cause in page.locator(top).first.inner_text() and "Traceback" not in text
+            chart = page.locator(".wb-trend").first
+            assert [chart.locator(mark).count() for mark in (".wb-dot", ".wb-gap")] == [1, gaps]
+            assert cause in page.locator(".wb-runs tr").nth(1).inner_text()
+            assert hard_to_read_on_a_phone(page) == []
 
 
 @pytest.mark.browser
@@ -108,7 +157,10 @@ def test_a_missing_key_is_a_message_that_says_where_keys_go(monkeypatch):
 def test_plain_papermill_runs_the_nightly_notebook(api):
     api.reply = play_support
     lay_out_project(Path.cwd())
-    words = ["notebooks/nightly.ipynb", "out.ipynb", "-p", "trials", "1"]
+    words = ["notebooks/nightly.ipynb", "out.ipynb", "-p", "trials", "1", "-p", "model", SONNET]
+    file = Path("data/support/experiment.yaml")
+    own = "model: local:smollm2-360m\n    temperature: 0.7"
+    file.write_text(re.sub("model: .*", own, file.read_text(), count=1))
     done = subprocess.run([sys.executable, "-m", "papermill", *words], capture_output=True)
     assert done.returncode == 0, done.stderr
     assert wb.history().to_frame().trials.tolist() == [60]
@@ -150,7 +202,7 @@ def test_charts_tables_prices_and_widgets_show_offline(page):
     ("code", "exit_code", "status", "said"),
     [
         ("import workbench as wb\nraise wb.GateError('errors', 'undecided')", 3, "undecided", ""),
-        ("assert 1 == 2, 'my own check'", 2, "crashed", "Cell 2 raised AssertionError"),
+        (IN_A_GROUP, 2, "crashed", "Cell 2 raised RuntimeError: mine\nCaused by ExceptionGroup"),
         ("import time; print('waiting'); time.sleep(600)", 2, "timed out", "Cell 2"),
         ("import os; os._exit(1)", 2, "kernel died", "Cell 2"),
     ],
@@ -209,6 +261,7 @@ def test_no_key_reaches_a_report(api, monkeypatch):
     done = workbench("report", "note.ipynb", *values, "--show-code")
     written = everything_written() + done.stdout + done.stderr
     assert done.returncode == 2 and "[redacted]" in written and "created_at" in written
+    assert "HTTP 401" in summary()["message"]
     assert [key for key in ("hunter2", *keys, DUMMY_KEY) if key in written] == []
 
 

@@ -21,7 +21,7 @@ import workbench as wb
 from tests.agents.test_unedited_agents import orders, track
 from tests.agents.unedited import on_sdks
 from tests.conftest import DUMMY_KEY, REPOSITORY
-from tests.helpers import HAIKU, answering, sql, yes_cases
+from tests.helpers import HAIKU, SONNET, answering, sql, yes_cases
 from tests.scripted_api import error, last_user_text, message, system_text, tool_results, tool_use
 from tests.test_docs import play
 from tests.test_example_notebooks import papermill
@@ -318,7 +318,8 @@ def test_the_monitoring_notebook(api, client):
     eventually(
         lambda: client._client.get("v1/projects/live/spans").text.count("span_kind") == len(lines)
     )
-    code, outputs = papermill("monitoring", "-p", "project", "live", "-r", "since", "2026-01-01")
+    given = ["-p", "project", "live", "-r", "since", "2026-01-01", "-p", "model", SONNET]
+    code, outputs = papermill("monitoring", *given)
     assert (code, api.rejections) == (0, []), outputs[-3000:]
     assert sql("SELECT count(*), sum(passed) FROM results") == [(8, 5)]
     assert len(wb.Phoenix().traces("live", annotation={"all checks": "fail"})) == 3

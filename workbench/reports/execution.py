@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import os
+import re
 import sys
 import tempfile
 import time
@@ -48,10 +49,13 @@ KERNEL_ARGUMENTS = (
     "--InteractiveShell.colors=nocolor",
 )
 START_TIMEOUT_S = 180
+ABOUT_A_KEY = re.compile(r"api.?key|credential|authenticat", re.I)
 WHERE_KEYS_GO = (
     f"A timer or cron line takes its keys from ~/{KEYS_FILE}, and a GitHub workflow from the "
     "repository's secrets."
 )
+HOW_TO_RESUME = re.compile(r"; to resume, run again with name=.*")
+"""That advice is for `run`. A report starts afresh, and its `--name` names the page."""
 
 
 class WatchfulChannel(AsyncZMQSocketChannel):
@@ -118,6 +122,8 @@ def execute(
             ending = "kernel died", "\n".join([f"{_where(notebook)}: {error}", *lines])
         told = json.loads(findings.read_bytes()) if findings.exists() else {}
     status, message = ending or _ending(notebook, told)
+    if status in ("error", "undecided") and ABOUT_A_KEY.search(message):
+        message += f"\n{WHERE_KEYS_GO}"
     return Execution(notebook, status, message, told.get("found", []), told.get("loaded_keys", []))
 
 
@@ -168,10 +174,10 @@ def _ending(notebook: NotebookNode, told: Mapping[str, Any]) -> tuple[Status, st
     completed: tuple[Status, str] = told.get("gate") or "completed", reasons
     if not notebook.metadata.papermill["exception"]:
         return completed
-    errors = [output for output in _started(notebook)[-1].outputs if output.output_type == "error"]
-    name, text = (errors[-1].ename, errors[-1].evalue) if errors else ("An error", "")
+    error = told.get("error") or {"name": "an error", "text": "", "is_message": False}
+    name, text = error["name"], error["text"]
     if name == "GateError" or (name == "SystemExit" and text in ("", "0", "None")):
         return completed
-    if told.get("is_message"):
-        return "error", f"{text}\n{WHERE_KEYS_GO}" if "_API_KEY" in text else text
-    return "crashed", f"{_where(notebook)} raised {name}: {text}"
+    if error["is_message"]:
+        return "error", HOW_TO_RESUME.sub(".", text)
+    return "crashed", f"{_where(notebook)} raised {name}: {text}".removesuffix(": ")

@@ -40,6 +40,7 @@ PROVIDED = re.compile(r"plot\.?ly|mathjax", re.I)
 LONGEST_LOADER = 100_000
 PLOTLY = "application/vnd.plotly.v1+json"
 WIDGET = "application/vnd.jupyter.widget-view+json"
+TRACEBACK = "Traceback (most recent call last):"
 PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 Data = Mapping[str, Any]
 HEADLINES: dict[str, tuple[Tone, str]] = {
@@ -47,7 +48,7 @@ HEADLINES: dict[str, tuple[Tone, str]] = {
     "completed": ("plain", "The notebook ran to its end"),
     "fail": ("bad", "The gate failed"),
     "undecided": ("open", "The gate is undecided"),
-    "error": ("bad", "The notebook could not finish"),
+    "error": ("bad", "The report could not finish"),
     "crashed": ("bad", "The notebook crashed"),
     "timed out": ("bad", "The notebook timed out"),
     "stopped": ("open", "The notebook was stopped"),
@@ -233,13 +234,19 @@ def render_page(
         elif cell.cell_type == "code":
             # The banner has all there is to say of one of the workbench's own errors.
             is_told = summary["status"] == "error" and cell.metadata.papermill.get("exception")
-            shown = [out for out in cell.outputs if not (is_told and out.output_type == "error")]
+            shown = [out for out in cell.outputs if not (is_told and _is_traceback(out))]
             cells += [pieces.code(cell.source) if show_code else "", outputs.all(shown)]
     body = Markup().join(cells)
     tone, headline = HEADLINES[summary["status"]]
     banner = pieces.banner(tone, headline, summary["message"], about(summary))
     head = styles() + _plotly_library(body)
     return str(pieces.page(f"{summary['name']}: {headline}", head, banner, body))
+
+
+def _is_traceback(output: Data) -> bool:
+    """IPython prints the traceback of an exception that an exception group led to."""
+    is_printed = output.get("name") == "stderr" and TRACEBACK in output["text"]
+    return is_printed or output["output_type"] == "error"
 
 
 def about(summary: Mapping[str, Any]) -> str:

@@ -73,7 +73,7 @@ def _trend(store: Path | None) -> str:
     except WorkbenchError as error:
         return str(error)
     # Where some agents are checked every night, the others are experiments.
-    nights = [point for point in trend.points if point.gate]
+    nights = [point for point in trend.points if point.role == "night"]
     return render_html(replace(only_series_of(trend, nights), left_out={}) if nights else trend)
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from workbench.formats.files import read_text
+from workbench.models.providers import provider_of
 from workbench.project import project_root
 from workbench.records.errors import InputError, suggest
 from workbench.records.variant import Variant
@@ -20,6 +21,8 @@ def chosen_agent(
     agent = variants[variant] if variant else experiment.variants[0]
     if system_file:
         agent = _with_prompt(agent, project_root() / system_file)
+    if model and agent.temperature is not None and not provider_of(model).takes_temperature:
+        agent = agent.replace(temperature=None)  # it was a setting of the model that is replaced
     return agent.replace(model=model) if model else agent
 
 
