@@ -251,13 +251,14 @@ def _spread(cases: _Cases, some: str) -> Figure:
         c: None for n in cases.others for c in cases.variants[n] if cases.value(n, c) is None
     }
     panel = histogram(values, cases.measure, "case")
+    alone = f" {cases.baseline} is not known on enough of them." * bool(cases.baseline)
     return base.figure(
         panel.traces,
         title=f"Cases by {cases.measure.score or 'pass rate'}",
-        caption=f"Point at a bar for its cases.{_not_drawn(list(unknown))}{some}",
+        caption=f"Point at a bar for its cases.{alone}{_not_drawn(list(unknown))}{some}",
         x={**panel.x, **base.titled(cases.measure.title)},
         y=panel.y,
-        showlegend=len(values) > 1,
+        showlegend=True,
     )
 
 
