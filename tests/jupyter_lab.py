@@ -14,6 +14,14 @@ from playwright.sync_api import expect
 from tests.conftest import CLOSED_PORT, DUMMY_KEY, REPOSITORY
 
 PATIENCE_MS = 90_000
+EXECUTE = """async code => {
+    const kernel = jupyterapp.shell.currentWidget.sessionContext.session.kernel;
+    const request = kernel.requestExecute({code, stop_on_error: false});
+    let printed = "";
+    request.onIOPub = ({content}) => printed += content.text ?? content.evalue ?? "";
+    await request.done;
+    return printed.trim();
+}"""
 KERNEL = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
 OPTIONS = (
     *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"),
@@ -100,11 +108,31 @@ class Notebook:
         assert not self.page.locator(".jp-RenderedText[data-mime-type$=stderr]").all_inner_texts()
         expect(self.widget.first).to_be_visible()
 
-    def restart(self):
-        self.command("notebook:clear-all-cell-outputs")
+    def restart_kernel(self):
         self._session("sessionContext.restartKernel()")
         self._wait_for_kernel()
+
+    def run_again(self):
+        self.command("notebook:clear-all-cell-outputs")
         self.run_all()
+
+    def restart(self):
+        self.restart_kernel()
+        self.run_again()
+
+    def reopen(self):
+        """As on the next day: the saved notebook, with a new kernel."""
+        self.save()
+        self.restart_kernel()
+        self.page.reload()
+        self._wait_for_kernel()
+
+    def start(self, code):
+        """Keep the kernel busy with `code`, as a cell does. `outcome` waits for its end."""
+        self.page.evaluate(f"code => void ({EXECUTE})(code).then(t => window.printed = [t])", code)
+
+    def outcome(self):
+        return self.page.wait_for_function("window.printed").json_value()[0]
 
     def save(self):
         self._session("context.save()")
@@ -115,17 +143,7 @@ class Notebook:
 
     def evaluate(self, code):
         """What the kernel prints for `code`, which it runs only when it is free."""
-        return self.page.evaluate(
-            """async code => {
-                const kernel = jupyterapp.shell.currentWidget.sessionContext.session.kernel;
-                const request = kernel.requestExecute({code});
-                let printed = "";
-                request.onIOPub = ({content}) => printed += content.text ?? content.evalue ?? "";
-                await request.done;
-                return printed.trim();
-            }""",
-            code,
-        )
+        return self.page.evaluate(EXECUTE, code)
 
     def button(self, name):
         return self.widget.get_by_role("button", name=name)

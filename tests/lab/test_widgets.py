@@ -1,6 +1,5 @@
 """The widgets through their actions, with no browser, and their static views."""
 
-import html
 import re
 import threading
 import time
@@ -11,10 +10,11 @@ import pytest
 
 import workbench as wb
 from tests.conftest import DUMMY_KEY
+from tests.lab.pictures import listed, wait_for, words
 from tests.parrot import BASELINE, CASES, parrot
 from tests.scripted_api import error, last_user_text
 from workbench.judging.labels import labels_of
-from workbench.lab.views import fewest_gains
+from workbench.lab.advice import fewest_gains
 
 METALS = BASELINE.replace(name="metals", system="Know: metal.")
 
@@ -22,21 +22,6 @@ METALS = BASELINE.replace(name="metals", system="Know: metal.")
 @pytest.fixture(autouse=True)
 def scripted(api):
     api.reply = parrot
-
-
-def words(widget):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", widget.picture["html"])).split())
-
-
-def wait_for(widget, text):
-    deadline = time.monotonic() + 60
-    while text not in words(widget):
-        assert time.monotonic() < deadline, words(widget)
-        time.sleep(0.01)
-
-
-def listed(widget):
-    return sorted(re.findall(r'data-case="([^"]*)"', widget.picture["html"]))
 
 
 def explorer():
@@ -81,6 +66,9 @@ def test_selected_cases_are_saved_to_a_new_file_only():
     saved = wb.load_cases("broke.jsonl")
     assert [case.id for case in saved] == [f"fruit-{n}" for n in range(5)]
     assert {case.selected_by.was for case in saved} == {"failing"}
+    widget.act("save")  # a double click
+    assert "Saved 5 cases" in words(widget)
+    widget.act("select", "fruit-0")
     with pytest.raises(wb.InputError, match="exists already"):
         widget.act("save")
     assert "broke.jsonl exists already" in words(widget)
@@ -294,11 +282,12 @@ def test_what_is_not_a_result_is_refused(widget):
 
 
 def test_optimize_shows_revisions_as_they_come_and_hands_over_when_stopped(api):
-    released, asked = threading.Event(), []
+    released, asked_again, asked = threading.Event(), threading.Event(), []
 
     def adviser(texts, failures):
         asked.append(texts["system"])
         if len(asked) == 2:
+            asked_again.set()
             released.wait(60)
         return wb.Edit({"system": f"{texts['system']} {failures[0].case_id.split('-')[0]}"})
 
@@ -308,6 +297,7 @@ def test_optimize_shows_revisions_as_they_come_and_hands_over_when_stopped(api):
     lab.act("optimize")
     lab.act("optimize")  # a double click
     wait_for(lab, "base-edit-1 kept by Optimize")
+    assert asked_again.wait(60)
     assert "1 edit tried, 1 kept" in words(lab)
     with pytest.raises(wb.InputError, match="already running"):
         lab.iteration.start()

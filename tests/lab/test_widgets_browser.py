@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 import workbench as wb
 from tests.jupyter_lab import Notebook, jupyter_lab, notebook_of
 from tests.parrot import parrot
-from tests.scripted_api import last_user_text, system_text
+from tests.scripted_api import error, last_user_text, system_text
 
 pytestmark = pytest.mark.browser
 
@@ -45,6 +45,8 @@ def run_cells(page, server, api):
     def run(*cells):
         setup = f"""import os, workbench as wb
 from tests.parrot import BASELINE, CASES
+from workbench.engine import session
+session.SILENCE_S = 1.5
 os.environ["ANTHROPIC_BASE_URL"] = {api.url!r}"""
         opened.append(Notebook(page, server, notebook_of(setup, *cells)))
         opened[0].run_all()
@@ -56,6 +58,25 @@ os.environ["ANTHROPIC_BASE_URL"] = {api.url!r}"""
     assert (shown, crashes) == ([], [])
 
 
+def refuse_the_key(request):
+    return error(401, "invalid x-api-key")
+
+
+def fail(request):
+    return error(500, "upstream is down", retry=False)
+
+
+def meet_a_refused_key(notebook, api, button):
+    api.reply = refuse_the_key
+    notebook.button(button).click()
+    expect(notebook.alert).to_contain_text("ANTHROPIC_API_KEY")
+    notebook.button("Dismiss").click()
+
+
+def expect_it_dead(notebook):
+    expect(notebook.widget.get_by_role("status")).to_contain_text("Run this cell again")
+
+
 def exported(notebook):
     return HTMLExporter().from_notebook_node(notebook.save())[0]
 
@@ -63,13 +84,26 @@ def exported(notebook):
 def test_a_prompt_is_edited_run_stopped_resumed_and_confirmed(run_cells, api, page):
     notebook = run_cells("lab = wb.PromptLab(CASES, BASELINE, concurrency=1)\nlab")
     lab, button = notebook.widget, notebook.button
-    button(re.compile(r"Run the baseline 33 calls, \$0\.\d+")).click()
+    page.locator(".cm-content").nth(1).click()
+    page.keyboard.press("Control+End")
+    page.keyboard.type("  # typed in the cell")
+    meet_a_refused_key(notebook, api, re.compile(r"Run the baseline 33 calls, \$0\.\d+"))
+    api.reply = fail
+    button("Run the baseline").click()
+    expect(lab.locator(".wb-card")).to_contain_text("upstream is down")
+    expect(lab.locator(".wb-failure")).to_have_count(0)
+    api.reply = parrot
+    button("Retry the baseline's 33 errors").dblclick()
     expect(button("Edit to run")).to_be_disabled()
     expect(lab.locator(".wb-failure").first).to_contain_text("no idea")
 
     editor = lab.get_by_label("System prompt")
     editor.click()
-    page.keyboard.type(" And metal.")
+    page.keyboard.type(" Oops")
+    page.keyboard.press("Control+z")
+    expect(editor).not_to_have_value(re.compile("Oops"))
+    editor.fill("Know: fruit. And metal.")
+    expect(page.locator(".cm-content").nth(1)).to_contain_text("# typed in the cell")
     expect(lab.locator(".wb-changes ins")).to_contain_text("And metal")
     lab.get_by_label("Revision name").fill("007")
     released = threading.Event()
@@ -81,15 +115,24 @@ def test_a_prompt_is_edited_run_stopped_resumed_and_confirmed(run_cells, api, pa
 
     api.reply = stall_on_fruit
     button(re.compile(r"^Run \d+ calls")).click()
-    expect(lab.get_by_role("timer")).to_contain_text("checking what passed: 48/")
+    expect(lab.get_by_role("timer")).to_contain_text(re.compile(r"no reply for \d+ s: 48/"))
     expect(notebook.row("metal-0")).to_contain_text("✓✓✓")
     assert notebook.evaluate("print('the kernel is free')") == "the kernel is free"
     button("Stop").click()
     expect(lab).to_contain_text("Finished trials are kept")
+    notebook.start("while True: lab.run()")
+    expect(lab.get_by_role("timer")).to_contain_text("no reply for")
+    button("Stop").click()
+    assert notebook.outcome().startswith("Stopped")
     released.set()
 
     api.requests.clear()
-    notebook.restart()
+    notebook.restart_kernel()
+    expect_it_dead(notebook)
+    editor.fill("Typed with no kernel.")
+    notebook.run_again()
+    expect(editor).to_have_value("Typed with no kernel.")
+    editor.press("Control+z")
     expect(editor).to_have_value("Know: fruit. And metal.")
     expect(notebook.row("metal-0")).to_contain_text("✓✓✓")
     button("Resume 007").click()
@@ -129,10 +172,10 @@ def test_a_prompt_is_edited_run_stopped_resumed_and_confirmed(run_cells, api, pa
     expect(lab.get_by_role("status")).to_be_in_viewport()
     assert "And metal." in (notebook.folder / "prompts" / "base-lab.yaml").read_text()
     assert notebook.evaluate("print(lab.variant.system)") == "Know: fruit. And metal."
-    assert "Held-out cases · base → 007" in exported(notebook)
+    assert "looked at once" in exported(notebook)
 
 
-def test_a_result_is_searched_opened_retested_and_saved(run_cells, page):
+def test_a_result_is_searched_opened_retested_and_saved(run_cells, api, page):
     notebook = run_cells(
         'metals = BASELINE.replace(name="metals", system="Know: metal.")',
         'wb.Explorer(wb.compare(CASES, BASELINE, metals, name="swap", progress=False))',
@@ -153,16 +196,34 @@ def test_a_result_is_searched_opened_retested_and_saved(run_cells, page):
     expect(rows.locator(".wb-transcripts")).to_contain_text(re.compile(r"assistant\s*no idea"))
 
     rows.get_by_role("checkbox").click()
-    notebook.button("Save as dataset").click()
+    notebook.button("Save as dataset").dblclick()
     expect(explorer.get_by_role("status")).to_contain_text("Saved 1 case")
     assert [c.id for c in wb.load_cases(notebook.folder / "data/selected.jsonl")] == ["metal-4"]
+    meet_a_refused_key(notebook, api, "Retest 6 calls")
+    released = threading.Event()
+    api.reply = lambda request: released.wait(120) and "late"
+    notebook.button("Retest 6 calls").click()
+    expect(explorer.get_by_role("timer")).to_contain_text("no reply for")
+    notebook.button("Stop").click()
+    expect(explorer.get_by_role("status")).to_contain_text("The retest stopped early")
+    released.set()
+    api.reply = parrot
     notebook.button("Retest 6 calls").click()
     expect(rows).to_contain_text("retests 3/3")
-    notebook.restart()
-    expect(notebook.row("metal-4")).to_contain_text("retests 3/3")
+    api.reply = fail
+    notebook.button("Retest 6 calls").click()
+    expect(explorer.get_by_role("status")).to_contain_text("upstream is down")
+
+    still = page.locator("[data-still] .wb-headline")
+    expect(still).to_be_hidden()
+    notebook.reopen()
+    expect(still).to_be_visible()
+    expect(page.get_by_text("model not found")).to_be_hidden()
+    notebook.run_again()
+    expect(notebook.row("metal-4")).to_contain_text("retests 3/6, 3 errors")
 
 
-def test_outputs_are_labelled_by_keyboard_and_are_still_labelled_after_a_restart(run_cells, page):
+def test_outputs_are_labelled_and_are_still_labelled_after_a_restart(run_cells, api, page):
     notebook = run_cells(
         'run = wb.run(CASES, BASELINE.replace(name="secret"), name="week", progress=False)',
         "labeler = wb.Labeler(run, passes=0)\nlabeler",
@@ -181,8 +242,15 @@ def test_outputs_are_labelled_by_keyboard_and_are_still_labelled_after_a_restart
     expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
     assert notebook.path.read_text().count('"cell_type": "code"') == 3
     expect(page.locator(".jp-Cell")).to_have_count(3)
-    notebook.restart()
-    expect(labeler).to_contain_text("3 of 10 labelled")
+    notebook.button("Pass").dblclick(delay=150)
+    notebook.settle()
+    notebook.restart_kernel()
+    expect_it_dead(notebook)
+    labeler.get_by_label("Note").fill("typed with no kernel")
+    api.reply = refuse_the_key  # the run is replayed, and labelling calls no model
+    notebook.run_again()
+    expect(labeler).to_contain_text("4 of 10 labelled")
+    expect(labeler.get_by_label("Note")).to_have_value("typed with no kernel")
     assert "Note: far too curt" in exported(notebook)
 
 

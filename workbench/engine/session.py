@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import secrets
 import sys
 import threading
 import time
@@ -28,6 +29,7 @@ from workbench.records.hashing import digest
 from workbench.records.options import Options
 from workbench.records.run import Progress
 from workbench.records.secrets import Redactor
+from workbench.records.trial import total_cost
 from workbench.store.database import Store
 from workbench.store.journal import StoredJournal
 from workbench.user_code import LoopThread, Runner, Seats
@@ -36,6 +38,10 @@ from workbench.views.progress import ProgressBar
 T = TypeVar("T")
 
 TICK_S = 0.2
+SILENCE_S = 30.0
+SPENT = "spent/"
+STARTING = "starting"
+"""The phase in which a local model is fetched and loaded."""
 # Modest, because the user's agent has rate limits of its own that we cannot see.
 OWN_AGENT_CONCURRENCY = 8
 SETUPS = 32
@@ -99,8 +105,11 @@ class Session:
         self.stopped: str | None = None
         """Why the budget left some of the work undone."""
         self.has_unknown_costs = False
+        self.account: str | None = None
+        """The name to note its spending under, for `spent_under`."""
         self._worked = 0
-        self._started = self._working_since = time.monotonic()
+        self._started = self._working_since = self._heard_at = time.monotonic()
+        self._heard: object = None
 
     def start(self, work: Callable[[Session], Awaitable[T]]) -> Job[T]:
         """Do the work in the background."""
@@ -131,11 +140,20 @@ class Session:
         pace = (moment - self._working_since) / self._worked if self._worked else None
         elapsed, remaining = moment - self._started, pace and pace * (total - done)
         phase = self.phase
-        if hasattr(self, "gateway") and (waiting := self.gateway.waiting):
+        if hasattr(self, "gateway") and (waiting := self.gateway.waiting or self._silence(moment)):
             phase, remaining = waiting, None
         return Progress(
             self.name, phase, done, total, len(self.errors), self.spent_usd, elapsed, remaining
         )
+
+    def _silence(self, moment: float) -> str:
+        """A service that hangs raises nothing until the timeout, which is minutes away."""
+        heard = self.phase, self.done, self.budget.calls_ended
+        if heard != self._heard:
+            self._heard, self._heard_at = heard, moment
+        silent_s = moment - self._heard_at
+        is_expected = self.options.batch or self.phase == STARTING
+        return "" if is_expected or silent_s < SILENCE_S else f"no reply for {silent_s:.0f} s"
 
     def check(self, requests: Iterable[Request]) -> None:
         """Refuse requests that are known to fail, before any is sent."""
@@ -182,6 +200,7 @@ class Session:
                 if options.name and self.store.is_on_disk:
                     stack.enter_context(await self._turn_under(options.name))
                 self.journal = StoredJournal(self.store, self.name, self.redact)
+                stack.callback(self._note_spending)
                 self.gateway = Gateway(
                     self.budget,
                     prices=self.prices,
@@ -201,6 +220,11 @@ class Session:
         except FatalError as fault:
             raise type(fault)(self.redact(str(fault))) from None
 
+    def _note_spending(self) -> None:
+        if self.account and self.spent_usd != 0:
+            journal = StoredJournal(self.store, self.account, self.redact)
+            journal.put(SPENT + secrets.token_hex(8), {"usd": self.spent_usd})
+
     async def _runners(self, stack: AsyncExitStack) -> tuple[Runner, Runner, int]:
         """What runs the user's tools, what their tasks, and how many tasks to keep in flight."""
         chosen = self.options.concurrency
@@ -217,3 +241,9 @@ class Session:
         while not (held := self.store.try_lock(digest(name))):
             await asyncio.sleep(TICK_S)
         return held
+
+
+def spent_under(store: Store, account: str) -> float | None:
+    """What the sessions with this `account` have spent. None if some of that is unknown."""
+    notes = StoredJournal(store, account, Redactor()).scan(SPENT).values()
+    return total_cost(note["usd"] for note in notes)

@@ -11,37 +11,54 @@ from workbench.judging.agreement import Agreement
 from workbench.judging.labels import (
     ReviewItem,
     check_name,
-    labelled,
+    items_of,
     remove_label,
+    require_result,
     review_queue,
     running_agreement,
     save_label,
+    store_of,
     verdict_of,
 )
-from workbench.records.errors import InputError
 from workbench.records.gate import OVERALL
 from workbench.records.labels import HUMAN, Label, Word
+from workbench.records.run import RunRecord
 from workbench.studies.results import Result
+from workbench.views.card import warnings
 from workbench.views.templating import macros
 from workbench.views.widget import Panel, with_panel_styles
 
+OWN_LABELS = """
+    SELECT output, label, note, labels.case_id, (
+        SELECT iif(
+            id = name AND (SELECT count(*) FROM runs AS same WHERE same.name = runs.name) > 1,
+            id || '#1',
+            id
+        )
+        FROM runs WHERE id = trials.run_id
+    )
+    FROM labels LEFT JOIN trials ON trials.id = trial_id
+    WHERE check_name = ? AND source = ? ORDER BY labelled_at
+"""
+"""The last column is what `load_run` takes: a bare name would give the newest run under it."""
+
 
 class Labeler(Panel):
-    """Every failure and `passes` random passes, one at a time. Each label is saved at once.
+    """Label outputs in a notebook, one at a time and blind. Each label is saved at once.
 
-    A label is about the trial as a whole or, given `check`, about that one check.
+    Args:
+        run: What `run`, `compare` or `load_run` returned.
+        passes: How many passing outputs to draw at random. Every failing output is in the queue.
+        check: The check that the labels are about. By default, the trial as a whole.
     """
 
     def __init__(self, run: Result, *, passes: int = 10, check: str | None = None) -> None:
-        if not isinstance(run, Result):
-            raise InputError(f"{run!r:.80} is not a result. Give what run or compare returned.")
+        require_result(run)
         super().__init__()
         self.result, self._check = run, check_name(run.record, check)
-        # A label belongs to an output, so one that several trials gave is asked about once.
-        queue = review_queue(run, passes=passes, check=check)
-        self._queue = list({item.output: item for item in queue}.items())
-        given = labelled(run.record, check)
-        self._labels = {i.output: (i, label) for i, label in given if label.graded_by == HUMAN}
+        self._queue = [(i.output, i) for i in review_queue(run, passes=passes, check=check)]
+        self._labels, self._elsewhere = _own_labels(run.record, self._check)
+        self._warnings = warnings(run.findings)
         self._answered: list[tuple[int, Label | None]] = []
         self._notes: dict[int, str] = {}
         self._go_on(0)
@@ -125,12 +142,19 @@ class Labeler(Panel):
         judges = [g for g in graders if isinstance(g, Judge) and self._check in (OVERALL, g.name)]
         return [judge.settings.criterion for judge in judges]
 
+    def _draw_tally(self) -> Markup:
+        parts = macros("labeler")
+        tally: Markup = parts.tally(self._done, len(self._queue), self._check, self.agreement)
+        cautions: Markup = parts.cautions(self._elsewhere, self._warnings)
+        return tally + cautions
+
     def _draw(self) -> Markup:
         item = self._queue[self._place][1] if self._place < len(self._queue) else None
+        self._subject = item and (self.result.record.store, item.output, self._check)
         last = self._reveal(self._answered[-1][0]) if self._answered else None
         parts = macros("labeler")
         html: Markup = parts.labeler(
-            tally=parts.tally(self._done, len(self._queue), self._check, self.agreement),
+            tally=self._draw_tally(),
             output=item and parts.output(item, self._criteria()),
             controls=parts.controls(self._place, len(self._queue), self._note, bool(last)),
             current=self._reveal(self._place),
@@ -140,8 +164,29 @@ class Labeler(Panel):
 
     def _static(self) -> str:
         parts = macros("labeler")
-        tally = parts.tally(self._done, len(self._queue), self._check, self.agreement)
         given = list(filter(None, map(self._reveal, range(len(self._queue)))))
         waiting = next((item for output, item in self._queue if output not in self._labels), None)
-        html = parts.still(tally, given, waiting and parts.output(waiting, self._criteria()))
+        html = parts.still(
+            self._draw_tally(), given, waiting and parts.output(waiting, self._criteria())
+        )
         return with_panel_styles(html)
+
+
+def _own_labels(
+    record: RunRecord, check: str
+) -> tuple[dict[str, tuple[ReviewItem, Label]], tuple[int, str] | None]:
+    """The user's labels by output; and how many more are on an earlier run, with its id.
+
+    An agent that is run again may give other outputs, and a label stays with the one it was on.
+    """
+    with store_of(record) as store:
+        rows = store.query(OWN_LABELS, [check, HUMAN])
+    items = {item.output: item for item in items_of(record)} if rows else {}
+    here = {row[0]: (items[row[0]], Label(*row[1:3])) for row in rows if row[0] in items}
+    cases = {item.family for item in items.values()}
+    runs = [
+        run for output, _, _, case, run in rows if output not in items and case in cases and run
+    ]
+    if not runs or len(here) >= runs.count(runs[-1]):
+        return here, None
+    return here, (runs.count(runs[-1]), runs[-1])

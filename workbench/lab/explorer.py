@@ -1,19 +1,19 @@
 """Search, filter, open, retest, save and accept the cases of a result."""
 
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 from markupsafe import Markup
 
 from workbench.analysis.states import ACCUSATIONS
 from workbench.formats.cases.dataset import Dataset
+from workbench.lab.case_search import FACETS, CaseSearch
 from workbench.lab.grid_panel import GridPanel, Quoter
+from workbench.lab.under_way import remember, under_way
 from workbench.project import StrPath, project_root
-from workbench.records.case import Case
 from workbench.records.errors import InputError
 from workbench.records.findings import CaseRow
 from workbench.records.options import Options
@@ -28,59 +28,7 @@ from workbench.studies.results import Comparison, Result, result_of
 from workbench.studies.running import Design, Running
 from workbench.views.card import build_card
 from workbench.views.templating import macros
-from workbench.views.wording import count
-
-FACETS = ("state", "tag", "check", "split")
-
-
-class CaseSearch:
-    def __init__(self, rows: Sequence[CaseRow], cases: Mapping[str, Case]) -> None:
-        self._rows, self._cases = rows, cases
-        self._facets = [_facets(row, cases.get(row.case_id)) for row in rows]
-        self.choices = {
-            facet: Counter(value for own in self._facets for value in own[facet])
-            for facet in FACETS
-        }
-        """For each facet, how many cases have each value."""
-
-    def find(self, text: str = "", **facets: str) -> list[CaseRow]:
-        """The rows, in order, that hold every word of `text` and match every facet given."""
-        words, wanted = _folded(text).split(), [item for item in facets.items() if item[1]]
-        return [
-            row
-            for place, row in enumerate(self._rows)
-            if all(value in self._facets[place][facet] for facet, value in wanted)
-            and all(word in self._texts[place] for word in words)
-        ]
-
-    @cached_property
-    def _texts(self) -> list[str]:
-        return [_folded("\n".join(_words(r, self._cases.get(r.case_id)))) for r in self._rows]
-
-
-def _facets(row: CaseRow, case: Case | None) -> dict[str, Iterable[str]]:
-    grades = (grade for trial in (*row.baseline, *row.candidate) for grade in trial.grades)
-    return {
-        "state": [row.state],
-        "tag": dict.fromkeys(case.tags if case else ()),
-        "check": dict.fromkeys(grade.check for grade in grades if not grade.passed),
-        "split": [case.split] if case and case.split else [],
-    }
-
-
-def _words(row: CaseRow, case: Case | None) -> Iterable[str]:
-    found = [row.case_id]
-    if case:
-        found += [str(case.input), *case.tags]
-    for trial in (*row.baseline, *row.candidate):
-        found += [trial.output, trial.error or ""]
-        found += [grade.explanation for grade in trial.grades]
-        found += [f"{call.name} {call.arguments} {call.result or ''}" for call in trial.tool_calls]
-    return dict.fromkeys(found)
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+from workbench.views.wording import Tone, count, one_line, sentence
 
 
 def retest_design(result: Result, variant: str, case_ids: Collection[str]) -> Design:
@@ -105,7 +53,8 @@ def retests_of(result: Result) -> list[Result]:
 def save_picked(result: Result, variant: str, case_ids: Collection[str], path: StrPath) -> Path:
     """Write a new case file under the project's root.
 
-    Failing cases are marked as `failing()` marks them, so these trials never measure them again.
+    Where some fail, all are marked as `failing()` marks them: these trials then never measure the
+    failing ones again, and the rest are checked for regressions.
     """
     target = project_root() / Path(path).expanduser()
     if target.exists():
@@ -118,9 +67,14 @@ def save_picked(result: Result, variant: str, case_ids: Collection[str], path: S
         raise InputError(
             f"These results do not hold the input of {absent[0]!r}, so it cannot be saved."
         )
-    failing = {case.id: case for case in result.failing(variant=variant)}
+    selection = result.failing(variant=variant)
+    failing, passing = (
+        [c for c in some if c.id in case_ids] for some in (selection, selection.passing)
+    )
+    if failing:
+        return Dataset(failing, passing).save(target)
     picked = (case for case in known.values() if case.id in case_ids)
-    return Dataset(failing.get(c.id) or c.replace(selected_by=None) for c in picked).save(target)
+    return Dataset(case.replace(selected_by=None) for case in picked).save(target)
 
 
 def _retest_ids(record: RunRecord) -> list[str]:
@@ -131,7 +85,12 @@ def _retest_ids(record: RunRecord) -> list[str]:
 
 
 class Explorer(GridPanel):
-    """A result's case grid, with search, filters, diffs and transcripts."""
+    """A result's case grid, with search, filters, diffs and transcripts.
+
+    Args:
+        result: What `run`, `compare` or `load_run` returned. Retest needs one that ran in this
+            kernel.
+    """
 
     def __init__(self, result: Result) -> None:
         if not isinstance(result, Result):
@@ -148,7 +107,11 @@ class Explorer(GridPanel):
             "file": "data/selected.jsonl",
             "reason": "",
         }
+        self._saved: tuple[str, str, frozenset[str]] | None = None
+        self._key = result.record.store, result.record.run_id or id(result)
         self._index()
+        if running := under_way(self._key, Running):
+            self._follow(running)
         self.refresh()
 
     @property
@@ -178,9 +141,10 @@ class Explorer(GridPanel):
     def _typed(self, fields: Mapping[str, str]) -> None:
         super()._typed(fields)
         if "variant" in fields:
-            self._fields |= dict.fromkeys(FACETS, "")
-            self._selected.clear()
             self._index()
+            self._fields |= {
+                f: "" for f in FACETS if self._fields[f] not in self._search.choices[f]
+            }
         if fields.keys() - {"file", "reason"}:
             self._page = 0
             self._filter()
@@ -206,9 +170,12 @@ class Explorer(GridPanel):
 
     def _on_save(self, _: str) -> None:
         variant, file = self._fields["variant"], self._fields["file"].strip()
-        with self._announcing("Saving…"):
-            path = save_picked(self.result, variant, self._selected, file)
-        self._notice = f"Saved {count(len(self._selected), 'case')} to {path}."
+        picked, path = frozenset(self.selected), project_root() / Path(file).expanduser()
+        if self._saved != (variant, file, picked) or not path.exists():
+            with self._announcing("Saving…"):
+                save_picked(self.result, variant, picked, file)
+            self._saved = variant, file, picked
+        self._tell(f"Saved {count(len(picked), 'case')} to {path}.")
 
     def _on_accept(self, _: str) -> None:
         result, losses = self.result, self._losses_selected
@@ -220,7 +187,7 @@ class Explorer(GridPanel):
                 self._index()
             self._selected, self._fields["reason"] = set(), ""
             kept = where_kept(result.record, losses[0])
-            self._notice = f"Accepted {count(len(losses), 'case')}. {kept}"
+            self._tell(f"Accepted {count(len(losses), 'case')}. {kept}")
             self._update_snapshots()
 
     @property
@@ -231,9 +198,12 @@ class Explorer(GridPanel):
     def _on_retest(self, _: str) -> None:
         if self._running is None:
             with self._announcing("Starting…"):
-                design = retest_design(self.result, self._fields["variant"], self._selected)
-                running = self._running = Running(design)
-            self._watch(running.job.future, partial(self._retested, running))
+                design = retest_design(self.result, self._fields["variant"], self.selected)
+                self._follow(remember(self._key, Running(design)))
+
+    def _follow(self, running: Running) -> None:
+        self._running = running
+        self._watch(running.job.future, partial(self._retested, running))
 
     def _retested(self, running: Running) -> None:
         self._running = None
@@ -241,17 +211,12 @@ class Explorer(GridPanel):
             retest = result_of(running.job.future.result(), running.design)
             self.retests.append(retest)
             self._index()
-            states = Counter(row.state for rows in retest.findings.rows.values() for row in rows)
-            found = ", ".join(f"{number:,} {state}" for state, number in states.items())
-            ending = "Retest stopped early" if retest.record.stopped else "On fresh trials"
-            self._notice = (
-                f"{ending}: {found}. Retests stand under each case's marks, and change no rate."
-            )
+            self._tell(*_what_it_showed(retest))
 
     def _draw(self) -> Markup:
         if self._findings is not self.result.findings:  # as after retry_errors()
             self._index()
-        variant, picked, price = self._fields["variant"], frozenset(self._selected), None
+        variant, picked, price = self._fields["variant"], frozenset(self.selected), None
         if picked and not self._running:
             design = partial(retest_design, self.result, variant, picked)
             price = self._forecast.of((variant, picked, len(self.retests)), design)
@@ -271,6 +236,21 @@ class Explorer(GridPanel):
 
     def _static(self) -> str:
         return self.result._repr_html_()
+
+
+def _what_it_showed(retest: Result) -> tuple[str, Tone]:
+    errors = Counter(trial.reason for trial in retest.trials if trial.passed is None)
+    if errors:
+        reason = sentence(one_line(errors.most_common(1)[0][0], 300))
+        share = f"{errors.total():,} of {count(len(retest.trials), 'trial')}"
+        return f"{share} of the retest ended in an error, so retest again: {reason}", "open"
+    if retest.record.stopped:
+        why = "at the budget" if retest.record.stopped == "budget" else "early"
+        return f"The retest stopped {why}, after {count(len(retest.trials), 'trial')}.", "open"
+    states = Counter(row.state for rows in retest.findings.rows.values() for row in rows)
+    found = ", ".join(f"{number:,} {state}" for state, number in states.items())
+    where = "Retests stand under each case's marks, and change no rate."
+    return f"On fresh trials: {found}. {where}", "plain"
 
 
 def _with_retests(row: CaseRow, again: CaseRow | None) -> CaseRow:

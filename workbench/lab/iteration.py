@@ -1,29 +1,36 @@
 """Iterate on a prompt: find what fails, try revisions on that, and confirm on held-out cases."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Unpack
 
 from workbench.analysis.findings import analyze
-from workbench.engine.session import Job, Session
-from workbench.formats.cases.dataset import Dataset
+from workbench.engine.session import Job
+from workbench.formats.cases.dataset import Cases, Dataset
 from workbench.formats.files import read_text, write_text
+from workbench.lab.drafts import Drafts
 from workbench.lab.revisions import (
     Look,
     Revision,
+    StoredSummary,
     add_look,
     add_revision,
     add_saved,
-    read_draft,
-    write_draft,
 )
 from workbench.lab.search.advisers import AdviserArgument
 from workbench.lab.search.brief import Brief
 from workbench.lab.search.searching import Searching
-from workbench.lab.suggestion import Suggestion, adviser_for, suggest_edit
+from workbench.lab.suggestion import (
+    Suggesting,
+    Suggestion,
+    adviser_for,
+    close_suggestion,
+    read_suggestion,
+)
+from workbench.lab.under_way import remember, under_way
 from workbench.lab.workspace import Workspace
 from workbench.project import StrPath, project_root
 from workbench.records.case import Case, focus_of
@@ -45,26 +52,28 @@ from workbench.studies.results import Result, result_of
 from workbench.studies.running import Design, Running
 
 RESERVED = ("baseline-", "sample-", "held-out-", "search-")
-# Running a cell again makes a new lab, which must still be able to stop the old one's run.
-_under_way: dict[tuple[Path, str], Running] = {}
-_searches: dict[tuple[Path, str], Searching] = {}
 
 
 class Iteration(Workspace):
-    """All that `PromptLab` does, for scripts. Its work is kept in the store under `name`."""
+    """All that `PromptLab` does, for scripts. Its work is kept in the store under `name`.
 
-    def __init__(
-        self, cases: Iterable[Case], baseline: Variant, **options: Unpack[OptionArguments]
-    ) -> None:
+    Args:
+        cases: The suite, or `run.failing()`. Some cases are held out for `confirm`.
+        baseline: The variant whose texts are edited, and that each revision is compared with.
+        **options: Those of `compare`. They hold for each run, so `budget_usd` caps each.
+    """
+
+    def __init__(self, cases: Cases, baseline: Variant, **options: Unpack[OptionArguments]) -> None:
         given = Options(**options)
         if given.store == IN_MEMORY or given.trials == "auto":
             raise InputError(
                 "A prompt lab needs a store on disk and a number of trials. Give both."
             )
         super().__init__(cases, baseline, given.name or f"{baseline.name}-lab", given)
-        with Store(self.options.store) as store:
-            kept = read_draft(store, self.name, self.fingerprint)
-        self.draft = self._known(kept)
+        self._key, self._drafts = (self.options.store, self.name), Drafts(self)
+        self.draft = self._known(self._drafts.read())
+        self._set_aside = self._drafts.earlier()
+        self._selection: tuple[StoredSummary, Dataset] | None = None
         self.on_start: Callable[[Running], None] = lambda running: None
         self.reload()
 
@@ -72,18 +81,58 @@ class Iteration(Workspace):
         """Take in what the store has gained."""
         with Store(self.options.store) as store:
             self.revisions = self.revisions_in(store)
+            self.suggestion = read_suggestion(store, self.name)
 
     def edit(self, texts: Texts) -> None:
-        """Change the draft. It is kept at once, though it may not be fit to run yet."""
+        """Change the draft. It is kept at once, though it may not be fit to run yet.
+
+        Args:
+            texts: New texts by name, such as `system`. `draft` has all the names.
+        """
         if texts.keys() - self.original.keys():
             edited(self.baseline, texts, "draft")  # refuses the unknown name
         self.draft = {**self.draft, **texts}
-        with Store(self.options.store) as store:
-            write_draft(store, self.name, self.fingerprint, self.redact(self.draft))
+        self._drafts.write(self.draft)
+
+    def overwrite(self, texts: Texts) -> None:
+        """As `edit`, but a draft that would be lost by it joins `earlier_drafts`.
+
+        Args:
+            texts: New texts by name.
+        """
+        draft = self.draft
+        is_lost = any(draft[k] not in (self.original[k], texts.get(k, draft[k])) for k in draft)
+        if is_lost and not self._is_kept(draft):
+            self._drafts.set_aside(draft)
+            self._set_aside = self._drafts.earlier()
+        self.edit(texts)
 
     def restore(self, revision: str | None = None) -> None:
-        """Make the draft a revision's texts, or the baseline's."""
-        self.edit(self._known(self.revisions[revision].texts if revision else {}))
+        """Make the draft a revision's texts.
+
+        Args:
+            revision: Its name. By default, the baseline's texts are taken.
+        """
+        self.overwrite(self.texts_of(revision))
+
+    def texts_of(self, revision: str | None) -> dict[str, str]:
+        """A revision's texts, by name.
+
+        Args:
+            revision: Its name; None for the baseline.
+        """
+        return self._known(self.revisions[revision].texts if revision else {})
+
+    @property
+    def earlier_drafts(self) -> dict[str, dict[str, str]]:
+        """Drafts that were replaced before they ran, the newest first, each under a key."""
+        known = [self.original, self.draft, *(r.texts for r in self.revisions.all.values())]
+        seen = [self.redact(self._known(texts)) for texts in known]
+        found: dict[str, dict[str, str]] = {}
+        for key, edits in self._set_aside.items():
+            if (texts := self._known(edits)) not in seen:
+                seen.append(found.setdefault(key, texts))
+        return found
 
     @property
     def tried(self) -> Revision | None:
@@ -104,27 +153,54 @@ class Iteration(Workspace):
             else self.revisions.load(self.revisions.selecting_run)
         )
 
+    @property
+    def baseline_errors(self) -> int:
+        """How many trials of the baseline's run ended in an error."""
+        return self.revisions.errors_in(self.revisions.selecting_run)
+
     def next_design(self, name: str = "") -> Design:
-        """The baseline's run until that is done; then the draft's, as a revision called `name`."""
+        """The baseline's run until that is done; then the draft's.
+
+        Args:
+            name: What to call the revision, if the draft is a new one. By default r1, r2 and so on.
+        """
         if not self.has_failures:
-            cases = [case.replace(selected_by=None) for case in self.cases]
-            return self._design(self.revisions.selecting_run, cases, [self.baseline])
+            return self.retry_design()
         if self.draft == self.original:
             raise InputError("The draft is the same as the baseline. Edit it first.")
-        tried = self.tried
-        candidate = edited(self.baseline, self.draft, tried.name if tried else self._new_name(name))
-        variants = [self.baseline, candidate]
-        return self._design(self.revisions.shared_run, self._failing, variants)
+        if self.tried:
+            return self._revision_design(edited(self.baseline, self.draft, self.tried.name))
+        return self._revision_design(edited(self.baseline, self.draft, self._new_name(name)))
+
+    def retry_design(self, revision: str | None = None) -> Design:
+        """What is left of a run: the trials that did not run, or ended in an error.
+
+        Args:
+            revision: Whose run. By default, the baseline's.
+        """
+        if revision:
+            return self._revision_design(self.variant_of(revision))
+        cases = [case.replace(selected_by=None) for case in self.cases]
+        return self._design(self.revisions.selecting_run, cases, [self.baseline])
 
     def confirmation_design(self, revision: str) -> Design:
-        """Both variants on the held-out cases, under a name that no trial has yet."""
+        """Both variants on the held-out cases: what is left of the last look, or else a new one.
+
+        Args:
+            revision: The name of the revision to confirm.
+        """
         if not self.held_out:
             raise InputError("No case is held out. Give some cases the split 'test'.")
         variants = [self.baseline, self.variant_of(revision)]
-        return self._design(self.revisions.next_look, self.held_out, variants)
+        look = self.revisions.open_look(revision) or self.revisions.next_look
+        return self._design(look, self.held_out, variants)
 
     def start(self, name: str = "") -> Running:
-        """Start `next_design` in the background. Call `reload` once it has ended."""
+        """Start `next_design` in the background. Call `reload` once it has ended.
+
+        Args:
+            name: What to call the revision, if the draft is a new one.
+        """
         self._make_ready()
         design = self.next_design(name)
         if design.study == "compare" and not self.tried:
@@ -134,40 +210,70 @@ class Iteration(Workspace):
                 add_revision(store, self.name, revision)
         return self._launch(design)
 
+    def start_retrying(self, revision: str | None = None) -> Running:
+        """Start `retry_design` in the background.
+
+        Args:
+            revision: Whose run to finish. By default, the baseline's.
+        """
+        self._make_ready()
+        return self._launch(self.retry_design(revision))
+
     def start_confirming(self, revision: str) -> Running:
-        """It counts as a look at the held-out cases from its start, even if it is stopped."""
+        """Start `confirmation_design`. It counts as a look from its first answer, even if stopped.
+
+        Args:
+            revision: The name of the revision to confirm.
+        """
         self._make_ready()
         design = self.confirmation_design(revision)
-        design.set_up()  # what cannot run is no look
-        with Store(self.options.store) as store:
-            look = Look(self.name, revision, str(design.options.name))
-            add_look(store, look, self.held_out_key)
-        return self._launch(design)
+        design.set_up()
+        look = Look(self.name, revision, str(design.options.name))
+        if not self.revisions.open_look(revision):
+            with Store(self.options.store) as store:
+                add_look(store, look, self.held_out_key)
+        return self._launch(design, look.run_name)
 
     def start_optimizing(
         self, adviser: AdviserArgument = None, max_trials: int | None = None
     ) -> Searching:
-        """Have `optimize` go on from the draft, in the background. Its edits become revisions."""
+        """Have `optimize` go on from the draft, in the background. Its edits become revisions.
+
+        Args:
+            adviser: The model or function that proposes edits, as in `optimize`.
+            max_trials: The most trials that the search may draw.
+        """
         self._make_ready()
         brief = Brief.to_optimize(self, self.draft, max_trials)
-        _searches[self.options.store, self.name] = Searching(brief, adviser, afresh=True)
-        return _searches[self.options.store, self.name]
+        return remember(self._key, Searching(brief, adviser, afresh=True))
 
     @property
     def searching(self) -> Searching | None:
-        searching = _searches.get((self.options.store, self.name))
-        return searching if searching and not searching.job.future.done() else None
+        """The search that is under way."""
+        return under_way(self._key, Searching)
 
     @property
     def running(self) -> Running | None:
-        running = _under_way.get((self.options.store, self.name))
-        return running if running and not running.job.future.done() else None
+        """The run that is under way."""
+        return under_way(self._key, Running)
+
+    @property
+    def suggesting(self) -> Suggesting | None:
+        """The suggestion that is under way."""
+        return under_way(self._key, Suggesting)
 
     def run(self, name: str = "", **texts: str) -> Result:
-        """Edit the draft and try it, after finding the failing cases if that is still to do."""
-        self.edit(texts)
-        if not self.has_failures:
-            selecting = self._finish(self.start())
+        """Edit the draft and try it, after finding the failing cases if that is still to do.
+
+        Args:
+            name: What to call the revision. By default r1, r2 and so on.
+            **texts: New texts by name, such as `system=`. With none, the draft runs as it is.
+        """
+        self.overwrite(texts)
+        # Once revisions stand on the baseline's selection, only a run of it alone changes that.
+        is_first = self.draft == self.original or not self.revisions.current
+        if not self.has_failures or (self.baseline_errors and is_first):
+            selecting = self._finish(self.start_retrying())
             if self.draft == self.original or not self.has_failures:
                 return selecting
         elif self.draft == self.original and (earlier := self.selecting_result()):
@@ -175,11 +281,20 @@ class Iteration(Workspace):
         return self._finish(self.start(name))
 
     def confirm(self, revision: str | None = None) -> Result:
-        """Compare a revision, by default the winner, with the baseline on the held-out cases."""
+        """Compare a revision with the baseline on the held-out cases.
+
+        Args:
+            revision: Its name. By default, the winner so far.
+        """
         return self._finish(self.start_confirming(revision or self._winner()))
 
     def variant_of(self, revision: str) -> Variant:
-        return edited(self.baseline, self._known(self.revisions[revision].texts), revision)
+        """The baseline with a revision's texts.
+
+        Args:
+            revision: Its name.
+        """
+        return edited(self.baseline, self.texts_of(revision), revision)
 
     @property
     def variant(self) -> Variant:
@@ -188,9 +303,14 @@ class Iteration(Workspace):
         return self.variant_of(winner) if winner else self.baseline
 
     def prompt_file(self, path: StrPath, revision: str | None = None) -> PromptFile:
-        """What `save` would write, and what would be lost by it."""
+        """What `save` would write, and what would be lost by it.
+
+        Args:
+            path: As in `save`.
+            revision: As in `save`.
+        """
         name, target = revision or self._winner(), project_root() / Path(path).expanduser()
-        file = prompt_file(target, name, self._known(self.revisions[name].texts), self.original)
+        file = prompt_file(target, name, self.texts_of(name), self.original)
         if not target.is_file():
             return file
         now = read_text(target)
@@ -202,7 +322,14 @@ class Iteration(Workspace):
         return file if is_ours else file._replace(overwrites=now)
 
     def save(self, path: StrPath, revision: str | None = None, *, overwrite: bool = False) -> Path:
-        """Make a revision the winner, and write it to a prompt file under the project's root."""
+        """Make a revision the winner, and write it to a prompt file.
+
+        Args:
+            path: The file, under the project's root. A .yaml file holds every text, and any other
+                the one text that changed.
+            revision: Its name. By default, the winner so far.
+            overwrite: Replace a file even if it holds text that this lab did not write.
+        """
         file = self.prompt_file(path, revision)
         if file.overwrites is not None and not overwrite:
             raise InputError(
@@ -216,18 +343,35 @@ class Iteration(Workspace):
         return file.path
 
     def to_improve(self, revision: str | None = None) -> Result | None:
-        """The result whose failures a next edit should mend: never one on held-out cases."""
+        """The result whose failures a next edit should mend: never one on held-out cases.
+
+        Args:
+            revision: Whose failures. By default, the baseline's.
+        """
         return (self.revisions.result(revision) if revision else None) or self.selecting_result()
 
     def start_suggesting(self, revision: str | None, model: str | None = None) -> Job[Suggestion]:
-        """Have a model propose an edit of the draft. `edit(suggestion.texts)` accepts it."""
+        """Have a model propose an edit of the draft. After `reload`, it is `suggestion`.
+
+        Args:
+            revision: Whose failures it reads; None for the baseline's.
+            model: The model to ask. By default, one of the baseline's provider.
+        """
         result = self.to_improve(revision)
         if result is None:
             raise InputError("There are no failures to learn from yet. Run the baseline first.")
         model = model or adviser_for(self.baseline.model, self.options.endpoints)
-        options = self.options.model_copy(update={"name": None, "batch": False, "executor": None})
-        session = Session("(suggestion)", options, self.redact)
-        return session.start(partial(suggest_edit, result, self.redact(self.draft), model))
+        return remember(self._key, Suggesting(self, result, self.draft, model)).job
+
+    def close_suggestion(self) -> None:
+        """Drop `suggestion`, once it is accepted or rejected."""
+        with Store(self.options.store) as store:
+            close_suggestion(store, self.name)
+        self.suggestion = None
+
+    def _is_kept(self, draft: Texts) -> bool:
+        kept = (*self._set_aside.values(), *(r.texts for r in self.revisions.all.values()))
+        return self.redact(draft) in [self._known(texts) for texts in kept]
 
     def _winner(self) -> str:
         if self.revisions.winner is None:
@@ -257,18 +401,28 @@ class Iteration(Workspace):
         )
         return Result(analyze(replace(alone, trials=trials, cases=cases)))
 
-    @cached_property
+    @property
     def _failing(self) -> Dataset:
         """Always taken from the store, so that it is the same selection in every kernel."""
-        selecting = None if self._came_selected else self.selecting_result()
-        if selecting is None:
-            failing = Dataset(*split_cases(self.cases))
-            failing.none_was_passing = self.none_was_passing
-            return failing
-        return selecting.failing(cases=self.cases)
+        if self._selection is None or self._selection[0] != self.revisions.selection:
+            selecting = None if self._came_selected else self.selecting_result()
+            if selecting is None:
+                failing = Dataset(*split_cases(self.cases))
+                failing.none_was_passing = self.none_was_passing
+            else:
+                failing = seen_to_fail(selecting, self.cases)
+            self._selection = self.revisions.selection, failing
+        return self._selection[1]
 
-    def _design(self, run_name: str, cases: Iterable[Case], variants: list[Variant]) -> Design:
-        options = self.options.model_copy(update={"name": run_name})
+    def _revision_design(self, candidate: Variant) -> Design:
+        run, variants = f"{self.name}/{candidate.name}", [self.baseline, candidate]
+        return self._design(self.revisions.shared_run, self._failing, variants, kept_as=run)
+
+    def _design(
+        self, run_name: str, cases: Iterable[Case], variants: list[Variant], kept_as: str = ""
+    ) -> Design:
+        retries = bool(self.revisions.errors_in(kept_as or run_name))
+        options = self.options.model_copy(update={"name": run_name, "retry_errors": retries})
         design = design_study("compare" if variants[1:] else "run", cases, variants, options)
         focus = design.focus or (focus_of(self.cases) if variants[1:] else None)
         return replace(design, role="lab", parent=self.name, focus=focus)
@@ -286,17 +440,32 @@ class Iteration(Workspace):
             raise InputError("This lab is already running. Wait for it, or stop it.")
         self.reload()
 
-    def _launch(self, design: Design) -> Running:
+    def _launch(self, design: Design, *look: str) -> Running:
         self.reload()
-        running = Running(
-            replace(design, notes=[self.revisions.tally] * (len(design.variants) > 1))
-        )
-        _under_way[self.options.store, self.name] = running
+        notes = [self.revisions.tally_with(*look)] if design.variants[1:] else []
+        running = remember(self._key, Running(replace(design, notes=notes)))
         self.on_start(running)
         return running
 
     def _finish(self, running: Running) -> Result:
         try:
-            return result_of(running.wait())
+            result = result_of(running.wait())
         finally:
             self.reload()
+        if result.record.stopped == "interrupted":  # by the Stop button, which must end a loop too
+            raise KeyboardInterrupt("Stopped. Finished trials are kept; run it again to resume.")
+        return result
+
+
+def seen_to_fail(selecting: Result, cases: Sequence[Case]) -> Dataset:
+    """A case with errors and no failure is not known to fail, so it is checked as a passing one."""
+    trials, chosen = selecting.trials, selecting.failing(cases=cases)
+    unknown = {trial.case_id for trial in trials if trial.passed is None}
+    unknown -= {trial.case_id for trial in trials if trial.passed is False}
+    moved = [
+        case.replace(selected_by=case.selected_by.model_copy(update={"was": "passing"}))
+        for case in chosen
+        if case.id in unknown and case.selected_by
+    ]
+    failing = (case for case in chosen if case.id not in unknown)
+    return Dataset(failing, [*chosen.passing, *moved]) if moved else chosen

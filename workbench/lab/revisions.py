@@ -1,4 +1,4 @@
-"""What a prompt lab keeps in the store: its revisions, draft, saves and held-out looks.
+"""What a prompt lab keeps in the store: its revisions, saves, spending and held-out looks.
 
 Nothing here calls a model.
 """
@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.analysis.findings import analyze
+from workbench.engine.session import spent_under
 from workbench.lab.search_log import read_searches
 from workbench.records.errors import InputError, suggest
 from workbench.records.findings import Interval
@@ -23,6 +24,17 @@ from workbench.views.wording import count
 
 StoredSummary = Mapping[str, Any]
 """A run's findings, as `to_dict()` gives them. Empty for a run that was killed."""
+ERRORS = """
+    SELECT run_id, count(*) FROM outcomes JOIN runs ON id = run_id
+    WHERE role = 'lab' AND parent = ? AND outcome IN ('error', 'grader_error') GROUP BY run_id
+"""
+LOOKS = """
+    SELECT lab, revision, run_name, cases = ?2, EXISTS (
+        SELECT 1 FROM runs JOIN trials ON run_id = runs.id
+        WHERE name = run_name AND status != 'error'
+    )
+    FROM held_out_looks WHERE lab = ?1 OR cases = ?2 ORDER BY rowid
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +47,11 @@ class Revision:
 
 @dataclass(frozen=True, slots=True)
 class RevisionFigures:
-    """A revision's figures, from its stored summary. Contrasts are as `to_dict()` gives them."""
+    """A revision's figures, from its stored summaries.
+
+    Contrasts are as `to_dict()` gives them, with `errors`: how many of the run's trials, retests
+    too, ended in one.
+    """
 
     name: str
     is_current: bool
@@ -45,15 +61,25 @@ class RevisionFigures:
     """Its own and the baseline's pass rate, or else score, on the failing cases, by variant."""
     contrast: Mapping[str, Any] | None
     held_out: Mapping[str, Any] | None
+    cost_per_trial: Mapping[str, float | None]
+    """Its own and the baseline's, by variant."""
     is_unmeasured: bool = False
     """Whether a search kept it, and it has had no run of its own on the failing cases."""
 
     @property
+    def is_measured(self) -> bool:
+        """Whether its gain on the failing cases can be shown."""
+        return self.is_current and self.has_ended and not self.errors
+
+    @property
     def merit(self) -> tuple[bool, float]:
-        """A sort key: whether it won on held-out cases, then its gain. A failed gate scores 0."""
+        """A sort key: whether it won on held-out cases, then its gain.
+
+        A failed gate scores 0, and so do errors, which may hide what it broke.
+        """
         contrasts = [found for found in (self.contrast, self.held_out) if found]
         is_whole = self.has_ended or (self.is_unmeasured and self.held_out)
-        if not is_whole or any(found["gate"] == "fail" for found in contrasts):
+        if not is_whole or any(found["gate"] == "fail" or found["errors"] for found in contrasts):
             return False, 0
         is_confirmed = bool(self.held_out and verdict_of(self.held_out) == "better")
         return is_confirmed, contrasts[0].get("gain", contrasts[0]["delta"]) or 0
@@ -91,21 +117,6 @@ def add_look(store: Store, look: Look, held_out: str) -> None:
 def add_saved(store: Store, lab: str, revision: str, path: str) -> None:
     with store.transaction() as writer:
         writer.execute("INSERT INTO saved_revisions VALUES (?, ?, ?)", (lab, revision, path))
-
-
-def read_draft(store: Store, lab: str, baseline: str) -> dict[str, str]:
-    rows = store.query(
-        "SELECT texts FROM revision_drafts WHERE lab = ? AND baseline IN (?, '')"
-        " ORDER BY baseline DESC",
-        [lab, baseline],
-    )
-    return next((json.loads(texts) for (texts,) in rows), {})
-
-
-def write_draft(store: Store, lab: str, baseline: str, texts: Mapping[str, str]) -> None:
-    row = (lab, baseline, dump(texts))
-    with store.transaction() as writer:
-        writer.execute("INSERT OR REPLACE INTO revision_drafts VALUES (?, ?, ?)", row)
 
 
 def keep_newest(store: Store, shared_run: str, lab: str) -> None:
@@ -164,12 +175,11 @@ class Revisions:
         keep_newest(store, self.shared_run, lab)
         sql = "SELECT name, basis, texts FROM revisions WHERE lab = ? ORDER BY rowid"
         self.all = {n: Revision(n, b, json.loads(texts)) for n, b, texts in store.query(sql, [lab])}
-        sql = (
-            "SELECT lab, revision, run_name FROM held_out_looks WHERE lab = ? OR cases = ?"
-            " ORDER BY rowid"
-        )
-        self.looks = [Look(*look) for look in store.query(sql, [lab, held_out])]
-        """Another lab's looks at the same held-out cases count too."""
+        begun = store.query(LOOKS, [lab, held_out])
+        self.looks = [Look(*row[:3]) for row in begun if row[4]]
+        """Those that got an answer. Another lab's looks at the same held-out cases count too."""
+        self._own_looks = [Look(*row[:3]) for row in begun if row[0] == lab]
+        self._on_these_cases = {row[2] for row in begun if row[3]}
         sql = "SELECT revision, path FROM saved_revisions WHERE lab = ? ORDER BY rowid"
         self.saved: list[tuple[str, str]] = store.query(sql, [lab])
         """Each save's revision and file."""
@@ -177,7 +187,11 @@ class Revisions:
         runs = store.query(sql, [lab])
         self._summaries = {name: json.loads(summary or "{}") for name, _, summary in runs}
         self._run_ids = {name: run_id for name, run_id, _ in runs}
+        errors = dict(store.query(ERRORS, [lab]))
+        self._errors = {name: errors.get(run_id, 0) for name, run_id in self._run_ids.items()}
         self._results: dict[str, Result] = {}
+        self.spent_usd = spent_under(store, lab)
+        """On all its runs, searches and suggestions. None if some of that is unknown."""
         self.searches = read_searches(store, lab)
         self._searched = {step.revision for log in self.searches for step in log.steps}
 
@@ -194,35 +208,58 @@ class Revisions:
     @property
     def has_selected(self) -> bool:
         """Whether the baseline's run ended, and showed more than an outage."""
-        summary = self._summaries.get(self.selecting_run, {})
-        sides = summary.get("variants", {}).values()
-        return _has_ended(summary) and all(s["errors"] * 2 < s["trials"] for s in sides)
+        sides = self.selection.get("variants", {}).values()
+        is_answered = all(side["errors"] * 2 < side["trials"] for side in sides)
+        return self._has_ended(self.selecting_run) and is_answered
+
+    @property
+    def selection(self) -> StoredSummary:
+        """The baseline's run that shows which cases fail."""
+        summary: StoredSummary = self._summaries.get(self.selecting_run, {})
+        return summary
+
+    def errors_in(self, run_name: str | None) -> int:
+        """How many trials of a run that has ended are to be retried."""
+        return self._errors[run_name] if run_name and self._has_ended(run_name) else 0
 
     @property
     def tally(self) -> Note:
         """How many revisions and looks there were. More of either makes a gain less sure."""
-        looks = {0: "not yet looked at", 1: "looked at once", 2: "looked at twice"}
-        looked = looks.get(len(self.looks), f"looked at {len(self.looks)} times")
+        return self.tally_with()
+
+    def tally_with(self, *coming: str) -> Note:
+        """The tally once the looks with these run names have been made."""
+        looks = len({*coming, *(look.run_name for look in self.looks)})
+        words = {0: "not yet looked at", 1: "looked at once", 2: "looked at twice"}
+        looked = words.get(looks, f"looked at {looks} times")
         return Note(f"{count(len(self.all), 'revision')} tried; held-out cases {looked}.", "tally")
 
     @property
     def next_look(self) -> str:
         """A name for a comparison on held-out cases that no trial has yet."""
-        return f"{self._lab}/held-out-{1 + sum(look.lab == self._lab for look in self.looks)}"
+        return f"{self._lab}/held-out-{1 + len(self._own_looks)}"
+
+    def open_look(self, revision: str) -> str | None:
+        """The run of the revision's last look, if it was stopped or has errors to retry."""
+        last = next(reversed(self._looks_at(revision)), None)
+        is_open = last in self._on_these_cases and (
+            not self._has_ended(last) or self.errors_in(last)
+        )
+        return last if is_open else None
 
     def standing(self, name: str) -> RevisionFigures:
-        summary = self._summaries.get(f"{self._lab}/{name}", {})
-        sides = summary.get("variants", {})
-        confirmation = self._summaries.get(self.confirmation_run(name) or "", {})
+        run, look = f"{self._lab}/{name}", self.confirmation_run(name)
+        sides = self._summaries.get(run, {}).get("variants", {})
         return RevisionFigures(
             name=name,
             is_current=self[name].basis == self._basis,
-            has_ended=_has_ended(summary),
-            errors=sum(side["errors"] for side in sides.values()),
+            has_ended=self._has_ended(run),
+            errors=self.errors_in(run),
             rates={key: _rate_or_score(side) for key, side in sides.items()},
-            contrast=summary["comparisons"][0] if summary else None,
-            held_out=confirmation["comparisons"][0] if _has_ended(confirmation) else None,
-            is_unmeasured=name in self._searched and f"{self._lab}/{name}" not in self._summaries,
+            contrast=self._contrast(run),
+            held_out=self._contrast(look) if look and self._has_ended(look) else None,
+            cost_per_trial={key: side.get("cost_per_trial_usd") for key, side in sides.items()},
+            is_unmeasured=name in self._searched and run not in self._summaries,
         )
 
     @property
@@ -239,10 +276,18 @@ class Revisions:
         return leader.name if leader and leader.merit > (False, 0) else None
 
     def confirmation_run(self, name: str) -> str | None:
-        runs = [
-            look.run_name for look in self.looks if (look.lab, look.revision) == (self._lab, name)
-        ]
-        return runs[-1] if runs else None
+        """The look that stands for a revision.
+
+        Looking again undoes no failed gate. Otherwise it is the last that ended, if possible
+        with no errors.
+        """
+
+        def weight(run: str) -> tuple[bool, ...]:
+            has_ended, contrast = self._has_ended(run), self._contrast(run) or {}
+            is_clean = has_ended and not self.errors_in(run)
+            return has_ended and contrast["gate"] == "fail", is_clean, has_ended
+
+        return max(reversed(self._looks_at(name)), key=weight, default=None)
 
     def result(self, name: str) -> Result | None:
         """A revision against the baseline sample; None if it stopped before its first trial."""
@@ -269,6 +314,18 @@ class Revisions:
         cases = {case_id: case for case_id, case in record.cases.items() if case_id in measured}
         return Comparison(analyze(replace(record, cases=cases, notes=[self.tally, *record.notes])))
 
+    def _looks_at(self, revision: str) -> list[str]:
+        return [look.run_name for look in self._own_looks if look.revision == revision]
+
+    def _has_ended(self, run_name: str | None) -> bool:
+        summary = self._summaries.get(run_name or "")
+        return bool(summary and not summary["stopped"] and not summary["missing"])
+
+    def _contrast(self, run_name: str) -> Mapping[str, Any] | None:
+        if not (summary := self._summaries.get(run_name)):
+            return None
+        return {**summary["comparisons"][0], "errors": self._errors[run_name]}
+
 
 def verdict_of(contrast: Mapping[str, Any]) -> Verdict:
     """Of the pass rate and the scores together. Older runs have the former alone."""
@@ -282,7 +339,3 @@ def _rate_or_score(side: Mapping[str, Any]) -> tuple[float | None, Interval | No
     if score and side["pass_rate"] is None:
         return score["mean"], score["interval"]
     return side["pass_rate"], side["interval"]
-
-
-def _has_ended(summary: StoredSummary) -> bool:
-    return bool(summary) and not summary["stopped"] and not summary["missing"]

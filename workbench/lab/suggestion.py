@@ -1,8 +1,7 @@
 """A model proposes one edit of a prompt, from the themes of its failures."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from workbench.analysis.states import shortfalls
 from workbench.engine.session import Session
@@ -14,17 +13,23 @@ from workbench.judging.themes import (
     UNGROUPED,
     find_themes,
 )
+from workbench.lab.workspace import Workspace
 from workbench.models.calls import Json, Meter
 from workbench.models.prices import Prices
 from workbench.models.providers import Endpoints, default_model, provider_of, routing
 from workbench.records.errors import InputError
+from workbench.records.hashing import jsonable
 from workbench.records.options import Options
-from workbench.records.run import VariantInfo
+from workbench.records.run import Progress, VariantInfo
+from workbench.records.secrets import Redactor
 from workbench.records.trial import Trial, Usage, total_cost
+from workbench.store.database import Store
+from workbench.store.journal import StoredJournal
 from workbench.studies.estimate import ANSWER_TOKENS, Estimate
 from workbench.studies.prompt_files import PICKED, Texts
 from workbench.studies.results import Result
 
+KEPT_AS = "suggestion"
 MOST_FAILURES = 24
 EXAMPLES_A_THEME = 4
 HOW_TO_EDIT = """\
@@ -47,6 +52,42 @@ class Suggestion:
     themes: tuple[str, ...]
     model: str
     cost_usd: float | None
+    edits: Sequence[Json] = ()
+
+    def applied_to(self, draft: Texts) -> dict[str, str]:
+        """The draft may have been typed in since. Where the edits still fit, they join that."""
+        merged = _with_edits(draft, self.edits)
+        return merged or {key: self.texts.get(key, text) for key, text in draft.items()}
+
+
+class Suggesting:
+    """A suggestion under way in the background. It is kept in the store as soon as it comes."""
+
+    def __init__(self, space: Workspace, result: Result, draft: Texts, model: str) -> None:
+        options = space.options.model_copy(update={"name": None, "batch": False, "executor": None})
+        self._session = Session("(suggestion)", options, space.redact)
+        self._session.account = space.name
+
+        async def suggest(session: Session) -> Suggestion:
+            found = await suggest_edit(result, space.redact(draft), model, session)
+            StoredJournal(session.store, space.name, space.redact).put(KEPT_AS, jsonable(found))
+            return found
+
+        self.job = self._session.start(suggest)
+
+    @property
+    def progress(self) -> Progress:
+        return self._session.progress
+
+
+def read_suggestion(store: Store, lab: str) -> Suggestion | None:
+    """The one that is neither accepted nor rejected yet."""
+    fields = StoredJournal(store, lab, Redactor()).get(KEPT_AS)
+    return replace(Suggestion(**fields), themes=tuple(fields["themes"])) if fields else None
+
+
+def close_suggestion(store: Store, lab: str) -> None:
+    StoredJournal(store, lab, Redactor()).delete(KEPT_AS)
 
 
 def adviser_for(model: str | None, endpoints: Endpoints | None = None) -> str:
@@ -106,8 +147,14 @@ async def suggest_edit(result: Result, texts: Texts, model: str, session: Sessio
     )
     meter = Meter("", session.options.timeout)
     session.check([request])
-    reason, changed = await ask(session.gateway, request, meter, partial(read_edits, editable))
-    return Suggestion(changed, reason, tuple(t.name for t in named), model, session.spent_usd)
+
+    def read(reply: str) -> Suggestion | None:
+        if (found := read_edits(editable, reply)) is None:
+            return None
+        names, edits = tuple(theme.name for theme in named), last_field(reply, "edits")
+        return Suggestion(found[1], found[0], names, model, session.spent_usd, edits)
+
+    return await ask(session.gateway, request, meter, read)
 
 
 def editable_of(texts: Texts) -> dict[str, str]:
@@ -122,9 +169,15 @@ def edits_schema(texts: Texts) -> Json:
 
 def read_edits(texts: Texts, reply: str) -> tuple[str, dict[str, str]] | None:
     """None unless every edit applies, and something changes."""
+    after = _with_edits(texts, last_field(reply, "edits")) or texts
+    changed = {key: text for key, text in after.items() if text != texts[key]}
+    return (str(last_field(reply, "reason") or ""), changed) if changed else None
+
+
+def _with_edits(texts: Texts, edits: Sequence[Json]) -> dict[str, str] | None:
     after = dict(texts)
     try:
-        for edit in last_field(reply, "edits"):
+        for edit in edits:
             key, old, new = edit["text"], edit["old"], edit["new"]
             if old and after[key].count(old) != 1:
                 return None
@@ -133,5 +186,4 @@ def read_edits(texts: Texts, reply: str) -> tuple[str, dict[str, str]] | None:
             )
     except (KeyError, TypeError):
         return None
-    changed = {key: text for key, text in after.items() if text != texts[key]}
-    return (str(last_field(reply, "reason") or ""), changed) if changed else None
+    return after

@@ -1,24 +1,19 @@
-"""The prompt lab's own wording: a card that claims no more than tuning shows, and the next step."""
+"""The prompt lab's own wording: a card that claims no more than tuning shows, and revisions."""
 
 import difflib
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from markupsafe import Markup
 
 from workbench.analysis.states import shortfalls
+from workbench.lab.advice import too_few_failed
 from workbench.lab.revisions import RevisionFigures, verdict_of
 from workbench.lab.search_log import Fate
 from workbench.records.findings import Findings
 from workbench.records.run import Progress
 from workbench.records.trial import Trial
-from workbench.records.variant import Variant
-from workbench.stats.trial_noise import observe, suite_interval
 from workbench.views.card import Card, build_card
 from workbench.views.charts import Point, trend_chart
 from workbench.views.diffs import TOKEN, changed_runs
@@ -36,10 +31,6 @@ from workbench.views.wording import (
     scale_range,
 )
 
-WHOLE_SUITE = (
-    "wb.compare(cases, baseline, lab.variant) then measures it on the whole suite, though the "
-    "cases that you tuned on flatter it."
-)
 CHART_WIDTH = 440
 TITLES = {"system": "System prompt", "prompt": "Template"}
 HINTS = {"prompt": "{input}", "examples": "user: …  then, on a new line,  assistant: …"}
@@ -55,96 +46,6 @@ FATES: Mapping[Fate, Tone] = {
 """Of a search's edits, the most telling first."""
 
 
-@cache
-def fewest_gains(cases: int, trials: int) -> int:
-    """How many cases must go from failing to passing for "better". It may be more than `cases`."""
-
-    def is_enough(gains: int) -> bool:
-        each = np.full(max(cases, gains), trials)
-        mended = each * (np.arange(len(each)) < gains)
-        return suite_interval(observe(0 * each, each), observe(mended, each), 0.95)[0] > 0
-
-    return next(filter(is_enough, itertools.count(1)))
-
-
-def before_confirming(standing: RevisionFigures, working: int, held_out: int, trials: int) -> str:
-    """The next step. The held-out cases are unseen, so their failures are estimated."""
-    contrast = standing.contrast
-    if standing.is_unmeasured:
-        return f"Optimize kept {standing.name}. With its texts in the editors, Run measures it."
-    if not standing.has_ended or contrast is None:
-        return f"Finish {standing.name}: with its texts in the editors, Resume runs the rest."
-    if contrast["gate"] == "fail":
-        return "Open the cases that did worse, then edit and run again."
-    if not held_out:
-        return "No case is held out, so no gain can be confirmed. Give some the split 'test'."
-    needed = fewest_gains(held_out, trials)
-    expected = round(held_out * (1 - contrast["was_passing"] / working))
-    if expected >= needed or contrast.get("scores"):
-        return "Edit and run again or, once this is your best, confirm it."
-    return (
-        "Confirming can catch a regression, but is unlikely to prove a gain: that takes "
-        f"{needed} cases that improve, and about {expected} of the {held_out:,} held out should "
-        "fail, going by the others."
-    )
-
-
-def too_few_failed(findings: Findings) -> str:
-    """Why no edit could have been shown to be better on these cases, if that is so."""
-    (contrast,) = findings.comparisons
-    rows = findings.rows[contrast.candidate]
-    failed = sum(
-        not all(trial.passed for trial in row.baseline if trial.purpose == "measure")
-        for row in rows
-    )
-    needed = fewest_gains(len(rows), contrast.k or 1)
-    if (
-        contrast.gate != "pass"
-        or contrast.decision != "open"
-        or contrast.scores
-        or failed >= needed
-    ):
-        return ""
-    return (
-        f"{contrast.baseline} failed {failed} of {count(len(rows), 'held-out case')}, and proof "
-        f"of a gain takes {needed}"
-    )
-
-
-def after_confirming(findings: Findings) -> str:
-    (contrast,) = findings.comparisons
-    name = contrast.candidate
-    if contrast.decision == "review":
-        return f"{name} gains, but broke cases. Open them, then edit and run again, or save it."
-    if contrast.decision == "keep":
-        return f"Keep {contrast.baseline}, or edit and run again. {name} did not hold up."
-    if is_unfinished(findings) or contrast.gate == "undecided":
-        return "This look settled nothing. Confirm again, which counts as another look."
-    if contrast.decision == "ship":
-        return f"Save {name} as the winner."
-    could_gain = contrast.baseline_rate != 1 or contrast.scores
-    if could_gain and (contrast.deciding_verdict == "equivalent" or (contrast.gain or 0) <= 0):
-        return f"The gain did not show here. Keep {contrast.baseline}, or try a more general edit."
-    why = "No edit could have proved a gain here. " if too_few_failed(findings) else ""
-    return (
-        f"{why}No regression was found, so you can save {name}. {WHOLE_SUITE} For proof, hold out "
-        f"more cases that fail."
-    )
-
-
-def how_to_use(path: Path, holds: str | None, baseline: Variant) -> str:
-    """`holds` is the one text in a prompt file; None if it has them all."""
-    if holds is None:
-        plain = "\nFor system_file: in an experiment file, save it as .txt or .md instead."
-        return (
-            f"In Python: wb.load_prompt({str(path)!r}, baseline){plain if baseline.model else ''}"
-        )
-    read = f"Path({str(path)!r}).read_text('utf-8')"
-    if baseline.model and holds in ("system", "prompt"):
-        return f"In an experiment file: {holds}_file: {path}\nIn Python: {holds}={read}"
-    return f"It holds only the text {holds!r}. In Python: {read}"
-
-
 class Failure(NamedTuple):
     trial: Trial
     failed: int
@@ -158,7 +59,7 @@ def lab_card(findings: Findings, is_held_out: bool, progress: Progress | None) -
     if progress:
         line = Headline("plain", f"Running {findings.record.variants[-1].name}", progress.phase)
         warnings = [text for text in warnings if not text.startswith("Unfinished")]
-        card = replace(card, gate="undecided", decision=None, gate_reasons=[])
+        card = replace(card, gate="undecided", decision=None, gate_reasons=[], context="")
     elif not findings.comparisons and line.decision in ("Passes", "Does not pass"):
         line = Headline("plain", "Baseline", line.because)
     elif is_held_out and (why := too_few_failed(findings)):
@@ -166,7 +67,9 @@ def lab_card(findings: Findings, is_held_out: bool, progress: Progress | None) -
     elif line.decision == "Promising":  # the held-out cases decide
         card = replace(card, decision=None)
     figures = [f for f in card.figures if not f.label.startswith(("pass^", "pass@"))]
-    if findings.comparisons and (progress or is_unfinished(findings)):
+    if not findings.record.trials:
+        figures = []
+    elif findings.comparisons and (progress or is_unfinished(findings)):
         # Part of a run supports no verdict.
         figures = [
             Figure(
@@ -174,6 +77,8 @@ def lab_card(findings: Findings, is_held_out: bool, progress: Progress | None) -
             )
         ]
         line = line._replace(because=line.because.partition(", though")[0])
+    elif any(trial.passed is None for trial in findings.record.trials):
+        figures = [replace(f, tone="plain") if f.tone == "good" else f for f in figures]
     subject = f"Held-out cases · {card.subject}" if is_held_out else card.subject
     return replace(
         card, headline=line, warnings=warnings, subject=subject, figures=figures, next=""
@@ -181,11 +86,12 @@ def lab_card(findings: Findings, is_held_out: bool, progress: Progress | None) -
 
 
 def failures(findings: Findings) -> list[Failure]:
-    """A trial that did not pass from each such case of the last variant, worst first."""
+    """A trial that failed from each such case of the last variant, worst first."""
     found = []
     for row in findings.rows[findings.record.variants[-1].name]:
-        if failed := shortfalls(row, findings):
-            found.append(Failure(failed[0], len(failed), len(row.candidate)))
+        if failed := [trial for trial in shortfalls(row, findings) if trial.passed is False]:
+            graded = sum(trial.passed is not None for trial in row.candidate)
+            found.append(Failure(failed[0], len(failed), graded))
     return found
 
 
@@ -206,14 +112,14 @@ def outcome(standing: RevisionFigures) -> tuple[str, Tone]:
         return "kept by Optimize", "plain"
     if not standing.has_ended or standing.contrast is None:
         return "unfinished", "open"
-    if standing.errors:
-        return count(standing.errors, "error"), "open"
     return reading(standing.contrast)
 
 
 def reading(contrast: Mapping[str, Any]) -> tuple[str, Tone]:
     if contrast["regressed"]:
         return f"broke {len(contrast['regressed'])}", "bad"
+    if contrast["errors"]:
+        return count(contrast["errors"], "error"), "open"
     if verdict_of(contrast) == "worse":
         return VERDICTS["worse"]
     if contrast["suspect"]:
@@ -232,6 +138,14 @@ def gain(contrast: Mapping[str, Any] | None) -> tuple[str, str]:
     return points(contrast["delta"]), point_range(contrast["interval"])
 
 
+def cost_against(standing: RevisionFigures, baseline: str) -> str:
+    """What a trial costs, beside the baseline's."""
+    before, after = map(standing.cost_per_trial.get, (baseline, standing.name))
+    if not before or after is None or standing.errors:
+        return ""
+    return f"{after / before:.{2 if after < before / 10 else 1}f}×"
+
+
 def gain_title(standings: Sequence[RevisionFigures]) -> str:
     """A score's gain is on its own scale."""
     contrasts = (found for s in reversed(standings) for found in (s.contrast, s.held_out) if found)
@@ -241,7 +155,7 @@ def gain_title(standings: Sequence[RevisionFigures]) -> str:
 
 def revisions_chart(baseline: str, standings: Sequence[RevisionFigures]) -> Markup:
     """Each finished revision's pass rate on the failing cases, after the baseline sample's."""
-    ended = [s for s in standings if s.is_current and s.has_ended and any(gain(s.contrast))]
+    ended = [s for s in standings if s.is_measured and any(gain(s.contrast))]
     if not ended:
         return Markup()
     line = [Point(baseline, *ended[-1].rates[baseline])]

@@ -1,9 +1,9 @@
 """What a prompt lab or a search works on: its baseline, its cases, and their keys in the store."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from workbench.engine.setup import set_up
-from workbench.formats.cases.dataset import Dataset
+from workbench.formats.cases.dataset import Cases, Dataset
 from workbench.lab.revisions import Revisions, known_fingerprint
 from workbench.records.case import Case
 from workbench.records.hashing import digest
@@ -47,7 +47,7 @@ def _held_out_families(cases: Sequence[Case]) -> set[str]:
 class Workspace:
     """The inputs, checked and split into working and held-out cases."""
 
-    def __init__(self, cases: Iterable[Case], baseline: Variant, name: str, given: Options) -> None:
+    def __init__(self, cases: Cases, baseline: Variant, name: str, given: Options) -> None:
         was_passing = cases.passing if isinstance(cases, Dataset) else ()
         checked = design_study("run", cases, [baseline], given)
         everything = [*checked.cases, *was_passing]

@@ -10,6 +10,7 @@ from workbench.agents.base import Agent
 from workbench.engine.ledger import Ledger, blank_record, made_up_name
 from workbench.engine.setup import Setup
 from workbench.engine.worker import Slot, trial_key
+from workbench.formats.cases.dataset import Cases
 from workbench.models.calls import Request
 from workbench.models.prices import Prices
 from workbench.models.providers import known_models, likely_thinking, provider_of, request_problems
@@ -30,6 +31,7 @@ from workbench.views.card import what_differs
 from workbench.views.wording import cost_text, count
 
 # What is assumed until the store has trials of the same agent.
+WORDING = frozenset({"system", "system_edits", "tool_descriptions", "task_arguments", "version"})
 ANSWER_TOKENS, VERDICT_TOKENS, TOOL_CALL_TOKENS, TOOL_RESULT_TOKENS = 250, 120, 100, 150
 CALLS_WITH_TOOLS = USER_TURNS = 3
 # About how often a regression check sees a healthy case pass before it lets the case go.
@@ -86,9 +88,7 @@ class Estimate:
         return f"{'; '.join(parts)}. {self.caveat}".strip()
 
 
-def estimate(
-    cases: Iterable[Case], *variants: Variant, **options: Unpack[OptionArguments]
-) -> Estimate:
+def estimate(cases: Cases, *variants: Variant, **options: Unpack[OptionArguments]) -> Estimate:
     """Check the inputs of a run, and forecast its calls and cost, without calling a model.
 
     What your own agent costs is unknown until the store has trials of it, unless it has a
@@ -118,6 +118,10 @@ def estimate_design(design: Design) -> Estimate:
             name: recent_effort(store, agent.info.fingerprint, options.batch)
             for name, agent in setup.agents.items()
         }
+    first = design.variants[0]
+    for variant in design.variants[1:]:
+        if variant.is_own and _differs_only_in_wording(setup, variant, first):
+            known[variant.name] = known[variant.name] or known[first.name]
     missing = [slot for slot in slots if not ledger.latest(trial_key(setup, slot))[1]]
     repeats = Counter((slot.case, slot.variant.name) for slot in missing)
     agents, judges, users = [], [], []
@@ -139,6 +143,12 @@ def estimate_design(design: Design) -> Estimate:
         simulator_cost_usd=total_cost(users),
         caveat=" ".join([*_remarks(setup, prices, all(known.values())), _caveat(design)]).strip(),
     )
+
+
+def _differs_only_in_wording(setup: Setup, variant: Variant, baseline: Variant) -> bool:
+    """Then the baseline's trials are the best guide to what it costs."""
+    own, other = (setup.agents[side.name].info for side in (variant, baseline))
+    return WORDING.issuperset(own.differences(other))
 
 
 def _certain_slots(design: Design) -> Iterator[Slot]:

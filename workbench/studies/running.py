@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -205,6 +206,9 @@ class Running:
         self.record = self._run.record
         self.name = self.record().name
         self._session = Session(self.name, design.options, self._run.setup.redact)
+        self._session.account = design.parent if design.role == "lab" else None
+        self.holds_a_cell = False
+        """Whether the main thread is waiting for it, so that only an interrupt can stop it."""
         self.job: Job[Findings] = self._session.start(self._conduct)
 
     @property
@@ -213,6 +217,7 @@ class Running:
 
     def wait(self) -> Findings:
         """Block until the end, under a progress bar. An interrupt stops the spending first."""
+        self.holds_a_cell = threading.current_thread() is threading.main_thread()
         judges = self._run.setup.judges.values()
         models = ", ".join(dict.fromkeys(model for judge in judges for model in judge.models))
         players = ", ".join(simulator.models if (simulator := self._run.setup.simulator) else ())

@@ -75,7 +75,8 @@ def _named(groups: dict[str, Sequence[str]]) -> list[str]:
 
 
 def _passing_cases_checked(findings: Findings, contrast: Contrast) -> int:
-    left_out = (findings.record.cases[case_id].selected_by for case_id in contrast.not_run)
+    unseen = {*contrast.not_run, *contrast.unknown}
+    left_out = (findings.record.cases[case_id].selected_by for case_id in unseen)
     return contrast.was_passing - sum(bool(by and by.was == "passing") for by in left_out)
 
 

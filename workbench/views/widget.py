@@ -1,5 +1,7 @@
 """What the widgets share: one picture drawn by the kernel, actions, errors and a static view."""
 
+import json
+import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -9,17 +11,18 @@ from typing import Any
 
 import anywidget
 import IPython.display
-import ipywidgets
 import traitlets
 from IPython.core.getipython import get_ipython
 from markupsafe import Markup
 
 from workbench.records.errors import WorkbenchError
+from workbench.records.hashing import digest
 from workbench.records.secrets import Redactor
 from workbench.user_code import describe_error
 from workbench.views.progress import status
 from workbench.views.shown import scoped
 from workbench.views.templating import ENVIRONMENT, asset, macros
+from workbench.views.wording import Tone
 
 REDRAW_EVERY_S = 0.25
 PANEL_CSS = asset("styles.css") + asset("panels.css")
@@ -40,7 +43,11 @@ class Panel(anywidget.AnyWidget):
         self._lock = threading.RLock()
         self._redact = Redactor()
         self._fields: dict[str, str] = {}
-        self._receipt = self._notice = self._doing = self._body = ""
+        self._receipt = self._doing = self._body = ""
+        self._notice: tuple[str, Tone] | None = None
+        self._subject: object = None
+        """What it is about. Text that no kernel heard goes to the next widget on the same."""
+        self._token = secrets.token_hex(6)
         self._snapshots: list[Any] = []
         self.error: Exception | None = None
         """What the last action, or its work in the background, raised."""
@@ -48,16 +55,23 @@ class Panel(anywidget.AnyWidget):
         self.on_msg(self._receive)
 
     def act(self, action: str, value: str = "", fields: Mapping[str, str] | None = None) -> None:
-        """Do what typing into `fields` and then a click does. An error is shown, and raised."""
+        """Do what typing into `fields` and then a click does. An error is shown, and raised.
+
+        Args:
+            action: The button's name, such as `run`; or `type`, for no click.
+            value: What the button is about, such as a case's id.
+            fields: Text by the name of the field that it is typed into.
+        """
         with self._changing():
             self.error = None
             if fields:
                 self._typed(fields)
             if action != "type":
-                self._notice = ""
+                self._notice = None
                 getattr(self, f"_on_{action}")(value)
 
     def refresh(self) -> None:
+        """Draw it again."""
         with self._changing():
             pass
 
@@ -71,12 +85,22 @@ class Panel(anywidget.AnyWidget):
     def _typed(self, fields: Mapping[str, str]) -> None:
         self._fields |= fields
 
+    def _recover(self, fields: Mapping[str, str]) -> None:
+        self._typed(fields)
+
+    def _on_recover(self, fields: str) -> None:
+        self._recover(json.loads(fields))
+        self._tell("What you typed while the kernel was away is back.", "plain")
+
+    def _tell(self, text: str, tone: Tone = "good") -> None:
+        self._notice = text, tone
+
     def _on_dismiss(self, _: str) -> None:
         """Every action clears the error and the notice."""
 
     def _receive(self, _: object, message: dict[str, Any], __: object) -> None:
         with self._lock, suppress(Exception):  # it is shown in the widget
-            self._receipt = message["receipt"]
+            self._receipt = message.get("receipt", self._receipt)
             self.act(message["action"], message["value"], message["fields"])
 
     @contextmanager
@@ -95,7 +119,12 @@ class Panel(anywidget.AnyWidget):
                 html = macros("panels").frame(
                     self._body, problem_of(self.error), self._notice, self._doing
                 )
-                self.picture = {"html": self._redact(scoped(html)), "receipt": self._receipt}
+                self.picture = {
+                    "html": self._redact(scoped(html)),
+                    "receipt": self._receipt,
+                    "subject": digest([type(self).__name__, str(self._subject)]),
+                    "still": self._token,
+                }
 
     @contextmanager
     def _announcing(self, doing: str) -> Iterator[None]:
@@ -133,25 +162,24 @@ class Panel(anywidget.AnyWidget):
             super().open()
 
     def _ipython_display_(self) -> None:
-        """The widget, and under it a static view that shows only where widgets do not."""
+        """The widget, and under it a static view, which the widget hides while it is there."""
         display: Any = IPython.display.display
-        blank = {}
         if not self._is_headless:
             self.refresh()
-            display(_view_of(self) | {"text/plain": ""}, raw=True)
-            blank = _view_of(ipywidgets.Box())
-        handle = display(blank | self._static_bundle(), raw=True, display_id=True)
-        self._snapshots.append((handle, blank))
+            view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+            display({WIDGET_VIEW: view, "text/plain": ""}, raw=True)
+        self._snapshots.append(display(self._static_bundle(), raw=True, display_id=True))
 
     def _update_snapshots(self) -> None:
-        for handle, blank in self._snapshots:
-            handle.update(blank | self._static_bundle(), raw=True)
+        for handle in self._snapshots:
+            handle.update(self._static_bundle(), raw=True)
 
     def _repr_html_(self) -> str:
         return self._redact(self._static())
 
     def _static_bundle(self) -> dict[str, Any]:
-        return {"text/html": self._repr_html_(), "text/plain": repr(self)}
+        html = macros("panels").still(Markup(self._repr_html_()), self._token)
+        return {"text/html": str(html), "text/plain": repr(self)}
 
 
 def with_panel_styles(html: str) -> str:
@@ -163,10 +191,6 @@ def problem_of(error: Exception | None) -> str:
     if error is None:
         return ""
     return str(error) if isinstance(error, WorkbenchError) else describe_error(error)
-
-
-def _view_of(widget: Any) -> dict[str, Any]:
-    return {WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}}
 
 
 def _is_headless() -> bool:

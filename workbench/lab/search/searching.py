@@ -51,6 +51,7 @@ class Searching:
             )
         self._log = SearchLog(0, brief.key)
         self._session = CappedSession(space.name, self._options, space.redact, brief.max_trials)
+        self._session.account = space.name
         self.job: Job[Optimization] = self._session.start(self._conduct)
 
     @property
@@ -122,7 +123,7 @@ class Searching:
         return not last.conclusion
 
     def _look(self, session: Session, climb: Climb, proposer: Proposer, trials: int) -> Design:
-        """One comparison on fresh trials. It counts as a look from its start."""
+        """One comparison on fresh trials. It counts as a look from its first answer."""
         brief, space, log, best = self.brief, self.brief.space, self._log, climb.variant
         is_held_out = bool(brief.held_out) and not brief.repairs
         if best.name not in log.looks:
@@ -132,7 +133,8 @@ class Searching:
                 add_look(session.store, Look(space.name, best.name, name), space.held_out_key)
             log.looks[best.name] = name
             write_search(session.journal, log)
-        notes = [space.revisions_in(session.store).tally] if is_held_out else [self._caveat()]
+        tally = space.revisions_in(session.store).tally_with(log.looks[best.name])
+        notes = [tally if is_held_out else self._caveat()]
         cases = [case for case in brief.look_cases if case.id not in proposer.quoted]
         if quoted := [case.id for case in brief.look_cases if case.id in proposer.quoted]:
             notes.append(Note(f"Left out, as they are now examples: {listed(quoted)}"))
