@@ -254,7 +254,7 @@ def last_audit(store: Store, judge_keys: Collection[str]) -> str | None:
     """When a person last labelled an output that one of these judges graded."""
     ((moment,),) = store.query(
         "SELECT max(h.labelled_at) FROM labels j"
-        " JOIN labels h ON h.output = j.output AND h.source = ?"
+        " JOIN labels h ON h.output = j.output AND h.graded_by = ?"
         " WHERE j.source IN (SELECT value FROM json_each(?))",
         [HUMAN, dump(list(judge_keys))],
     )
