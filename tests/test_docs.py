@@ -15,6 +15,7 @@ from workbench.formats.examples import lay_out_project
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+FILE = re.compile(r'^```\w+ title="(.*?)"\n(.*?)^```', re.DOTALL | re.MULTILINE)
 LINK = re.compile(r"\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)")
 
 
@@ -41,11 +42,18 @@ def examples(page):
     return EXAMPLE.findall(page.read_text(encoding="utf-8"))
 
 
+def write_out(page):
+    """The files that a page has its reader write, and its examples as `page.py`."""
+    files = FILE.findall(page.read_text(encoding="utf-8"))
+    for name, text in [*files, ("page.py", "\n".join(examples(page)))]:
+        Path(name).write_text(text, encoding="utf-8")
+
+
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, api):
     api.reply = play
     lay_out_project(Path.cwd())
-    Path("page.py").write_text("\n".join(examples(page)), encoding="utf-8")
+    write_out(page)
     done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True)
     assert (done.returncode, api.rejections) == (0, []), done.stderr[-3000:]
 

@@ -8,9 +8,14 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import REPOSITORY
+from tests.test_docs import write_out
 
 pytestmark = pytest.mark.installed
 UV = Path(sys.executable).with_name("uv")
+AFTERWARDS = """
+print(result.confirm().decision, "shop" in lab.iteration.draft["system"])
+lab.run(system="Ask for the order number.")
+"""
 
 
 def succeed(*command):
@@ -19,22 +24,51 @@ def succeed(*command):
     return done.stdout
 
 
-def test_a_new_project_runs_the_demo_and_a_report(tmp_path, monkeypatch):
-    succeed(UV, "build", "--wheel", "--out-dir", "dist", REPOSITORY)
-    (wheel,) = tmp_path.glob("dist/*.whl")
-    succeed(UV, "venv", "--python", os.environ.get("WORKBENCH_TEST_PYTHON", sys.executable), "env")
-    install = [
-        UV,
-        "pip",
-        "install",
-        "--python",
-        tmp_path / "env",
-        "-c",
-        REPOSITORY / "constraints.txt",
-    ]
-    workbench = tmp_path / "env/bin/workbench"
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    succeed(UV, "build", "--wheel", "--out-dir", folder, REPOSITORY)
+    python = os.environ.get("WORKBENCH_TEST_PYTHON", sys.executable)
+    succeed(UV, "venv", "--python", python, folder / "env")
+    return folder / "env"
 
-    succeed(*install, wheel)
+
+@pytest.fixture(scope="module")
+def wheel(environment):
+    return next(environment.parent.glob("*.whl"))
+
+
+def install(environment, requirement):
+    pinned = "-c", REPOSITORY / "constraints.txt", "--reinstall-package", "eval-workbench"
+    succeed(UV, "pip", "install", "--python", environment, *pinned, requirement)
+
+
+@pytest.mark.parametrize("source", ["git", "wheel"])
+def test_the_readmes_three_uses_work_in_an_empty_folder(environment, wheel, source, api):
+    def support(request):
+        if not is_broken and "sonnet" in request["model"]:
+            return "What is your order number? We refund duplicates."
+        return "Sorry." if is_broken else "We refund duplicates."
+
+    from_git = f"eval-workbench @ git+{REPOSITORY.as_uri()}"
+    install(environment, from_git if source == "git" else wheel)
+    api.reply, is_broken = support, False
+    write_out(REPOSITORY / "README.md")
+    with Path("page.py").open("a", encoding="utf-8") as page:
+        page.write(AFTERWARDS)
+    assert succeed(environment / "bin/python", "page.py").split() == ["ship", "True"]
+
+    report = [environment / "bin/workbench", "report", "night.yaml"]
+    succeed(*report)
+    is_broken = True
+    night = subprocess.run(report, capture_output=True, text=True)
+    assert night.returncode == 1 and "charged-twice" in night.stdout
+    assert "night.yaml" in succeed(report[0], "schedule", "night.yaml", "--for", "cron")
+
+
+def test_a_new_project_runs_the_demo_and_a_report(environment, wheel, monkeypatch):
+    workbench = environment / "bin/workbench"
+    install(environment, wheel)
     succeed(workbench, "init", "my project")
     monkeypatch.chdir("my project")
     shipped = {path.name for path in REPOSITORY.glob("notebooks/*.ipynb")}
@@ -47,7 +81,7 @@ def test_a_new_project_runs_the_demo_and_a_report(tmp_path, monkeypatch):
     bare = subprocess.run([workbench, "demo"], capture_output=True, text=True)
     assert bare.returncode == 2 and "pip install" in bare.stderr and "[local]" in bare.stderr
 
-    succeed(*install, f"{wheel}[local]")
+    install(environment, f"{wheel}[local]")
     assert "24 cases × 3 trials" in succeed(workbench, "demo")
     assert Path("reports/demo.html").exists()
     succeed(
