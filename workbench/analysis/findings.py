@@ -47,7 +47,7 @@ def analyze(record: RunRecord, label: Labeller | None = None) -> Findings:
     spreads = {name: label_spread(by_case) for name, by_case in labels.items()}
 
     comparisons, grids, against = [], {}, {}
-    of_the_run = list(gate.of_the_run(record))
+    of_the_run = list(gate.of_the_run(record, summaries.values()))
     for name, side in sides.items():
         by_rules = list(gate.under_rules(side, record.rules))
         if baseline is None:

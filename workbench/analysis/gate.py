@@ -6,8 +6,7 @@ from statistics import fmean
 
 from workbench.analysis.tally import Side, Tally
 from workbench.records.case import spelt_ids
-from workbench.records.conversation import simulations
-from workbench.records.findings import Contrast, Grounds
+from workbench.records.findings import Contrast, Grounds, Summary
 from workbench.records.gate import OVERALL, Rule, Target, flaw_in, without_a_rule
 from workbench.records.run import GateState, Objection, RunRecord
 from workbench.records.trial import Grade, Trial, on_scale
@@ -24,10 +23,10 @@ def decide(objections: Iterable[Objection]) -> tuple[GateState, list[str]]:
     return (ranked[0][0] if ranked else "pass"), [reason for _, reason in ranked]
 
 
-def of_the_run(record: RunRecord) -> Iterator[Objection]:
+def of_the_run(record: RunRecord, summaries: Iterable[Summary]) -> Iterator[Objection]:
     if record.stopped:
         yield "undecided", f"the run is unfinished: {STOPS[record.stopped]} stopped it"
-    if len(names := sorted({own["played_by"] for own in simulations(record.trials)})) > 1:
+    if len(names := sorted({name for own in summaries for name in own.simulators})) > 1:
         yield "undecided", f"different simulators played the user ({', '.join(names)}): use one"
     yield from record.objections
 

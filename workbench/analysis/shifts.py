@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import accumulate, chain, pairwise
+from operator import attrgetter
 from statistics import fmean, median
+from typing import Any
 
 import numpy as np
 
@@ -21,12 +24,14 @@ SIDE_BY_SIDE_S = 600
 """A service's speed varies, so only trials this close in time show that an agent is faster."""
 
 ByCase = Mapping[str, Sequence[Trial]]
+Groups = Sequence[Sequence[Trial]]
 
 
 @dataclass(frozen=True)
 class Measure:
     name: str
-    read: Callable[[Trial], float | None]
+    read: Callable[[Trial], Any]
+    """A number, or None where it is not known."""
     least_change: float
     template: str
     average: Callable[[Sequence[float]], float] = fmean
@@ -34,19 +39,19 @@ class Measure:
 
 
 MEASURES = (
-    Measure("tool calls", lambda t: t.tool_call_count, 0.25, "tool calls {:.1f} → {:.1f}"),
+    Measure("tool calls", attrgetter("tool_call_count"), 0.25, "tool calls {:.1f} → {:.1f}"),
     Measure("length", lambda trial: len(trial.output), 20, "length {:,.0f} → {:,.0f} characters"),
     Measure("refusals", lambda trial: trial.status == "refused", 0.05, "refusals {:.0%} → {:.0%}"),
     Measure(
         "cost",
-        lambda trial: trial.cost_usd,
+        attrgetter("cost_usd"),
         1e-5,
         "cost ${:,.2f} → ${:,.2f} per 1,000 trials",
         shown_times=1000,
     ),
     Measure(
         "latency",
-        lambda trial: trial.latency_s,
+        attrgetter("latency_s"),
         LEAST_SECONDS,
         "latency {:.2f} s → {:.2f} s",
         median,
@@ -56,20 +61,23 @@ MEASURES = (
 
 def find_shifts(baseline: ByCase, candidate: ByCase) -> list[Shift]:
     """Shifts in tool calls, length, refusals, cost and latency."""
-    pairs = _answered(baseline, candidate)
-    return [shift for measure in MEASURES if (shift := _shift(measure, pairs))]
+    sides = _answered(baseline, candidate)
+    return [shift for measure in MEASURES if (shift := _shift(measure, *sides))]
 
 
 def spending_shifts(baseline: ByCase, candidate: ByCase) -> list[Shift]:
     """Shifts in cost and latency on these very cases, so each pair of trials is evidence."""
-    pairs = [
-        pair for old, new in _answered(baseline, candidate) for pair in zip(old, new, strict=False)
-    ]
+    before, after = _answered(baseline, candidate)
+    pairs = list(chain.from_iterable(map(zip, before, after)))
     cost, latency = MEASURES[-2:]
-    found = [_shift(cost, [([old], [new]) for old, new in pairs if old.cost_usd or new.cost_usd])]
-    if any((trial.latency_s or 0) >= latency.least_change for pair in pairs for trial in pair):
-        close = [([old], [new]) for old, new in pairs if _ran_side_by_side(old, new)]
-        found.append(_shift(latency, close))
+    found = [
+        _paired_shift(cost, [(old, new) for old, new in pairs if old.cost_usd or new.cost_usd])
+    ]
+    if (
+        max(filter(None, map(latency.read, chain.from_iterable(pairs))), default=0)
+        >= latency.least_change
+    ):
+        found.append(_paired_shift(latency, [pair for pair in pairs if _ran_side_by_side(*pair)]))
     return [shift for shift in found if shift]
 
 
@@ -85,26 +93,37 @@ def _ran_side_by_side(old: Trial, new: Trial) -> bool:
     return abs(apart.total_seconds()) <= SIDE_BY_SIDE_S
 
 
-def _answered(baseline: ByCase, candidate: ByCase) -> list[list[list[Trial]]]:
+def _answered(baseline: ByCase, candidate: ByCase) -> list[Groups]:
+    """For each side, its answers to each case that both have."""
+    shared = [case for case in baseline if case in candidate]
     return [
-        [
-            [trial for trial in side[case] if trial.status != "error"]
-            for side in (baseline, candidate)
-        ]
-        for case in baseline
-        if case in candidate
+        [[trial for trial in side[case] if trial.status != "error"] for case in shared]
+        for side in (baseline, candidate)
     ]
 
 
-def _shift(measure: Measure, pairs: Sequence[Sequence[Sequence[Trial]]]) -> Shift | None:
-    before, after = [], []
-    for pair in pairs:
-        old, new = (
-            [x for trial in side if (x := measure.read(trial)) is not None] for side in pair
-        )
-        if old and new:
-            before.append(measure.average(old))
-            after.append(measure.average(new))
+def _paired_shift(measure: Measure, pairs: Sequence[tuple[Trial, Trial]]) -> Shift | None:
+    return _shift(measure, [pair[:1] for pair in pairs], [pair[1:] for pair in pairs])
+
+
+def _averages(measure: Measure, groups: Groups, values: Sequence[Any]) -> list[float | None]:
+    """Of each group, from the values of all its side's trials."""
+    parts = (values[start:end] for start, end in pairwise(accumulate(map(len, groups), initial=0)))
+    if None in values:
+        parts = ([value for value in part if value is not None] for part in parts)
+    return [measure.average(part) if part else None for part in parts]
+
+
+def _shift(measure: Measure, baseline: Groups, candidate: Groups) -> Shift | None:
+    old, new = (list(map(measure.read, chain.from_iterable(s))) for s in (baseline, candidate))
+    known = {*old, *new} - {None}
+    if not known or max(known) - min(known) < measure.least_change / 2:  # no mean can move enough
+        return None
+    averages = zip(
+        _averages(measure, baseline, old), _averages(measure, candidate, new), strict=True
+    )
+    pairs = [(was, now) for was, now in averages if was is not None and now is not None]
+    before, after = [was for was, _ in pairs], [now for _, now in pairs]
     if not before:
         return None
     was, now = measure.average(before), measure.average(after)

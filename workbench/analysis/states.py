@@ -196,6 +196,8 @@ class Pairing:
 
     def _errors_could_hide_a_check(self, case_id: str) -> bool:
         """A trial that fails one check is no error, though another's grader broke on it."""
+        if not self.candidate.has_broken_grades:
+            return False
         before, after = self.baseline.all_of(case_id), self.candidate.all_of(case_id)
         broken = {g.check for t in after for g in t.grades if g.label == "error" and not g.advisory}
         return any(

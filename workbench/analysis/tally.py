@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,16 @@ from workbench.analysis.families import Families, by_family, families_of
 from workbench.records.case import Case
 from workbench.records.conversation import simulations
 from workbench.records.findings import Interval, Mean, Summary
-from workbench.records.trial import SCORED, Grade, Scale, Trial, on_scale, total_cost
+from workbench.records.trial import (
+    SCORED,
+    SIMULATED,
+    Grade,
+    Purpose,
+    Scale,
+    Trial,
+    on_scale,
+    total_cost,
+)
 from workbench.stats.intervals import Floats, Ints, mean_interval, pass_at_k, pass_hat_k
 from workbench.stats.trial_noise import Observed, observe, observe_scores
 
@@ -93,8 +102,8 @@ class Side:
     def __init__(self, trials: Sequence[Trial], focus: str | None = None) -> None:
         """With a `focus`, a trial's verdict is that of this one check, where it has it."""
         self.trials, self.focus = trials, focus
-        self.measured = _by_case(trial for trial in trials if trial.purpose == "measure")
-        self.retests = _by_case(trial for trial in trials if trial.purpose == "retest")
+        self.measured, self.retests = _by_case(trials, "measure"), _by_case(trials, "retest")
+        self._check_verdicts: defaultdict[str, dict[str, list[bool | None]]] = defaultdict(dict)
         self.verdicts = {case_id: self.passed(own) for case_id, own in self.measured.items()}
 
     def passed(self, trials: Iterable[Trial]) -> list[bool | None]:
@@ -125,6 +134,27 @@ class Side:
         return {check: dict(by_case) for check, by_case in found.items()}
 
     @cached_property
+    def may_have_calls(self) -> bool:
+        """Whether any trial lists a tool call, or gives their number."""
+        return "tool_call_count" in self._noted or any(t.tool_calls for t in self.trials)
+
+    @cached_property
+    def distinct_grades(self) -> Collection[Grade]:
+        return distinct_grades(self.trials)
+
+    @cached_property
+    def _noted(self) -> set[str]:
+        return set().union(*[trial.metadata for trial in self.trials])
+
+    def noting(self, key: str) -> list[Trial]:
+        """The trials with this key in their metadata. Most keys are in none."""
+        return [t for t in self.trials if key in t.metadata] if key in self._noted else []
+
+    @cached_property
+    def has_broken_grades(self) -> bool:
+        return any(grade.label == "error" for grade in self.distinct_grades)
+
+    @cached_property
     def _kinds(self) -> set[tuple[str, Scale | None, bool, bool]]:
         """Of the grades: the check, the scale of a score, if it can fail, and if it counts."""
         return {
@@ -134,8 +164,7 @@ class Side:
                 grade.label != SCORED,
                 not grade.advisory,
             )
-            for trial in self.trials
-            for grade in trial.grades
+            for grade in self.distinct_grades
             if grade.label != "error"
         }
 
@@ -175,16 +204,17 @@ class Side:
     @cached_property
     def _unanswered(self) -> dict[str, list[Grade]]:
         """Trials that no check saw stay in the denominator of every check of their case."""
+        unanswered = _by_case([t for t in self.trials if t.status != "ok"], "measure")
         return {
             case_id: [ERRORED if t.status == "error" else UNANSWERED for t in trials]
-            for case_id, trials in _by_case(
-                t for t in self.trials if t.status != "ok" and t.purpose == "measure"
-            ).items()
+            for case_id, trials in unanswered.items()
         }
 
     @cached_property
     def _half_graded(self) -> list[Trial]:
         """The trials on which a grader of several checks gave none of them."""
+        if not self.has_broken_grades:
+            return []
         measured = [trial for own in self.measured.values() for trial in own]
         broken = [t for t in measured if any(grade.label == "error" for grade in t.grades)]
         wholes = {
@@ -216,8 +246,10 @@ class Side:
         return max(0, passed - lacking), max(passed, lacking)
 
     def verdicts_of(self, check: str, case_ids: Iterable[str]) -> Verdicts:
-        grades = self.grades_of(check, case_ids)
-        return {case: [grade.passed for grade in found] for case, found in grades.items()}
+        known, wanted = self._check_verdicts[check], list(case_ids)
+        grades = self.grades_of(check, [case for case in wanted if case not in known])
+        known |= {case: [grade.passed for grade in found] for case, found in grades.items()}
+        return {case: known[case] for case in wanted if case in known}
 
 
 def graded_rate(verdicts: Sequence[bool | None]) -> float | None:
@@ -234,10 +266,16 @@ def cases_by_tag(cases: Mapping[str, Case], among: Iterable[str]) -> dict[str, l
     return dict(sorted(tagged.items()))
 
 
-def _by_case(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
+def distinct_grades(trials: Iterable[Trial]) -> Collection[Grade]:
+    """Each grade once, though many trials share it, as those from the store do."""
+    return {id(grade): grade for trial in trials for grade in trial.grades}.values()
+
+
+def _by_case(trials: Iterable[Trial], purpose: Purpose) -> dict[str, list[Trial]]:
     groups = defaultdict(list)
     for trial in trials:
-        groups[trial.case_id].append(trial)
+        if trial.purpose == purpose:
+            groups[trial.case_id].append(trial)
     return dict(groups)
 
 
@@ -245,13 +283,14 @@ def summarise(side: Side, cases: Mapping[str, Case]) -> Summary:
     tally = Tally.of(side.verdicts)
     measured = [trial for trials in side.measured.values() for trial in trials]
     passed, errors = int(tally.passes.sum()), int(tally.errors.sum())
-    statuses = Counter(trial.status for trial in measured)
+    statuses = Counter([trial.status for trial in measured if trial.status != "ok"])
     rated = Tally.of({}) if side.has_only_scores else tally
     families = families_of(cases)
     at_k, at_k_interval = _over_k(pass_at_k, rated, families)
     hat_k, hat_k_interval = _over_k(pass_hat_k, rated, families)
     tagged = cases_by_tag(cases, rated.case_ids)
     retests = sum(map(len, side.retests.values()))
+    broken = measured if side.has_broken_grades else ()
     return Summary(
         cases=len(tally.case_ids),
         trials=len(measured),
@@ -262,10 +301,10 @@ def summarise(side: Side, cases: Mapping[str, Case]) -> Summary:
         truncated=statuses["truncated"],
         agent_errors=statuses["error"],
         grader_errors=errors - statuses["error"],
-        broken_grades=sum(g.label == "error" for trial in measured for g in trial.grades),
+        broken_grades=sum(g.label == "error" for trial in broken for g in trial.grades),
         retests=retests,
         selection_trials=len(side.trials) - len(measured) - retests,
-        replayed=sum(trial.replayed for trial in side.trials),
+        replayed=sum([trial.replayed for trial in side.trials]),
         pass_rate=at_k.get(1),
         interval=at_k_interval.get(1),
         pass_at_k=at_k,
@@ -281,8 +320,8 @@ def summarise(side: Side, cases: Mapping[str, Case]) -> Summary:
             check: _mean(side, check, families) for check in side.scales if check in side.grades
         },
         tag_rates={tag: _rate(side.verdicts, ids) for tag, ids in tagged.items()},
-        **_costs(side.trials, measured, passed),
-        **_effort(measured or side.trials),
+        **_costs(side, measured, passed),
+        **_effort(side, measured or side.trials),
     )
 
 
@@ -317,13 +356,14 @@ def _interval(values: Floats, tally: Tally, families: Families) -> Interval:
     return min(low, float(values.mean())), max(high, float(values.mean()))
 
 
-def _costs(trials: Sequence[Trial], measured: Sequence[Trial], passed: int) -> dict[str, Any]:
+def _costs(side: Side, measured: Sequence[Trial], passed: int) -> dict[str, Any]:
+    trials = side.trials
     costs = [trial.cost_usd for trial in trials]
-    of_measured = total_cost(trial.cost_usd for trial in measured) if measured else None
-    grades = [grade for trial in trials for grade in trial.grades if grade.cost_usd != 0]
-    simulated = simulations(trials)
-    extras = [trial.metadata for trial in trials if trial.metadata]
-    extras += [grade.details for grade in grades if grade.details]
+    of_measured = total_cost([trial.cost_usd for trial in measured]) if measured else None
+    judged = trials if any(grade.cost_usd != 0 for grade in side.distinct_grades) else ()
+    grades = [grade for trial in judged for grade in trial.grades if grade.cost_usd != 0]
+    simulated = simulations(side.noting(SIMULATED))
+    details = [grade.details for grade in grades if grade.details]
     return {
         "cost_usd": total_cost(costs) if costs else None,
         "known_cost_usd": float(sum(filter(None, costs))),
@@ -335,24 +375,28 @@ def _costs(trials: Sequence[Trial], measured: Sequence[Trial], passed: int) -> d
         "conversations": len(simulated),
         "redrawn": sum(len(own["strayed"]) for own in simulated),
         **{
-            saving: float(sum(extra.get(saving, 0) for extra in extras))
+            saving: float(
+                sum(
+                    e.get(saving, 0) for e in [*(t.metadata for t in side.noting(saving)), *details]
+                )
+            )
             for saving in ("saved_by_cache_usd", "saved_by_batch_usd")
         },
     }
 
 
-def _effort(trials: Sequence[Trial]) -> dict[str, Any]:
+def _effort(side: Side, trials: Sequence[Trial]) -> dict[str, Any]:
     answered = [trial for trial in trials if trial.status != "error"]
     latencies = [trial.latency_s for trial in answered if trial.latency_s is not None]
     median, slow = np.percentile(latencies, [50, 95]).tolist() if latencies else (None, None)
-    calls = [t.tool_call_count for t in answered]
+    calls = sum([trial.tool_call_count for trial in answered]) if side.may_have_calls else 0
     # Results recorded elsewhere may say nothing of tools, which is not the same as none.
-    calls_are_known = any(calls) or any(trial.id for trial in answered)
+    calls_are_known = calls or any(trial.id for trial in answered)
     usages = [trial.usage for trial in trials if trial.usage]
     are_calls_listed = any(trial.tool_calls or trial.id for trial in trials)
     failures = Counter(
         f"{call.name}: {(call.result or 'an error')[:200]}"
-        for trial in trials
+        for trial in (trials if side.may_have_calls else ())
         for call in trial.tool_calls
         if call.is_error
     )
@@ -361,7 +405,7 @@ def _effort(trials: Sequence[Trial]) -> dict[str, Any]:
         "tool_failure": max(failures, key=failures.__getitem__, default=""),
         "median_latency_s": median,
         "p95_latency_s": slow,
-        "mean_tool_calls": sum(calls) / len(calls) if calls_are_known else None,
+        "mean_tool_calls": calls / len(answered) if calls_are_known else None,
         "input_tokens": sum(usage.prompt_tokens for usage in usages) if usages else None,
         "output_tokens": sum(usage.output_tokens for usage in usages) if usages else None,
         "models": sorted({trial.model for trial in trials if trial.model}),

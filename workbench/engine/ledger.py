@@ -1,7 +1,6 @@
 """A run's identity in the store: which trials it may draw on, and the writing of new ones."""
 
 import secrets
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -15,7 +14,6 @@ from workbench.engine.setup import Setup
 from workbench.project import current_commit
 from workbench.records.case import Case
 from workbench.records.findings import Findings
-from workbench.records.limits import without_collection
 from workbench.records.run import RunRecord, Study, VariantInfo
 from workbench.records.trial import Grade, Trial
 from workbench.store import runs
@@ -23,14 +21,13 @@ from workbench.store import trials as queries
 from workbench.store.database import Store, now
 from workbench.store.journal import StoredJournal
 from workbench.store.runs import EarlierRun
+from workbench.store.trial_rows import Grades
 from workbench.store.trials import TrialKey, TrialRow
 
 MOST_EARLIER = 3
 """How many of a slot's trials may lend their replies, so that undoing an edit costs nothing."""
 SEEN = "seen"
 """In place of an endpoint, for a trial of the user's own agent whose calls can be replayed."""
-Grades = Mapping[str, Grade]
-"""By the key of the step that gave each."""
 
 
 def made_up_name() -> str:
@@ -73,9 +70,8 @@ class Ledger:
         project = setup.options.trace
         self._exporter = hook("exporter")(project, setup.redact) if project else None
         self._today = {info.name: info for info in blank.variants}
-        with without_collection():
-            rows = list(queries.index_trials(store, blank.name, blank.role))
-        seen = {row.key.variant for row in rows if row.endpoint == SEEN}
+        self._rows = queries.index_trials(store, blank.name, blank.role)
+        seen = {row.variant for own in self._rows.values() for row in own if row.endpoint == SEEN}
         opaque = {name for name, agent in setup.agents.items() if agent.variant.is_opaque}
         self._opaque = opaque - seen
         """The variants that run afresh each time."""
@@ -115,11 +111,11 @@ class Ledger:
                 if (info := judge.standing(store, blank.variants))
             ],
         )
-        self._rows: defaultdict[tuple[object, ...], list[TrialRow]] = defaultdict(list)
-        with without_collection():
-            for row in rows:
-                if row.id in self.kept or not is_night:
-                    self._rows[row.key.slot].append(row)
+        if is_night:
+            self._rows = {
+                slot: [row for row in own if row.id in self.kept]
+                for slot, own in self._rows.items()
+            }
 
     def begin(self) -> None:
         """The header also keeps the variants that it replaces, which stored trials refer to."""
@@ -136,23 +132,25 @@ class Ledger:
         """Every trial that was drawn under the name for the same try at a case, newest first."""
         return self._rows.get(key.slot, ())
 
-    def latest(self, key: TrialKey) -> tuple[list[TrialRow], TrialRow | None]:
+    def latest(self, key: TrialKey) -> tuple[Sequence[TrialRow], TrialRow | None]:
         """The slot's newest trials; and among them, this agent's answer to this very case."""
         rows, current = self.rows(key), None
         for row in rows:
-            if row.is_answer and row.key.case_hash == key.case_hash and self.is_alike(row):
+            if row.is_answer and row.case_hash == key.case_hash and self.is_alike(row):
                 if row.id in self.kept:
                     return [row], row
                 is_opaque = key.variant in self._opaque
                 current = current or (row if not is_opaque and self.is_same_endpoint(row) else None)
-        return [row for n, row in enumerate(rows) if n < MOST_EARLIER or row is current], current
+        if len(rows) > MOST_EARLIER:
+            rows = [row for n, row in enumerate(rows) if n < MOST_EARLIER or row is current]
+        return rows, current
 
     def is_alike(self, row: TrialRow) -> bool:
         """Whether its variant was today's in all but code, which is judged by running it."""
-        return (row.key.variant, row.key.fingerprint) in self._alike
+        return (row.variant, row.fingerprint) in self._alike
 
     def is_same_endpoint(self, row: TrialRow) -> bool:
-        return row.endpoint in (None, SEEN, self._setup.agents[row.key.variant].endpoint)
+        return row.endpoint in (None, SEEN, self._setup.agents[row.variant].endpoint)
 
     def _is_alike(self, info: VariantInfo) -> bool:
         today = self._today.get(info.name)
@@ -193,13 +191,10 @@ class Ledger:
         """Around the making of one trial, so that the user's own spans join its trace."""
         return self._exporter.joined() if self._exporter else nullcontext()
 
-    def linked(self, trial: Trial) -> Trial:
-        """With the address of its trace, if the run is traced."""
-        return self._exporter.linked(trial) if self._exporter else trial
-
     def save(self, key: TrialKey, trial: Trial, grades: Grades, *, is_graded: bool) -> Trial:
-        """Commit a new trial with the grades that it has. Returns it as it is stored."""
-        trial = self.linked(self._setup.redact.trial(trial))
+        """Commit a new trial with its grades so far. Returns it masked, and linked to its trace."""
+        trial = self._setup.redact.trial(trial)
+        trial = self._exporter.linked(trial) if self._exporter else trial
         agent = self._setup.agents[key.variant]
         is_seen = agent.variant.is_own and any(timing.exchange for timing in trial.timings)
         endpoint = SEEN if is_seen else agent.endpoint
@@ -208,7 +203,7 @@ class Ledger:
             trial = trial.but(id=trial_id)
             if self._journal:
                 self._journal.delete_within(writer, f"{key.in_journal}/")
-            queries.insert_grades(writer, trial_id, grades)
+            queries.insert_grades(writer, {trial_id: grades})
             if is_graded:
                 queries.insert_outcomes(writer, self.run_id, [(trial, grades)])
         if self._exporter and is_graded:
@@ -228,7 +223,7 @@ class Ledger:
     def save_grade(self, trial_id: int, grader: str, grade: Grade, journal_key: str) -> None:
         """Commit a grade that was paid for, before the trial's other grades are in."""
         with self.store.transaction() as writer:
-            queries.supersede_grades(writer, trial_id, {grader: grade})
+            queries.supersede_grades(writer, {trial_id: {grader: grade}})
             if self._journal:
                 self._journal.delete_within(writer, f"{journal_key}/")
 
@@ -237,8 +232,7 @@ class Ledger:
     ) -> None:
         """Make stored trials part of this run, with any grades that are not yet stored, by id."""
         with self.store.transaction() as writer:
-            for trial_id, grades in unsaved.items():
-                queries.supersede_grades(writer, trial_id, grades)
+            queries.supersede_grades(writer, unsaved)
             queries.insert_outcomes(writer, self.run_id, graded)
         if self._exporter:
             self._exporter.send([trial for trial, _ in graded], self.record)

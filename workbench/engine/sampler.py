@@ -1,16 +1,16 @@
 """Gives a study the trials that it asks for, and runs only those that the store lacks."""
 
 import random
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from operator import attrgetter
 
 from workbench.engine.ledger import Ledger
 from workbench.engine.outages import Outages
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
-from workbench.engine.worker import Slot, Stored, Worker, trial_key, why_not_whole
+from workbench.engine.worker import Answer, Slot, Stored, Worker, trial_key, why_not_whole
 from workbench.models.calls import Request
 from workbench.records.case import Case
 from workbench.records.errors import BudgetReached
@@ -50,14 +50,22 @@ class Sampler:
 
         `fresh` slots are a second sample, which shares no trial with the first.
         """
-        keyed = [(trial_key(self._setup, slot), slot) for slot in slots]
-        if fresh:
-            keyed = [(key._replace(sample=FRESH + key.sample), slot) for key, slot in keyed]
-        wanted = {key: slot for key, slot in keyed if key not in self._trials}
-        if self.limit is not None:
-            wanted = dict(islice(wanted.items(), max(0, self.limit - len(self._asked))))
-        self._asked.update(wanted)
-        work = self._replay(wanted)
+        with without_collection():
+            asked = list(slots)
+            keys = [trial_key(self._setup, slot) for slot in asked]
+            if fresh:
+                keys = [key._replace(sample=FRESH + key.sample) for key in keys]
+            wanted = dict(zip(keys, asked, strict=True))
+            for key in wanted.keys() & self._trials.keys():
+                del wanted[key]
+            if self.limit is not None:
+                wanted = dict(islice(wanted.items(), max(0, self.limit - len(self._asked))))
+            self._asked.update(wanted)
+            work, unchecked = self._replay(wanted)
+        if unchecked and not self.stopped:
+            checked = await self.worker.recheck(list(unchecked.values()))
+            for key, trial in zip(unchecked, checked, strict=True):
+                self._note(key, trial)
         if work and not self.stopped:
             await self._work_through(self._interleaved(work))
             self._mark_outages([key for key in work if key in self._trials])
@@ -66,7 +74,7 @@ class Sampler:
             own = (trial for key, trial in self._trials.items() if key.variant == name)
             if (agent := self._setup.agents[name]).variant.swaps:
                 agent.refuse_idle_swaps(list(own))
-        return [self._trials.get(key) for key, _ in keyed]
+        return list(map(self._trials.get, keys))
 
     def was_picked(self, variant: Variant, cases: Iterable[Case]) -> bool:
         """Whether a sweep under this name has picked it, by the first sample of these cases."""
@@ -87,11 +95,12 @@ class Sampler:
 
     def measured(self, variant: Variant) -> dict[str, list[Trial]]:
         """The variant's trials so far that count toward its rates, by case id."""
-        by_case = defaultdict(list)
-        for trial in self.trials:
-            if trial.variant == variant.name and trial.purpose == "measure":
+        by_case: dict[str, list[Trial]] = {case.id: [] for case in self._setup.cases}
+        name = variant.name
+        for trial in self._trials.values():
+            if trial.variant == name and trial.purpose == "measure":
                 by_case[trial.case_id].append(trial)
-        return dict(by_case)
+        return {case: sorted(own, key=attrgetter("number")) for case, own in by_case.items() if own}
 
     async def history(self, cases: Iterable[Case], variant: Variant) -> dict[str, tuple[int, int]]:
         """Passes and trials from earlier runs: a prior to steer by, never evidence."""
@@ -105,35 +114,44 @@ class Sampler:
     @property
     def trials(self) -> list[Trial]:
         """Every trial so far, in an order that does not depend on which finished first."""
-        variants = {name: place for place, name in enumerate(self._setup.agents)}
-        cases = {case.id: place for place, case in enumerate(self._setup.cases)}
-        return sorted(
-            self._trials.copy().values(),  # a copy, since other threads read this mid-run
-            key=lambda t: (variants[t.variant], cases[t.case_id], t.purpose, t.number),
-        )
+        groups: dict[str, dict[str, list[Trial]]] = {
+            name: {case.id: [] for case in self._setup.cases} for name in self._setup.agents
+        }
+        for trial in self._trials.copy().values():  # a copy, since other threads read this mid-run
+            groups[trial.variant][trial.case_id].append(trial)
+        turn = attrgetter("purpose", "number")
+        return [
+            t for cases in groups.values() for own in cases.values() for t in sorted(own, key=turn)
+        ]
 
     @property
     def missing(self) -> int:
         return len(self._asked) - len(self._trials)
 
-    @without_collection()
-    def _replay(self, wanted: dict[TrialKey, Slot]) -> dict[TrialKey, Work]:
-        """Take what the store has, and return the work that is left."""
+    def _replay(
+        self, wanted: dict[TrialKey, Slot]
+    ) -> tuple[dict[TrialKey, Work], dict[TrialKey, Answer]]:
+        """Take what the store has. Returns the work that is left, and what lacks only checks."""
         work: dict[TrialKey, Work] = {}
-        replayed = {}
+        unchecked: dict[TrialKey, Answer] = {}
+        replayed: dict[TrialKey, Trial] = {}
+        outcomes = []
         needs_models = needs_judges = False
-        for key, earlier, current in self._stored(wanted):
-            slot = wanted[key]
+        for key, slot, earlier, current in self._stored(wanted):
             if current and not self._setup.is_outdated(slot.case, current.trial):
                 answer = slot.case, current.trial, current.grades
                 is_kept = current.row.id in self._ledger.kept
                 reruns = not is_kept and self._setup.needs_rerun(slot.case, current.trial)
                 graded = self.worker.replay(*answer)
                 if graded and not reruns:
-                    replayed[key] = graded
+                    replayed[key] = graded[0]
+                    outcomes.append(graded)
                     continue
                 # A new grader must see what was really said.
                 if graded or not why_not_whole(current.trial):
+                    if not reruns and self.worker.lacks_only_checks(*answer):
+                        unchecked[key] = answer
+                        continue
                     needs_judges = needs_judges or self.worker.lacks_a_verdict(*answer)
                     rerun = partial(self.worker.run, slot, key, earlier, current)
                     work[key] = rerun if reruns else partial(self.worker.regrade, *answer)
@@ -142,25 +160,27 @@ class Sampler:
             work[key] = partial(self.worker.run, slot, key, earlier, None)
         self._begin(needs_models=needs_models, needs_judges=needs_judges)
         if replayed:
-            self._ledger.save_outcomes(list(replayed.values()), {})
-            self._trials |= {key: trial for key, (trial, _) in replayed.items()}
+            self._ledger.save_outcomes(outcomes, {})
+            self._trials |= replayed
             self.session.done += len(replayed)
             self.session.total += len(replayed)
-        return work
+        return work, unchecked
 
     def _stored(
         self, wanted: dict[TrialKey, Slot]
-    ) -> Iterator[tuple[TrialKey, list[Stored], Stored | None]]:
+    ) -> Iterator[tuple[TrialKey, Slot, list[Stored], Stored | None]]:
         """Each slot's latest trials, and among them the answer to today's case by today's agent."""
-        found = [(key, *self._ledger.latest(key)) for key in wanted]
-        ids = [row.id for _, rows, _ in found for row in rows]
-        read = read_trials(self._ledger.store, ids) if ids else {}
-        for key, rows, current in found:
-            earlier, purpose = [], wanted[key].purpose
+        found = list(map(self._ledger.latest, wanted))
+        ids = [row.id for rows, _ in found for row in rows]
+        read = read_trials(self._ledger.store, ids, replayed=True) if ids else {}
+        for (key, slot), (rows, answer) in zip(wanted.items(), found, strict=True):
+            earlier, current = [], None
             for row in rows:
-                fields, grades = read[row.id]
-                earlier.append(Stored(row, Trial(**fields, purpose=purpose, replayed=True), grades))
-            yield key, earlier, earlier[rows.index(current)] if current else None
+                trial, grades = read[row.id]
+                trial = trial if trial.purpose == slot.purpose else trial.but(purpose=slot.purpose)
+                earlier.append(Stored(row, trial, grades))
+                current = earlier[-1] if row is answer else current
+            yield key, slot, earlier, current
 
     def _mark_outages(self, keys: Sequence[TrialKey]) -> None:
         """Before any policy sees the trials, so that an outage draws no retests."""
@@ -210,9 +230,12 @@ class Sampler:
             raise BudgetReached(self.session.stopped)
         try:
             with self._ledger.tracing():
-                trial = self._trials[key] = await make_trial()
+                self._note(key, await make_trial())
         except BudgetReached:
             self.stopped = "budget"  # the trials in flight are paid for, so they are left to finish
             raise
+
+    def _note(self, key: TrialKey, trial: Trial) -> None:
+        self._trials[key] = trial
         if trial.passed is None:
             self.session.errors.append(trial.reason)

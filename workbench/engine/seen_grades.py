@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from workbench.graders.base import Check, Grader, Setting
+from workbench.graders.base import Grader, Setting
 from workbench.models.calls import Meter
 from workbench.models.recording.recorder import Recorder
 from workbench.records.case import Case
@@ -14,7 +14,7 @@ from workbench.user_code import Returned
 async def grade_in_view(
     grader: Grader, case: Case, trial: Trial, setting: Setting, recorder: Recorder
 ) -> Grade:
-    if grader.models or isinstance(grader, Check):
+    if grader.models:
         return await grader.grade(case, trial, setting)
     async with recorder.watch(Meter(setting.key, is_grade=True)) as seen:
         grade = await grader.grade(case, trial, setting)

@@ -4,16 +4,19 @@ Only paid replies are replayed. The user's tools, set-up, task and function grad
 a trial goes on live from the first request that differs from the stored one.
 """
 
+import asyncio
+import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
 from workbench.agents.base import Attempt
 from workbench.analysis.changes import what_differs_in
 from workbench.engine.conversation import Conversations
-from workbench.engine.ledger import Grades, Ledger
+from workbench.engine.ledger import Ledger
 from workbench.engine.seen_grades import grade_in_view
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
@@ -30,6 +33,7 @@ from workbench.records.trial import WAS_PRUNED, Grade, Purpose, Trial, Usage, on
 from workbench.records.variant import Variant
 from workbench.store.codec import dump
 from workbench.store.database import now
+from workbench.store.trial_rows import Grades
 from workbench.store.trials import TrialKey, TrialRow
 from workbench.user_code import describe_error
 
@@ -38,6 +42,9 @@ NOT_WHOLE = {WAS_MASKED: "a key was masked in it", WAS_PRUNED: "it has been prun
 
 
 HELD_TO_A_BASELINE = ("night", "retests", "lab")
+COMMIT_EVERY_S = 0.1
+Answer = tuple[Case, Trial, Grades]
+"""A stored trial to grade, with its case and the grades that it has."""
 
 
 class Slot(NamedTuple):
@@ -49,12 +56,21 @@ class Slot(NamedTuple):
     purpose: Purpose = "measure"
 
 
-class Stored(NamedTuple):
+@dataclass(slots=True)
+class Stored:
     """An earlier trial in a slot, with every grade that it ever got."""
 
     row: TrialRow
     trial: Trial
     grades: Grades
+
+
+class _Replayed(NamedTuple):
+    """The latest replay: all that its grades depended on, and the grades by step and by check."""
+
+    alike: object
+    grades: Grades
+    checks: tuple[Grade, ...]
 
 
 def trial_key(setup: Setup, slot: Slot) -> TrialKey:
@@ -64,7 +80,10 @@ def trial_key(setup: Setup, slot: Slot) -> TrialKey:
 
 
 def why_not_whole(trial: Trial) -> str:
-    return next((why for flag, why in NOT_WHOLE.items() if trial.metadata.get(flag)), "")
+    for flag, why in NOT_WHOLE.items():
+        if trial.metadata.get(flag):
+            return why
+    return ""
 
 
 class Worker:
@@ -73,6 +92,8 @@ class Worker:
         self._conversations = Conversations(setup.simulator)
         self.paid_again: Counter[str] = Counter()
         """How many stored trials were drawn anew, by what differed."""
+        self._replayed = _Replayed(None, {}, ())
+        self._as_kept_before = lru_cache(maxsize=4096)(self._as_kept)
 
     async def run(
         self, slot: Slot, key: TrialKey, earlier: Sequence[Stored], current: Stored | None
@@ -116,23 +137,65 @@ class Worker:
 
     def replay(self, case: Case, trial: Trial, stored: Grades) -> tuple[Trial, Grades] | None:
         """The trial as its stored grades judge it, or None where one must be given again."""
+        # The tries at a case come in a row, and most have the very same grades.
+        alike = case.id, trial.status, trial.id in self._ledger.kept, stored
+        if alike == self._replayed.alike and WAS_MASKED not in trial.metadata:
+            return trial.but(grades=self._replayed.checks), self._replayed.grades
         grades: dict[str, Grade] = {}
         for step in self._steps(case, trial):
             if not self._is_skipped(step, grades):
                 if not (grade := self._standing(step, trial, stored)):
                     return None
                 grades[step.key] = grade
-        return self._graded(trial, grades), grades
+        trial = self._graded(trial, grades)
+        if WAS_MASKED not in trial.metadata:
+            self._replayed = _Replayed(alike, grades, trial.grades)
+        return trial, grades
 
     def lacks_a_verdict(self, case: Case, trial: Trial, stored: Grades) -> bool:
         """Whether a judge is likely to be asked, going by the other graders' stored grades."""
         steps = self._steps(case, trial)
+        if not any(step.grader.models for step in steps):
+            return False
         others = {step.key: stored[step.key] for step in steps if step.key in stored}
         judged = (s for s in steps if s.grader.models and not self._is_skipped(s, others))
         return any(not self._standing(step, trial, stored) for step in judged)
 
+    def lacks_only_checks(self, case: Case, trial: Trial, stored: Grades) -> bool:
+        """Whether `recheck` can grade it: no model is to be asked, and none of the user's code."""
+        for step in self._steps(case, trial):
+            if not (isinstance(step.grader, Check) or self._standing(step, trial, stored)):
+                return False
+        return True
+
+    async def recheck(self, answers: Sequence[Answer]) -> list[Trial]:
+        """As `regrade`, for trials that lack only checks. Those are free, and share commits."""
+        trials: list[Trial] = []
+        self._session.total += len(answers)
+        while len(trials) < len(answers):
+            graded, unsaved, until = [], {}, time.monotonic() + COMMIT_EVERY_S
+            for place in range(len(trials), len(answers)):
+                trial, grades, free = await self._regraded(*answers[place])
+                graded.append((trial, grades))
+                unsaved[trial.id or 0] = free
+                if time.monotonic() > until:
+                    break
+            self._ledger.save_outcomes(graded, unsaved)
+            trials += [trial for trial, _ in graded]
+            self._session.done += len(graded)
+            await asyncio.sleep(0)  # so that an interrupt is heard
+        return trials
+
     async def regrade(self, case: Case, trial: Trial, stored: Grades) -> Trial:
         """Give a stored trial the grades that it lacks."""
+        trial, grades, free = await self._regraded(case, trial, stored)
+        self._ledger.save_outcomes([(trial, grades)], {trial.id or 0: free})
+        return trial
+
+    async def _regraded(
+        self, case: Case, trial: Trial, stored: Grades
+    ) -> tuple[Trial, Grades, Grades]:
+        """The trial, all its grades, and those of them that have yet to be stored."""
         grades: dict[str, Grade] = {}
         free: dict[str, Grade] = {}  # not worth a commit of their own
         for step in self._steps(case, trial):
@@ -145,9 +208,7 @@ class Worker:
                 elif grade != stored.get(step.key):
                     self._ledger.save_grade(trial.id or 0, step.key, grade, _grade_key(step, trial))
             grades[step.key] = grade
-        trial = self._graded(trial, grades)
-        self._ledger.save_outcomes([(trial, grades)], {trial.id or 0: free})
-        return trial
+        return self._graded(trial, grades), grades, free
 
     def _may_lend(self, old: Stored, current: Stored | None) -> bool:
         """A masked reply must never become a new trial's answer: a check may look for the key."""
@@ -170,7 +231,7 @@ class Worker:
         """The case, the variant or the state has changed, and no request has."""
         facts = ("ran_at", "commit", "cost_usd", "latency_s", "timings")
         trial = replace(trial, replayed=True, **{name: getattr(twin.trial, name) for name in facts})
-        grades = twin.grades if twin.row.key.case_hash == key.case_hash else {}
+        grades = twin.grades if twin.row.case_hash == key.case_hash else {}
         if self._left_another_state(twin, attempt):  # which code reads, and judges do not
             judged = {step.key for step in self._steps(slot.case, trial) if step.grader.models}
             grades = {grader: grades[grader] for grader in judged if grader in grades}
@@ -184,8 +245,10 @@ class Worker:
         # Slow graders could be interrupted, so the paid answer is committed first. They still
         # see it unmasked: a check may be looking for a leaked key.
         stored = self._ledger.save(key, trial, known, is_graded=False)
-        graded = await self.regrade(case, self._ledger.linked(replace(trial, id=stored.id)), known)
-        return replace(stored, grades=graded.grades)
+        graded, grades, free = await self._regraded(case, trial.but(id=stored.id), known)
+        stored = stored.but(grades=graded.grades)
+        self._ledger.save_outcomes([(stored, grades)], {stored.id or 0: free})
+        return stored
 
     def _what_differed(self, old: Stored, key: TrialKey, trial: Trial) -> str:
         agent = self._setup.agents[key.variant]
@@ -195,8 +258,8 @@ class Worker:
             return "the endpoint changed"
         if not self._ledger.is_alike(old.row):
             today = next(i for i in self._ledger.record.variants if i.name == key.variant)
-            return what_differs_in(self._ledger.known.get(old.row.key.fingerprint), today)
-        if old.row.key.case_hash != key.case_hash:
+            return what_differs_in(self._ledger.known.get(old.row.fingerprint), today)
+        if old.row.case_hash != key.case_hash:
             return "the case changed"
         calls = zip(old.trial.tool_calls, trial.tool_calls, strict=False)
         moved = (f"{new.name} returned something else" for was, new in calls if was != new)
@@ -225,8 +288,10 @@ class Worker:
 
         The gate may need it; so does a mean; and so does any run that is held against another.
         """
+        if not step.grader.models:
+            return False
         rules, record = self._setup.rules, self._ledger.record
-        if not step.grader.models or rules.get(step.name, "advisory") != "advisory":
+        if rules.get(step.name, "advisory") != "advisory":
             return False
         if step.grader.scale or record.baseline is not None or record.role in HELD_TO_A_BASELINE:
             return False
@@ -270,28 +335,40 @@ class Worker:
         )
 
     async def _grade(self, step: Step, case: Case, trial: Trial) -> Grade:
-        info = self._setup.agents[trial.variant].info
-        timeout = self._setup.options.timeout
-        setting = Setting(self._session.gateway, info, _grade_key(step, trial), timeout)
         try:
             if why := why_not_whole(trial):
                 raise CallError(f"the stored trial cannot be graded, as {why}. Run it afresh")
             # It may have been recorded elsewhere, or by an earlier release.
             if trial.replayed and (answer := without_reasoning(trial.output)) != trial.output:
-                trial = replace(trial, output=answer)
-            # Code may be looking for a leaked key, but no key goes to a judge.
-            seen = self._setup.redact.trial(trial) if step.grader.models else trial
-            recorder = self._session.services.recorder
-            grade = await grade_in_view(step.grader, case, seen, setting, recorder)
+                trial = trial.but(output=answer)
+            grader = step.grader
+            grade = (
+                grader(case, trial)
+                if isinstance(grader, Check)
+                else await self._ask(step, case, trial)
+            )
         except (FatalError, BudgetReached):
             raise
         except Exception as error:
             grade = Grade("error", None, _describe(error))
         self._session.has_unknown_costs |= grade.cost_usd is None
-        grade = self._masked(grade)
-        if isinstance(step.grader, Check):
-            grade = replace(grade, details=CHECKS_VERSION)
-        return under_the_name(step.name, grade)
+        if not isinstance(step.grader, Check):
+            return under_the_name(step.name, self._masked(grade))
+        is_plain = grade.details is None and grade.parts is None  # and so it can be hashed
+        return (self._as_kept_before if is_plain else self._as_kept)(step.name, grade)
+
+    async def _ask(self, step: Step, case: Case, trial: Trial) -> Grade:
+        info, timeout = self._setup.agents[trial.variant].info, self._setup.options.timeout
+        setting = Setting(self._session.gateway, info, _grade_key(step, trial), timeout)
+        # Code may be looking for a leaked key, but no key goes to a judge.
+        seen = self._setup.redact.trial(trial) if step.grader.models else trial
+        return await grade_in_view(
+            step.grader, case, seen, setting, self._session.services.recorder
+        )
+
+    def _as_kept(self, name: str, checked: Grade) -> Grade:
+        """What a built-in check gave, as it is stored."""
+        return under_the_name(name, replace(self._masked(checked), details=CHECKS_VERSION))
 
     def _masked(self, grade: Grade) -> Grade:
         redact = self._setup.redact

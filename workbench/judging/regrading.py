@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress, starmap
 from typing import Any, Unpack
 
 from workbench.agents.base import Agent, Attempt, Services
 from workbench.analysis.dips import dips
-from workbench.analysis.tally import Side
+from workbench.analysis.tally import Side, distinct_grades
 from workbench.engine.ledger import Ledger, blank_record
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
-from workbench.engine.worker import Worker
+from workbench.engine.worker import Answer, Worker
 from workbench.graders.judges import judges_of, recipients, with_current_standing
 from workbench.graders.rules import awaited_rules, never_came
 from workbench.graders.suite import Step, plan_grading
@@ -29,14 +30,14 @@ from workbench.records.findings import Findings
 from workbench.records.gate import OVERALL, Rule
 from workbench.records.hashing import digest
 from workbench.records.options import Options
-from workbench.records.run import Claim, Note, RunRecord, VariantInfo
+from workbench.records.run import Claim, Note, RunRecord, Sequential, VariantInfo
 from workbench.records.secrets import Redactor
 from workbench.records.trial import CALLS_UNSEEN, Trial
 from workbench.records.variant import Variant
 from workbench.store.database import IN_MEMORY, store_path
 from workbench.store.labels import read_labels, write_labels
 from workbench.store.runs import begin_run
-from workbench.store.trials import TrialKey, insert_trial, read_trials
+from workbench.store.trials import TrialKey, insert_trial, read_grades
 from workbench.studies.results import Comparison, Result, Run, result_of
 from workbench.views.wording import listed
 
@@ -66,7 +67,7 @@ def regrade(
     given = checked_options({"store": record.store, **options}, **more)
     setup = _set_up(record, given, {case.id: case for case in cases})
     is_here = record.run_id and IN_MEMORY != record.store == str(store_path(given.store))
-    trials = [replace(t, id=t.id if is_here else None, replayed=True) for t in record.trials]
+    trials = [t.but(id=t.id if is_here else None, replayed=True) for t in record.trials]
     if record.run_id is None and not any(t.tool_calls or t.transcript for t in trials):
         # Recorded results that list no call at all do not say that there was none.
         is_stated = any("tool_call_count" in trial.metadata for trial in trials)
@@ -107,11 +108,9 @@ async def _regrade(
     worker, cases = Worker(setup, ledger, session), {case.id: case for case in setup.cases}
     begin_run(session.store, ledger.record)
     trials = _stored(setup, ledger, original.trials)
-    known = read_trials(session.store, [trial.id or 0 for trial in trials])
-    jobs = [(cases[t.case_id], t, known[t.id or 0][1]) for t in trials]
-    if any(worker.lacks_a_verdict(*job) for job in jobs):
-        session.check(setup.requests(of_agents=False))
-    graded = await session.each([partial(worker.regrade, *job) for job in jobs])
+    known = read_grades(session.store, [trial.id or 0 for trial in trials])
+    answers = [(cases[t.case_id], t, known[t.id or 0]) for t in trials]
+    graded = await _grade_all(answers, worker, setup, session)
     record = replace(
         ledger.record,
         trials=[trial for trial in graded if trial],
@@ -130,6 +129,19 @@ async def _regrade(
     items = [item for item in items_of(record) if item.output in labels] if labels else []
     write_labels(session.store, judges_rows(items))
     return ledger.close(with_current_standing(with_claims(record, original)))
+
+
+async def _grade_all(
+    answers: Sequence[Answer], worker: Worker, setup: Setup, session: Session
+) -> list[Trial | None]:
+    """In their order; None where the budget ran out."""
+    is_quick = list(starmap(worker.lacks_only_checks, answers))
+    others = [answer for answer, quick in zip(answers, is_quick, strict=True) if not quick]
+    if any(starmap(worker.lacks_a_verdict, others)):
+        session.check(setup.requests(of_agents=False))
+    checked = iter(await worker.recheck(list(compress(answers, is_quick))))
+    rest = iter(await session.each([partial(worker.regrade, *answer) for answer in others]))
+    return [next(checked if quick else rest) for quick in is_quick]
 
 
 def _stored(setup: Setup, ledger: Ledger, trials: Sequence[Trial]) -> list[Trial]:
@@ -154,14 +166,13 @@ def _stored(setup: Setup, ledger: Ledger, trials: Sequence[Trial]) -> list[Trial
 def _set_up(record: RunRecord, options: Options, given: Mapping[str, Case]) -> Setup:
     if not any(trial.output or trial.tool_calls for trial in record.trials):
         raise InputError(f"{record.name!r} has no outputs to grade. Load results that have them.")
-    known = {trial.case_id: case_of(record, trial) for trial in record.trials}
-    hashes = {trial.case_id: trial.case_hash for trial in record.trials}
-    cases = [_in_place_of(case, given.get(case.id)) for case in known.values()]
+    latest = {trial.case_id: trial for trial in record.trials}
+    cases = [_in_place_of(case_of(record, t), given.get(t.case_id)) for t in latest.values()]
     steps = plan_grading(cases, options.graders, options.rules, recipients(record))
     if record.study == "recorded":
         steps |= {case.id: _as_recorded(steps[case.id]) for case in cases if case.id not in given}
     for case in cases:
-        if case.content_hash != hashes[case.id]:  # stored grades were for the case as it was then
+        if case.content_hash != latest[case.id].case_hash:  # its grades were for the case as it was
             steps[case.id] = [
                 replace(s, key=f"{s.key}:{case.content_hash}") for s in steps[case.id]
             ]
@@ -175,7 +186,7 @@ def _set_up(record: RunRecord, options: Options, given: Mapping[str, Case]) -> S
 
 def _note(record: RunRecord, setup: Setup) -> str:
     kept = {step.name for steps in setup.steps.values() for step in steps}
-    gone = sorted({grade.names[-1] for trial in record.trials for grade in trial.grades} - kept)
+    gone = sorted({grade.names[-1] for grade in distinct_grades(record.trials)} - kept)
     without = f", without {listed(gone)}" if gone else ""
     return f"These are the trials of {record.run_id or record.name}, graded again{without}."
 
@@ -216,13 +227,22 @@ def with_claims(regraded: RunRecord, original: RunRecord) -> RunRecord:
     claims: defaultdict[str, dict[str, Claim]] = defaultdict(dict)
     for variant, case_id in [pair for pair in new if pair[0] != baseline]:
         before, after = new[baseline, case_id], new[variant, case_id]
+        claim = original.claims.get(variant, {}).get(case_id)
+        is_screened = regraded.study == "regressions" or case_id not in measured
+        if not (claim or is_screened):
+            continue
         if _outcomes(before, after) == _outcomes(old[baseline, case_id], old[variant, case_id]):
-            if claim := original.claims.get(variant, {}).get(case_id):
+            if claim:
                 claims[variant][case_id] = claim
-        elif (regraded.study == "regressions" or case_id not in measured) and _dips(before, after):
+        elif is_screened and _dips(before, after):
             claims[variant][case_id] = "suspect"
+    sequential = _stopping_points(regraded, original) if original.sequential else {}
+    return replace(regraded, claims=dict(claims), sequential=sequential)
+
+
+def _stopping_points(regraded: RunRecord, original: RunRecord) -> dict[str, Sequential]:
     was, now = (Side(record.trials, record.focus) for record in (original, regraded))
-    sequential = {
+    return {
         name: replace(
             stopped,
             scores={c: v for c, v in stopped.scores.items() if _scores(was, c) == _scores(now, c)},
@@ -230,7 +250,6 @@ def with_claims(regraded: RunRecord, original: RunRecord) -> RunRecord:
         for name, stopped in original.sequential.items()
         if was.verdicts == now.verdicts
     }
-    return replace(regraded, claims=dict(claims), sequential=sequential)
 
 
 def _by_pair(record: RunRecord) -> defaultdict[tuple[str, str], list[Trial]]:

@@ -35,6 +35,8 @@ WORDS_IN_ID = 4
 
 def is_gap(value: Any) -> bool:
     """Whether this is how pandas or NumPy mark an empty cell: NaN, NaT or `pd.NA`."""
+    if isinstance(value, (str, list, dict)):  # most are, and the test below is slow
+        return False
     return type(value).__name__ == "NAType" or (not isinstance(value, Sized) and value != value)
 
 

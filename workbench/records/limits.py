@@ -1,7 +1,7 @@
 """Stated limits on input, all well above real use, and what keeps large input quick."""
 
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 MAX_FILE_BYTES = 512 * 1024 * 1024
@@ -13,6 +13,7 @@ MAX_TRIALS = 10_000
 MAX_USER_TURNS = 500
 NEW_OBJECTS = 20_000
 """During a run, how many objects are made and kept between two looks for cycles."""
+MANY_OBJECTS = 50_000
 
 
 def longest_text(value: object) -> int:
@@ -31,7 +32,7 @@ def size_problem(value: object) -> str | None:
         children: list[object] = []
         for item in level:
             if isinstance(item, (dict, list, tuple)):
-                children += item.values() if isinstance(item, Mapping) else item
+                children += item.values() if isinstance(item, dict) else item
                 if seen + len(children) > MAX_VALUES:
                     return f"it holds more than {MAX_VALUES:,} values"
         if not children:
@@ -62,5 +63,8 @@ def without_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        if was_enabled and gc.get_count()[0] > MANY_OBJECTS:
+            gc.freeze()  # and so they pass to the oldest generation without being walked
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

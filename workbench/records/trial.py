@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, make_dataclass, replace
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -203,7 +203,7 @@ def label_at(value: float, scale: Scale, passes_at: float | None) -> str:
 def one_for_each_check(grades: Iterable[Grade]) -> tuple[Grade, ...]:
     """A part whose name another check has taken goes by its grader's name as well."""
     given = tuple(grades)
-    if not any(grade.parts for grade in given):
+    if not any(map(_PARTS, given)):
         return given
     found = []
     taken = {grade.check for grade in given}
@@ -277,16 +277,18 @@ class Trial:
 
     def but(self, **changes: Any) -> Trial:
         """Faster than `dataclasses.replace`, which is much of a large replay."""
-        values = [*_TRIAL_VALUES(self)]
+        trial = _Unfrozen(*_TRIAL_VALUES(self))
         for name, value in changes.items():
-            values[Trial.__slots__.index(name)] = value
-        return Trial(*values)
+            setattr(trial, name, value)
+        trial.__class__ = Trial
+        return trial
 
     @property
     def tool_call_count(self) -> int:
         """Recorded results may give only the number."""
-        stated = self.metadata.get("tool_call_count")
-        return len(self.tool_calls) or (stated if isinstance(stated, int) else 0)
+        if self.tool_calls or "tool_call_count" not in self.metadata:
+            return len(self.tool_calls)
+        return stated if isinstance(stated := self.metadata["tool_call_count"], int) else 0
 
     @property
     def outcome(self) -> Outcome:
@@ -321,12 +323,13 @@ class Trial:
     @property
     def deciding_grade(self) -> Grade | None:
         """The first failed check; else the first broken one; else the last, which let it pass."""
-        counted = [grade for grade in self.grades if not grade.advisory]
-        for verdict in (False, None):
-            for grade in counted:
-                if grade.passed is verdict:
+        broken = last = None
+        for grade in self.grades:
+            if not grade.advisory:
+                if (passed := grade.passed) is False:
                     return grade
-        return counted[-1] if counted else None
+                broken, last = broken or (None if passed else grade), grade
+        return broken or last
 
     @property
     def reason(self) -> str:
@@ -339,7 +342,17 @@ class Trial:
         return "" if grade.passed else f"{grade.check}: {grade.explanation or grade.label}"
 
 
-_TRIAL_VALUES = attrgetter(*Trial.__slots__)
+_PARTS, _TRIAL_VALUES = attrgetter("parts"), attrgetter(*Trial.__slots__)
+_Unfrozen: Callable[..., Trial] = make_dataclass("Unfrozen", Trial.__slots__, slots=True)
+"""Laid out as a `Trial`, which it can thus become. A frozen class is five times as slow to fill."""
+
+
+def trials_of(*columns: Iterable[Any]) -> list[Trial]:
+    """Many trials, quickly: from a column of values for each field of `Trial`, in its order."""
+    trials = list(map(_Unfrozen, *columns))
+    for trial in trials:
+        trial.__class__ = Trial
+    return trials
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:

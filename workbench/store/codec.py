@@ -7,12 +7,14 @@ both refuse, then survives.
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.records.hashing import jsonable
 from workbench.records.trial import Grade, Timing, ToolCall, Trial, Usage
 
+BODY = ("output", "error", "tool_calls", "transcript", "usage", "timings", "metadata")
+"""The fields of a `Trial` that have no column of their own."""
 SHORTEST_SHARED = 512
 # All up to a string that may be long, and then that string.
 NEXT_LONG_STRING = re.compile(
@@ -38,17 +40,7 @@ def column_text(text: str | None) -> str | None:
 
 
 def encode_trial(trial: Trial) -> str:
-    return dump(
-        {
-            "output": trial.output,
-            "error": trial.error,
-            "tool_calls": trial.tool_calls,
-            "transcript": trial.transcript,
-            "usage": trial.usage,
-            "timings": trial.timings,
-            "metadata": trial.metadata,
-        }
-    )
+    return dump({name: getattr(trial, name) for name in BODY})
 
 
 def without_long_texts(body: str) -> tuple[str, dict[str, str]]:
@@ -70,29 +62,35 @@ def with_long_texts(body: str, texts: Mapping[str, str]) -> str:
     return body if body.isascii() else REFERENCE.sub(lambda found: texts[found[1]], body)
 
 
-def decode_trial(body: str) -> dict[str, Any]:
-    """The fields of a `Trial` that have no column of their own."""
-    fields: dict[str, Any] = json.loads(body)
-    fields["tool_calls"] = tuple(ToolCall(**call) for call in fields["tool_calls"])
-    fields["transcript"] = tuple(fields["transcript"])
-    fields["timings"] = tuple(Timing(**_with_usage(timing)) for timing in fields["timings"])
-    return _with_usage(fields)
+def decode_all(bodies: Sequence[str]) -> list[Any]:
+    """One call for many texts of JSON, which then share their keys too."""
+    return list(json.loads(f"[{','.join(bodies)}]"))
 
 
-def _with_usage(fields: dict[str, Any]) -> dict[str, Any]:
-    return fields | {"usage": fields["usage"] and Usage(**fields["usage"])}
+def decode_trials(bodies: Sequence[str]) -> list[dict[str, Any]]:
+    """For each, the fields in `BODY`."""
+    decoded = decode_all(bodies)
+    for fields in decoded:
+        calls, timings, usage = fields["tool_calls"], fields["timings"], fields["usage"]
+        fields["tool_calls"] = tuple([ToolCall(**call) for call in calls]) if calls else ()
+        fields["timings"] = tuple(map(_timing, timings)) if timings else ()
+        fields["transcript"] = tuple(fields["transcript"])
+        if usage:
+            fields["usage"] = Usage(**usage)
+    return decoded
+
+
+def _timing(fields: dict[str, Any]) -> Timing:
+    fields["usage"] = fields["usage"] and Usage(**fields["usage"])
+    return Timing(**fields)
 
 
 def encode_grade(grade: Grade) -> str:
     return dump({name: getattr(grade, name) for name in Grade.__slots__})
 
 
-class GradeDecoder(dict[str, Grade]):
-    """Grades by their JSON. Most grades in a run are alike, so each is built once."""
-
-    def __missing__(self, body: str) -> Grade:
-        fields: dict[str, Any] = json.loads(body)
-        if fields.get("parts"):
-            fields["parts"] = tuple(Grade(**part) for part in fields["parts"])
-        grade = self[body] = Grade(**fields)
-        return grade
+def decode_grade(body: str) -> Grade:
+    fields: dict[str, Any] = json.loads(body)
+    if fields.get("parts"):
+        fields["parts"] = tuple(Grade(**part) for part in fields["parts"])
+    return Grade(**fields)

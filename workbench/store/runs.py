@@ -3,12 +3,14 @@
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from workbench.records.case import Case, Suite
 from workbench.records.errors import InputError, suggest
 from workbench.records.gate import parse_rules, under_rules
 from workbench.records.hashing import digest, jsonable
+from workbench.records.limits import without_collection
 from workbench.records.run import (
     Acceptance,
     JudgeInfo,
@@ -20,7 +22,7 @@ from workbench.records.run import (
 )
 from workbench.records.trial import Commit, Trial
 from workbench.store.cases import insert_files, stored_cases, stored_fields
-from workbench.store.codec import dump
+from workbench.store.codec import decode_all, dump
 from workbench.store.database import AMONG, Store, now
 from workbench.store.trials import read_run_trials
 
@@ -36,6 +38,16 @@ LATER_FIELDS: dict[str, Any] = {
     "is_confirming": False,
 }
 """Those that older runs lack, with what they then stand at."""
+MERGING = (
+    "UPDATE trials SET run_id = :into WHERE run_id = :from",
+    # After a replay, nearly all of them are there already.
+    "INSERT OR REPLACE INTO outcomes"
+    " SELECT :into, n.trial_id, n.purpose, n.outcome, n.graded_by, n.reason, n.graders"
+    " FROM outcomes n LEFT JOIN outcomes o ON o.run_id = :into AND o.trial_id = n.trial_id"
+    " WHERE n.run_id = :from AND (n.purpose, n.outcome, n.graded_by, n.reason, n.graders)"
+    " IS NOT (o.purpose, o.outcome, o.graded_by, o.reason, o.graders)",
+    "DELETE FROM outcomes WHERE run_id = :from",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,9 +180,8 @@ def end_run(
     with store.transaction() as writer:
         ((begun,),) = writer.execute("SELECT header FROM runs WHERE id = ?", [begun_as])
         if begun_as != record.run_id:
-            for table in ("trials", "outcomes"):
-                moving = f"UPDATE OR REPLACE {table} SET run_id = ? WHERE run_id = ?"
-                writer.execute(moving, (record.run_id, begun_as))
+            for statement in MERGING:
+                writer.execute(statement, {"into": record.run_id, "from": begun_as})
             writer.execute("DELETE FROM runs WHERE id = ?", [begun_as])
         header = dump(json.loads(begun) | _header(record))
         facts = (record.stopped is None, record.suite.name, record.suite.part)
@@ -221,6 +232,7 @@ def resolve_run(store: Store, name: str) -> str:
     return str(rows[0][0])
 
 
+@without_collection()
 def read_run(store: Store, run_id: str) -> RunRecord:
     """The run with its own trials."""
     ((name, started_at, sha, dirty, role, parent, suite, part, text),) = store.query(
@@ -232,13 +244,13 @@ def read_run(store: Store, run_id: str) -> RunRecord:
     fields = _fields(header)
     variants = {info.name for info in fields["variants"]}
     cases = {case.id: case for case in read_cases(store, header["cases"])}
-    trials = [
-        under_rules(trial, fields["rules"])
-        for trial in read_run_trials(store, run_id)
-        if trial.variant in variants and trial.case_id in cases
-    ]
-    places = {case_id: place for place, case_id in enumerate(cases)}
-    trials.sort(key=lambda trial: (places[trial.case_id], trial.number))
+    by_case: dict[str, list[Trial]] = {case_id: [] for case_id in cases}
+    for trial in read_run_trials(store, run_id):
+        if trial.variant in variants and trial.case_id in by_case:
+            by_case[trial.case_id].append(trial)
+    trials = [t for own in by_case.values() for t in sorted(own, key=attrgetter("number"))]
+    if rules := fields["rules"]:
+        trials = [under_rules(trial, rules) for trial in trials]
     return RunRecord(
         name=name,
         run_id=run_id,
@@ -276,7 +288,7 @@ def with_sources(store: Store, record: RunRecord, sources: Sequence[Source]) -> 
         is_earlier = record.run_id not in (run_id, run.parent)
         cases |= {case.id: case for case in run.cases.values() if case.id in wanted}
         trials += [
-            replace(trial, variant=shown_as, replayed=is_earlier)
+            trial.but(variant=shown_as, replayed=is_earlier)
             for trial in run.trials
             if trial.variant == variant and trial.case_id in wanted
             if trial.purpose == "measure" or not is_earlier
@@ -299,7 +311,7 @@ def read_cases(store: Store, keys: Collection[str]) -> list[Case]:
         "SELECT body FROM json_each(?) j JOIN cases c ON c.key = j.value ORDER BY j.key",
         [dump(list(keys))],
     )
-    return stored_cases(store, [json.loads(body) for (body,) in rows])
+    return stored_cases(store, decode_all([body for (body,) in rows]))
 
 
 def _header(record: RunRecord) -> dict[str, Any]:

@@ -4,31 +4,22 @@ import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from workbench.records.hashing import digest
 from workbench.records.limits import without_collection
 from workbench.records.run import Role
-from workbench.records.trial import Commit, Grade, Trial, one_for_each_check
-from workbench.store.codec import (
-    REFERENCE,
-    GradeDecoder,
-    column_text,
-    decode_trial,
-    dump,
-    encode_grade,
-    encode_trial,
-    with_long_texts,
-    without_long_texts,
-)
+from workbench.records.trial import Trial
+from workbench.store.codec import column_text, dump, encode_grade, encode_trial, without_long_texts
 from workbench.store.database import AMONG, Store
+from workbench.store.trial_rows import GRADES, Grades, RowReader, select_trials
 
 SUPERSEDED = "\x1f"
 """Between a grader's key and what tells a former grade of its from the present one."""
-COLUMNS = (
-    "t.id, t.variant, t.case_id, t.trial, t.case_hash, t.ran_at, t.git_sha, t.git_dirty, "
-    "t.agent_model, t.status, t.cost_usd, t.latency_s, t.body"
-)
+Place = tuple[str, str, str, int]
+"""The variant, the case, the sample and the number."""
 
 
 class TrialKey(NamedTuple):
@@ -43,7 +34,7 @@ class TrialKey(NamedTuple):
     number: int
 
     @property
-    def slot(self) -> tuple[str, str, str, int]:
+    def slot(self) -> Place:
         """Which try it is, whatever the variant and the case held at the time."""
         return self.variant, self.case_id, self.sample, self.number
 
@@ -52,9 +43,12 @@ class TrialKey(NamedTuple):
         return f"trials/{dump(self)}"
 
 
-class TrialRow(NamedTuple):
+@dataclass(slots=True)
+class TrialRow:
     id: int
-    key: TrialKey
+    case_hash: str
+    variant: str
+    fingerprint: str
     endpoint: str | None
     is_answer: bool
     """False for an error, which measured nothing."""
@@ -82,42 +76,54 @@ def _body(writer: sqlite3.Connection, trial: Trial) -> str:
     return body
 
 
-def insert_grades(writer: sqlite3.Connection, trial_id: int, grades: Mapping[str, Grade]) -> None:
-    rows = [(trial_id, grader, encode_grade(grade)) for grader, grade in grades.items()]
+def insert_grades(writer: sqlite3.Connection, by_trial: Mapping[int, Grades]) -> None:
+    distinct = {id(grade): grade for grades in by_trial.values() for grade in grades.values()}
+    bodies = {identity: encode_grade(grade) for identity, grade in distinct.items()}
+    rows = [
+        (trial_id, grader, bodies[id(grade)])
+        for trial_id, grades in by_trial.items()
+        for grader, grade in grades.items()
+    ]
     writer.executemany("INSERT OR REPLACE INTO grades VALUES (?, ?, ?)", rows)
 
 
-def supersede_grades(
-    writer: sqlite3.Connection, trial_id: int, grades: Mapping[str, Grade]
-) -> None:
-    """Store grades for an old trial. Runs that used another grade by the same grader keep it."""
-    for grader, grade in grades.items():
-        old = writer.execute(
-            "SELECT body FROM grades WHERE trial_id = ? AND grader = ? AND body != ?",
-            (trial_id, grader, encode_grade(grade)),
-        ).fetchone()
-        if old:
-            former = f"{grader}{SUPERSEDED}{digest(old[0])}"
-            writer.execute(
-                "INSERT OR IGNORE INTO grades VALUES (?, ?, ?)", (trial_id, former, *old)
-            )
+def supersede_grades(writer: sqlite3.Connection, by_trial: Mapping[int, Grades]) -> None:
+    """Store grades for old trials. Runs that used another grade by the same grader keep it."""
+    graders = list({grader for grades in by_trial.values() for grader in grades})
+    if not graders:
+        return
+    sql = f"SELECT * FROM grades WHERE trial_id {AMONG} AND +grader {AMONG}"
+    for trial_id, grader, old in writer.execute(sql, (dump([*by_trial]), dump(graders))).fetchall():
+        if (grade := by_trial[trial_id].get(grader)) and encode_grade(grade) != old:
+            former = f"{grader}{SUPERSEDED}{digest(old)}"
+            writer.execute("INSERT OR IGNORE INTO grades VALUES (?, ?, ?)", (trial_id, former, old))
             writer.execute(
                 "UPDATE outcomes SET graders = replace(graders, ?, ?) WHERE trial_id = ?",
                 (dump(grader), dump(former), trial_id),
             )
-    insert_grades(writer, trial_id, grades)
+    insert_grades(writer, by_trial)
 
 
 def insert_outcomes(
     writer: sqlite3.Connection, run_id: str, graded: Iterable[tuple[Trial, Iterable[str]]]
 ) -> None:
     """Make trials part of a run, each with the fingerprints of the grades that it used."""
-    rows = []
+    ids = defaultdict(list)
     for trial, graders in graded:
-        deciding = trial.deciding_grade
-        verdict = (trial.outcome, deciding and deciding.graded_by, column_text(trial.reason))
-        rows.append((run_id, trial.id, trial.purpose, *verdict, dump(list(graders))))
-    writer.executemany("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        deciding, outcome = trial.deciding_grade, trial.outcome
+        reason = "" if outcome == "passed" else column_text(trial.reason)
+        ids[trial.purpose, outcome, deciding and deciding.graded_by, reason, *graders].append(
+            trial.id
+        )
+    writer.executemany(
+        "INSERT OR REPLACE INTO outcomes SELECT ?1, value, ?3, ?4, ?5, ?6, ?7 FROM json_each(?2)",
+        [(run_id, dump(own), *alike[:4], _listed(*alike[4:])) for alike, own in ids.items()],
+    )
+
+
+@lru_cache(maxsize=1024)
+def _listed(*graders: str) -> str:
+    return dump(graders)
 
 
 def set_purposes(writer: sqlite3.Connection, run_id: str, trials: Iterable[Trial]) -> None:
@@ -125,15 +131,21 @@ def set_purposes(writer: sqlite3.Connection, run_id: str, trials: Iterable[Trial
     writer.executemany("UPDATE outcomes SET purpose = ? WHERE run_id = ? AND trial_id = ?", rows)
 
 
-def index_trials(store: Store, name: str, role: Role) -> list[TrialRow]:
-    """The trials that were drawn under a name, newest first."""
+@without_collection()
+def index_trials(store: Store, name: str, role: Role) -> Mapping[Place, Sequence[TrialRow]]:
+    """The trials that were drawn under a name, by `TrialKey.slot`, newest first."""
     rows = store.query(
-        "SELECT t.variant, t.fingerprint, t.case_id, t.case_hash, t.sample, t.trial,"
-        " t.id, t.endpoint, t.status != 'error' FROM runs r JOIN trials t ON t.run_id = r.id"
-        " WHERE r.name = ? AND r.role = ? ORDER BY t.id DESC",
+        "SELECT t.id, t.case_id, t.case_hash, t.trial,"
+        " json_array(t.variant, t.fingerprint, t.sample, t.endpoint, t.status != 'error')"
+        " FROM runs r JOIN trials t ON t.run_id = r.id WHERE r.name = ? AND r.role = ?",
         [name, role],
     )
-    return [TrialRow(row[6], TrialKey(*row[:6]), row[7], row[8]) for row in rows]
+    index, read = defaultdict(list), cache(json.loads)
+    for trial_id, case_id, case_hash, number, alike in sorted(rows, reverse=True):
+        variant, fingerprint, sample, endpoint, is_answer = read(alike)
+        row = TrialRow(trial_id, case_hash, variant, fingerprint, endpoint, is_answer)
+        index[variant, case_id, sample, number].append(row)
+    return index
 
 
 def ids_in_run(store: Store, run_id: str, with_replayed: bool) -> set[int]:
@@ -145,39 +157,41 @@ def ids_in_run(store: Store, run_id: str, with_replayed: bool) -> set[int]:
 
 @without_collection()
 def read_trials(
-    store: Store, ids: Sequence[int]
-) -> dict[int, tuple[dict[str, Any], dict[str, Grade]]]:
-    """By id: each trial's fields, and every grade that it ever got, by grader."""
-    decoded = GradeDecoder()
-    grades: defaultdict[int, dict[str, Grade]] = defaultdict(dict)
-    for trial_id, grader, body in store.query(
-        f"SELECT trial_id, grader, body FROM grades WHERE trial_id {AMONG}", [dump(ids)]
-    ):
-        grades[trial_id][grader] = decoded[body]
-    rows = store.query(f"SELECT {COLUMNS} FROM trials t WHERE t.id {AMONG}", [dump(ids)])
-    shared = {key for row in rows if not row[-1].isascii() for key in REFERENCE.findall(row[-1])}
-    texts = dict(store.query(f"SELECT * FROM texts WHERE digest {AMONG}", [dump(list(shared))]))
-    return {row[0]: (_fields(row, texts), grades[row[0]]) for row in rows}
+    store: Store, ids: Sequence[int], *, replayed: bool = False
+) -> dict[int, tuple[Trial, Grades]]:
+    """By id: each trial without its grades, and every grade that it ever got."""
+    ungraded, reader = select_trials("'measure'", "'[]'"), RowReader(store)
+    rows = store.query(f"{ungraded} FROM trials t WHERE t.id {AMONG}", [dump(ids)])
+    trials = zip(rows, reader.trials(rows, replayed=replayed), strict=True)
+    return {row[0]: (trial, reader.alike(row[-1]).every) for row, trial in trials}
+
+
+def read_grades(store: Store, ids: Sequence[int]) -> dict[int, Grades]:
+    """By id: every grade that each trial ever got."""
+    sql = f"SELECT t.id, CAST({GRADES} AS BLOB) FROM trials t WHERE t.id {AMONG}"
+    read = RowReader(store).grades
+    return {trial_id: read(grades) for trial_id, grades in store.query(sql, [dump(ids)])}
 
 
 @without_collection()
 def read_run_trials(store: Store, run_id: str) -> list[Trial]:
     """The trials that a run stands on, graded as that run graded them."""
-    outcomes = store.query(
-        "SELECT trial_id, purpose, graders FROM outcomes WHERE run_id = ?", [run_id]
+    sql = (
+        f"{select_trials('o.purpose', 'o.graders')} FROM outcomes o"
+        " JOIN trials t ON t.id = o.trial_id WHERE o.run_id = ? ORDER BY o.trial_id"
     )
-    return graded_as(store, outcomes)
+    return RowReader(store).trials(store.query(sql, [run_id]))
 
 
+@without_collection()
 def graded_as(store: Store, outcomes: Sequence[tuple[int, Any, str]]) -> list[Trial]:
     """Trials by their id, purpose and graders, as the table of outcomes has those."""
-    stored = read_trials(store, [trial_id for trial_id, _, _ in outcomes])
-    trials = []
-    for trial_id, purpose, graders in outcomes:
-        fields, grades = stored[trial_id]
-        used = one_for_each_check(grades[grader] for grader in json.loads(graders))
-        trials.append(Trial(**fields, grades=used, purpose=purpose))
-    return trials
+    trial_id, purpose, graders = (f"json_extract(o.value, '$[{place}]')" for place in range(3))
+    sql = (
+        f"{select_trials(purpose, graders)} FROM json_each(?) o"
+        f" CROSS JOIN trials t ON t.id = {trial_id}"
+    )
+    return RowReader(store).trials(store.query(sql, [dump(outcomes)]))
 
 
 def latest_on_case(store: Store, case_hash: str, *, seen: bool = False) -> list[Trial]:
@@ -191,7 +205,7 @@ def latest_on_case(store: Store, case_hash: str, *, seen: bool = False) -> list[
     )
     mark = '"exchange":{' if seen else '"tool_calls":[{'
     ids = [trial_id for (trial_id,) in store.query(sql, [case_hash, mark])]
-    return [Trial(**fields) for fields, _ in read_trials(store, ids).values()]
+    return [trial for trial, _ in read_trials(store, ids).values()]
 
 
 def count_history(
@@ -231,21 +245,3 @@ def recent_effort(store: Store, fingerprint: str, batch: bool) -> tuple[float, f
         [fingerprint, batch],
     )
     return None if cost is None else (calls, cost)
-
-
-def _fields(row: Sequence[Any], texts: Mapping[str, str]) -> dict[str, Any]:
-    trial_id, variant, case_id, number, case_hash, ran_at, sha, dirty, *rest = row
-    model, status, cost_usd, latency_s, body = rest
-    return decode_trial(with_long_texts(body, texts)) | {
-        "id": trial_id,
-        "variant": variant,
-        "case_id": case_id,
-        "number": number,
-        "case_hash": case_hash,
-        "ran_at": ran_at,
-        "commit": Commit(sha, bool(dirty)) if sha else None,
-        "model": model,
-        "status": status,
-        "cost_usd": cost_usd,
-        "latency_s": latency_s,
-    }

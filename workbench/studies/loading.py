@@ -9,6 +9,7 @@ from workbench.formats.results.reader import read_trials
 from workbench.graders.judges import with_current_standing
 from workbench.project import StrPath
 from workbench.records.hashing import as_text
+from workbench.records.limits import without_collection
 from workbench.records.run import RunRecord
 from workbench.records.secrets import Redactor
 from workbench.store.database import Store, store_path
@@ -42,6 +43,7 @@ def load_run(name: str, *, store: StrPath | None = None) -> Run | Comparison:
     return load_by_id(run_id, store)
 
 
+@without_collection()
 def load_by_id(run_id: str, store: StrPath | None) -> Run | Comparison:
     with Store(store, create=False) as opened:
         findings = analyze(with_current_standing(read_concluded(opened, run_id)))

@@ -33,12 +33,12 @@ class Sample:
 
     async def fill(self, wanted: Iterable[tuple[Variant, Iterable[int]]]) -> bool:
         """Bring each variant up to so many trials of each case. False if the run has stopped."""
-        slots = [
+        slots = (
             Slot(case, variant, number)
             for variant, counts in wanted
             for case, count in zip(self.cases, counts, strict=False)
             for number in range(len(self.of(variant).get(case.id, ())) + 1, count + 1)
-        ]
+        )
         drawn = await self._sampler.draw(slots, fresh=self._fresh)
         for trial in filter(None, drawn):
             self._trials[trial.variant].setdefault(trial.case_id, []).append(trial)

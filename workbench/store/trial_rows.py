@@ -1,0 +1,102 @@
+"""From rows of the store to trials and grades, by the hundred thousand.
+
+Each column takes time to fetch. So all that most trials of a run have alike comes as one column,
+and each distinct value of it is read once.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import repeat
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from workbench.records.trial import Commit, Grade, Trial, one_for_each_check, trials_of
+from workbench.store.codec import (
+    BODY,
+    REFERENCE,
+    decode_grade,
+    decode_trials,
+    dump,
+    with_long_texts,
+)
+from workbench.store.database import AMONG, Store
+
+Grades = Mapping[str, Grade]
+"""By the key of the step that gave each."""
+ROWS_AT_ONCE = 500
+# No text holds these two bytes.
+NEXT_GRADE, ITS_BODY = b"\xff", b"\xfe"
+GRADES = (
+    "coalesce((SELECT group_concat(x'ff' || grader || x'fe' || body, '') FROM grades"
+    " WHERE trial_id = t.id), '')"
+)
+
+
+class Alike(NamedTuple):
+    variant: str
+    model: str | None
+    status: str
+    commit: Commit | None
+    purpose: str
+    used: tuple[Grade, ...]
+    every: Grades
+
+
+def select_trials(purpose: str, graders: str) -> str:
+    """The start of a query on `trials t`, given the SQL for two columns of an outcome."""
+    alike = f"t.variant, t.agent_model, t.status, t.git_sha, t.git_dirty, {purpose}, {graders}"
+    return (
+        "SELECT t.id, t.case_id, t.trial, t.case_hash, t.ran_at, t.cost_usd, t.latency_s, t.body,"
+        f" CAST(json_array({alike}) || {GRADES} AS BLOB)"
+    )
+
+
+class RowReader:
+    def __init__(self, store: Store) -> None:
+        self._store, self._grade, self._json = store, cache(_grade), cache(json.loads)
+        self.alike, self.grades = cache(self._alike), cache(self._grades)
+
+    def trials(self, rows: Sequence[Sequence[Any]], *, replayed: bool = False) -> list[Trial]:
+        """For the rows of `select_trials`."""
+        trials: list[Trial] = []
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            columns = zip(*rows[start : start + ROWS_AT_ONCE], strict=True)
+            ids, cases, numbers, hashes, times, costs, latencies, bodies, alike = columns
+            variants, models, statuses, commits, purposes, grades, _ = zip(
+                *map(self.alike, alike), strict=True
+            )
+            decoded = decode_trials(self._with_their_texts(bodies))
+            outputs, errors, calls, transcripts, usages, timings, metadata = (
+                map(itemgetter(name), decoded) for name in BODY
+            )
+            trials += trials_of(
+                *(variants, cases, numbers, grades, outputs, statuses, errors, calls, transcripts),
+                *(models, usages, costs, latencies, timings, times, commits, hashes, purposes),
+                *(repeat(replayed), ids, metadata),
+            )
+        return trials
+
+    def _alike(self, column: bytes) -> Alike:
+        facts, mark, grades = column.partition(NEXT_GRADE)
+        variant, model, status, sha, dirty, purpose, graders = self._json(facts)
+        commit, every = Commit(sha, bool(dirty)) if sha else None, self._grades(mark + grades)
+        used = one_for_each_check(map(every.__getitem__, self._json(graders)))
+        return Alike(variant, model, status, commit, purpose, used, every)
+
+    def _grades(self, column: bytes) -> Grades:
+        """From `GRADES`."""
+        return dict(map(self._grade, column.split(NEXT_GRADE)[1:]))
+
+    def _with_their_texts(self, bodies: Sequence[str]) -> Sequence[str]:
+        if all(map(str.isascii, bodies)):
+            return bodies
+        keys = {key for body in bodies if not body.isascii() for key in REFERENCE.findall(body)}
+        sql = f"SELECT * FROM texts WHERE digest {AMONG}"
+        texts = dict(self._store.query(sql, [dump(list(keys))]))
+        return [with_long_texts(body, texts) for body in bodies]
+
+
+def _grade(stored: bytes) -> tuple[str, Grade]:
+    grader, _, body = stored.partition(ITS_BODY)
+    return grader.decode(), decode_grade(body.decode())
