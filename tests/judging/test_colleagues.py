@@ -159,6 +159,14 @@ def test_two_colleagues_are_both_kept_and_a_tie_counts_only_once_it_is_settled()
     assert [answer.counts_as for answer in wb.reviews(result).disagreements] == ["pass", "fail"]
 
 
+def test_a_sheet_that_was_filled_where_it_lies_is_never_overwritten():
+    result = compared()
+    before = Path(filled(result, "Reviewer", "fail")).read_bytes()
+    assert wb.export_review(result, "back.csv").read_bytes() == before
+    with pytest.raises(wb.InputError, match="holds labels on other answers"):
+        wb.export_review(compared(name="later", wrong="never"), "back.csv")
+
+
 def test_a_review_of_one_check_comes_back_on_that_check():
     result = compared()
     wb.import_labels(result, filled(result, "A", honest, check="expected"))

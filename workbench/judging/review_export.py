@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from workbench.judging.blind_answers import blind_review
+from workbench.formats.cells import is_missing
+from workbench.judging.blind_answers import BlindReview, blind_review
+from workbench.judging.label_files import text_of
+from workbench.judging.labelled_outputs import fields_of, read_outputs_table
 from workbench.judging.labels import (
     check_name,
     require_lasting_store,
@@ -37,6 +40,7 @@ def export_review(
     Args:
         result: The run or comparison whose answers are to be labelled.
         path: The file to write: .html for a page that works offline, or .xlsx or .csv for a sheet.
+            A sheet that already has labels in it is never overwritten.
         passes: How many answers that the graders passed to include, drawn at random.
         failures: How many answers that they failed to include, drawn at random. By default, all.
         check: Ask about this one check. By default a label is about the answer as a whole.
@@ -60,5 +64,21 @@ def export_review(
     if not any(item.trial.output or item.trial.tool_calls for item in queue):
         raise InputError("These results hold no answers to read. Load them with their outputs.")
     fields = [show] if isinstance(show, str) else show
-    write(blind_review(record, queue, check_name(record, check), instructions, fields), path)
-    return Path(path).expanduser()
+    review = blind_review(record, queue, check_name(record, check), instructions, fields)
+    target = Path(path).expanduser()
+    if write is write_page or not _is_being_filled(target, review):
+        write(review, path)
+    return target
+
+
+def _is_being_filled(sheet: Path, review: BlindReview) -> bool:
+    """A sheet may be filled in where it lies, and the cell that wrote it run again."""
+    try:
+        rows = fields_of(read_outputs_table(sheet))
+    except InputError:  # there is none, or it is no sheet of labels
+        return False
+    labelled = [row for row in rows if not is_missing(row.get("label")) or "note" in row]
+    outputs = {answer.id.partition("-")[0] for answer in review.answers}
+    if any(text_of(row.get("answer_id")).partition("-")[0] not in outputs for row in labelled):
+        raise InputError(f"{sheet} holds labels on other answers. Choose another name.")
+    return bool(labelled)
