@@ -12,9 +12,10 @@ from plotly.offline import get_plotlyjs
 
 import workbench as wb
 from tests.helpers import answering, failing_on, recorded, yes_cases
+from workbench.views.chart_data import trend
 from workbench.views.charts import trend_chart
 from workbench.views.plots.base import THEME
-from workbench.views.plots.lines import trend_plot
+from workbench.views.plots.lines import line_plot
 
 ODD = ["<b>x</b>", "$a$", "%{x}", "a &amp; b"]
 DOWN = answering("down", RuntimeError("down"))
@@ -149,7 +150,7 @@ def test_thousands_of_cases_make_a_small_figure_that_names_what_broke():
 
 def test_a_trend_has_a_gap_only_where_a_note_says_why():
     line = [("mon", 0.5, None), ("tue", None, None), ("wed", None, None), ("thu", 0.75, None)]
-    figure = trend_plot({"a": line}, marked={"wed": "outage"})
+    figure = line_plot(trend({"a": line}, "Pass rate", {"wed": "outage"}, str))
     assert (figure.data[0].x, figure.data[0].y) == ((0, 2, 3), (0.5, None, 0.75))
     assert point(figure, "wed: outage")[0] == 2
     assert trend_chart({"a": line}, marked={"wed": "outage"}).count("<polyline") == 2
