@@ -186,8 +186,10 @@ class Session:
                 for _ in range(min(width or MOST_IN_FLIGHT, len(tasks))):
                     workers.create_task(take_turns())
         except ExceptionGroup as faults:
-            raise faults.exceptions[0] from faults.exceptions[0].__cause__
-        return results
+            fault = faults.exceptions[0]
+        else:
+            return results
+        raise fault  # outside the handler: IPython prints a raw traceback for what a group led to
 
     async def _open_for(self, work: Callable[[Session], Awaitable[T]]) -> T:
         options = self.options

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from workbench.formats.cases.dataset import Dataset
+from workbench.formats.cases.dataset import Cases, Dataset
 from workbench.formats.results.exports import exact_frame
 from workbench.monitoring import views
 from workbench.monitoring.alerts import find_alerts, with_hidden_outages
@@ -15,7 +15,6 @@ from workbench.monitoring.records import Alert, Trend, TrendPoint, by_series
 from workbench.monitoring.trend_charts import chosen_chart
 from workbench.monitoring.trend_points import points_on, recorded_points, stored_points
 from workbench.project import StrPath
-from workbench.records.case import Case
 from workbench.records.errors import CallError, InputError, suggest
 from workbench.records.hashing import digest, jsonable
 from workbench.records.secrets import Redactor
@@ -107,7 +106,7 @@ def history(
     *,
     store: StrPath | None = None,
     variant: str | None = None,
-    cases: Iterable[Case] | None = None,
+    cases: Cases | None = None,
     suite: str | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> History:

@@ -1,7 +1,7 @@
 """Break the agent on purpose, and see which breakages the suite notices."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any, Literal, Unpack
@@ -10,6 +10,7 @@ from workbench.agents.prompting import placeholders
 from workbench.agents.tools import Tool, prepare
 from workbench.analysis.contrast import FALSE_ALARM_RATE
 from workbench.engine.sampler import Sampler, Slot
+from workbench.formats.cases.dataset import Cases
 from workbench.models.recording.evidence import seen_settings
 from workbench.records.case import Case, spelt_ids
 from workbench.records.errors import InputError
@@ -182,9 +183,7 @@ class Mutations(ShownAsSheet):
         return Sheet(Headline(lines[0].tone, headline), lines=lines, footer=footer)
 
 
-def mutate(
-    cases: Iterable[Case], variant: Variant, **options: Unpack[OptionArguments]
-) -> Mutations:
+def mutate(cases: Cases, variant: Variant, **options: Unpack[OptionArguments]) -> Mutations:
     """Drop each prompt sentence, and remove or blank each tool, one at a time.
 
     A breakage is caught when a case regresses, by the standard of `check_regressions`.

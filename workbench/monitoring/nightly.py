@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -16,6 +16,7 @@ from workbench.analysis.gate import cases_that
 from workbench.analysis.tally import Side
 from workbench.engine.ledger import made_up_name
 from workbench.engine.session import Session
+from workbench.formats.cases.dataset import Cases
 from workbench.monitoring.baselines import Baseline, graded_counts, read_baseline, rebuilt
 from workbench.monitoring.queries import (
     Accepted,
@@ -47,9 +48,7 @@ ON_A_RUNNER = "WORKBENCH_BASELINE"
 """From a workflow: "kept", "lost" (its store was not restored) or "new" (the user wants a pin)."""
 
 
-def nightly(
-    cases: Iterable[Case], variant: Variant, **options: Unpack[OptionArguments]
-) -> Run | Comparison:
+def nightly(cases: Cases, variant: Variant, **options: Unpack[OptionArguments]) -> Run | Comparison:
     """Run the suite afresh, hold it to the pinned baseline, and retest what dipped.
 
     The first night passes, and is pinned.
@@ -78,7 +77,7 @@ def _keep_the_cause(design: Design, night: RunRecord, cause: str) -> None:
             _concluded(store, design, record, [Source(run_id, name, name)], None)
 
 
-def night_design(cases: Iterable[Case], variant: Variant, options: OptionArguments) -> Design:
+def night_design(cases: Cases, variant: Variant, options: OptionArguments) -> Design:
     """An experiment's trials="auto" suits its comparison, so a night takes the usual number."""
     given = {key: value for key, value in options.items() if (key, value) != ("trials", "auto")}
     design = design_study("run", cases, [variant], Options(**given))

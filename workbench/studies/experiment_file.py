@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from workbench.agents.mcp_tools import MCP
 from workbench.agents.tools import Tool
-from workbench.formats.cases.dataset import Dataset, Names
+from workbench.formats.cases.dataset import Cases, Dataset, Names
 from workbench.formats.cases.reader import load_cases
 from workbench.formats.cases.records import with_files
 from workbench.formats.cells import plain_name
@@ -282,9 +282,7 @@ def _on(endpoints: Endpoints, variant: Variant) -> Variant:
     )
 
 
-def suite(
-    cases: Iterable[Case], *variants: Variant, **options: Unpack[OptionArguments]
-) -> Experiment:
+def suite(cases: Cases, *variants: Variant, **options: Unpack[OptionArguments]) -> Experiment:
     """Bundle cases and variants for pytest, without running them.
 
     Assign the result to a name that starts with `test_` in a test file, and pytest runs it.

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import Unpack
 
 from workbench.engine.session import Session
-from workbench.formats.cases.dataset import Dataset
+from workbench.formats.cases.dataset import Cases, Dataset
 from workbench.graders.judges import recipients
 from workbench.judging.consulting import (
     ConsultOptions,
@@ -35,7 +35,7 @@ def draft_cases(
     source: Result | Iterable[Trace] | None = None,
     *,
     patterns: Patterns = (),
-    like: Iterable[Case] | None = None,
+    like: "Cases | None" = None,
     n: int | None = None,
     rewordings: int | None = None,
     theme: Theme | str | None = None,

@@ -139,7 +139,7 @@ class _Steps:
         size = _size(trials, price_of(self._findings.variants[found.candidate]), "at most")
         if self._in_a_shell:
             return f" with workbench optimize FILE --repair {shlex.quote(str(record.run_id))}{size}"
-        return f" with result.repair(){size}"
+        return f" with result.repair(){size}" if self._findings.has_agents else ""
 
     def _confirm(self, price: float) -> str:
         """With a budget that leaves room for a forecast's error, if the run's own would not do."""
@@ -153,6 +153,8 @@ class _Steps:
     def _call(self, python: str, flag: str) -> str:
         if self._in_a_shell:
             return f"Running again with --name {shlex.quote(self._record.name)} {flag}"
+        if not self._findings.has_agents and self._record.role == "study":
+            return f"Running the study again with name={self._record.name!r}, then {python},"
         return python
 
     def _price_of_a_trial(self, found: Contrast) -> float | None:

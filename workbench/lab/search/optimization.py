@@ -247,6 +247,7 @@ class Optimization(Shown):
                 headline=self._headline_alone(),
                 subject=f"{self.brief.space.baseline.name} · {self._sizes()}",
                 context="",
+                decided_for="",
                 warnings=[*warnings, *doubts],
                 figures=[],
                 ranking=[],

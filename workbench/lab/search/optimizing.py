@@ -1,22 +1,22 @@
 """The search that users call."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 from workbench.engine.ledger import made_up_name
+from workbench.formats.cases.dataset import Cases
 from workbench.lab.search.advisers import AdviserArgument
 from workbench.lab.search.brief import Brief
 from workbench.lab.search.optimization import Optimization
 from workbench.lab.search.searching import Searching
 from workbench.lab.workspace import Workspace
-from workbench.records.case import Case
 from workbench.records.errors import InputError
 from workbench.records.options import OptionArguments, Options
 from workbench.records.variant import Variant
 
 
 def optimize(
-    cases: Iterable[Case],
+    cases: Cases,
     variant: Variant,
     adviser: AdviserArgument = None,
     max_trials: int | None = None,

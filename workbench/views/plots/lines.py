@@ -1,25 +1,11 @@
 """Dots and lines over two axes: a trend, pass@k and pass^k, and quality against cost."""
 
-from collections.abc import Callable, Mapping
-
-from workbench.views.chart_data import Line, LineChart, Points, trend
+from workbench.views.chart_data import Line, LineChart
 from workbench.views.plots import base
 from workbench.views.plots.base import TONES, Figure, Trace, escape, hovering
-from workbench.views.wording import percent
 
 MOST_MARKERS = 60
 MOST_LABELS = 5
-
-
-def trend_plot(
-    series: Points,
-    *,
-    title: str = "Pass rate",
-    marked: Mapping[str, str] | None = None,
-    write: Callable[[float], str] = percent,
-) -> Figure:
-    """`trend_chart` as a plotly figure, from the same arguments."""
-    return line_plot(trend(series, title, marked or {}, write))
 
 
 def cost_plot(chart: LineChart) -> Figure:
