@@ -260,3 +260,17 @@ def test_a_comparison_judges_what_code_has_failed_so_that_no_break_is_hidden(api
     sides = writer("old", lambda n: True), writer("new", lambda n: n > 0)
     result = wb.compare(open_cases(3, must_include="never"), *sides, graders=[JUDGE], **QUIET)
     assert result.regressed_on == {"judge": ["c0"]}
+
+
+def test_a_judge_that_needs_tool_calls_takes_them_from_the_trial(api):
+    api.reply = lambda request: '{"explanation": "Fine.", "verdict": "pass", "confidence": 1}'
+    judge = wb.Judge("It looked the order up.", model="claude-sonnet-5-6", needs=["tool_calls"])
+
+    def outcome(answer):
+        agent = wb.Variant("mine", task=lambda case: answer)
+        run = wb.run([wb.Case(id=1, input="Where?")], agent, graders=[judge], trials=1)
+        return run.trials[0].outcome
+
+    assert outcome({"output": "Here.", "tool_calls": [{"name": "look_up"}]}) == "passed"
+    assert "look_up" in str(api.requests[-1]["messages"])
+    assert outcome("Here.") == "grader_error"

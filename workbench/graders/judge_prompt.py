@@ -111,6 +111,15 @@ class JudgeSettings(BaseModel):
         return {str(value): (value - low) / (high - low) for value in range(low, high + 1)}
 
     @model_validator(mode="after")
+    def _calls_come_from_the_trial(self) -> Self:
+        """No case could have them, so to need them is to see them and insist on them."""
+        if not (calls := [name for name in self.needs if name in OF_CALLS]):
+            return self
+        needs = tuple(name for name in self.needs if name not in calls)
+        sees = tuple(dict.fromkeys([*self.sees, *calls]))
+        return self.model_copy(update={"sees": sees, "needs": needs, "needs_calls": True})
+
+    @model_validator(mode="after")
     def _has_a_usable_scale(self) -> Self:
         low, high = self.scale or (0, 1)
         if not 0 < high - low <= WIDEST_SCALE:
@@ -241,7 +250,8 @@ def require_evidence(settings: JudgeSettings, case: Case, trial: Trial) -> None:
     remedy = ", or return what it read as 'context'" * takes_context
     if trial.has_unseen_calls:
         raise CallError(CALLS_NOT_SEEN + remedy)
-    needs_results = takes_context or settings.sees == ("tool_results",)
+    stand_for_context = takes_context and "tool_calls" not in settings.sees
+    needs_results = stand_for_context or settings.sees == ("tool_results",)
     if needs_results and any(call.result is None for call in trial.tool_calls):
         raise CallError(f"the tools' results were not seen. Give each call its 'result'{remedy}")
 
