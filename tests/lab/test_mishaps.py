@@ -12,6 +12,7 @@ from tests.lab.pictures import listed, wait_for, words
 from tests.parrot import BASELINE, CASES, parrot
 from tests.scripted_api import error, last_user_text, system_text
 from workbench.engine import session
+from workbench.lab.suggestion import adviser_for
 
 BOTH, METAL = "Know: fruit, metal.", "Know: metal."
 DOWN = error(500, retry=False)
@@ -315,3 +316,8 @@ def test_a_retest_of_errors_is_no_good_news(api):
     widget.act("retest")
     wait_for(widget, "1 of 1 trial of the retest ended in an error, so retest again")
     assert "scripted failure" in words(widget) and "wb-message good" not in widget.picture["html"]
+
+
+def test_failures_of_an_own_agent_stay_on_the_stated_cloud_whatever_model_is_swapped_in():
+    mine = wb.Variant("mine", task=str, model="claude-sonnet-5-6")
+    assert adviser_for(mine, {"bedrock": {}}).startswith("bedrock:")

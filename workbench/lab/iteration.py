@@ -360,7 +360,7 @@ class Iteration(Workspace):
         result = self.to_improve(revision)
         if result is None:
             raise InputError("There are no failures to learn from yet. Run the baseline first.")
-        model = model or adviser_for(self.baseline.model, self.options.endpoints)
+        model = model or adviser_for(self.baseline, self.options.endpoints)
         return remember(self._key, Suggesting(self, result, self.draft, model)).job
 
     def close_suggestion(self) -> None:

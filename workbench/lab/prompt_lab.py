@@ -82,7 +82,7 @@ class PromptLab(GridPanel):
         super().__init__()
         own = [models] if isinstance(models, str) else models
         self._models = [baseline.model, *own, *known_models()]
-        usual = adviser_for(baseline.model, iteration.options.endpoints)
+        usual = adviser_for(baseline, iteration.options.endpoints)
         model = adviser if adviser and isinstance(adviser, str) else usual
         self._runner, self._saver = RunControl(iteration, self.refresh), SaveControl(iteration)
         self._suggester = SuggestControl(iteration, model, self.refresh)

@@ -23,6 +23,7 @@ from workbench.records.options import Options
 from workbench.records.run import Progress, VariantInfo
 from workbench.records.secrets import Redactor
 from workbench.records.trial import Trial, Usage, total_cost
+from workbench.records.variant import Variant
 from workbench.store.database import Store
 from workbench.store.journal import StoredJournal
 from workbench.studies.estimate import ANSWER_TOKENS, Estimate
@@ -90,9 +91,11 @@ def close_suggestion(store: Store, lab: str) -> None:
     StoredJournal(store, lab, Redactor()).delete(KEPT_AS)
 
 
-def adviser_for(model: str | None, endpoints: Endpoints | None = None) -> str:
+def adviser_for(variant: Variant, endpoints: Endpoints | None = None) -> str:
     """Failures go to no provider that the agent does not already use."""
-    if model is None:
+    model = variant.model
+    # A model that is swapped into the user's own agent says nothing of where its calls go.
+    if model is None or variant.is_own:
         return default_model(
             DEFAULT_MODEL, [VariantInfo("", settings={"endpoints": endpoints or {}})]
         )

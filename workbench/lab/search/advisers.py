@@ -175,7 +175,7 @@ def chosen_adviser(
 ) -> Adviser | None:
     """A local agent has none by default: its own model is too small, and its data stays here."""
     if given is None:
-        given = adviser_for(variant.model, options.endpoints)
+        given = adviser_for(variant, options.endpoints)
         if provider_of(given).is_local:
             return None
     if given is False:
