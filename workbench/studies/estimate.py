@@ -177,6 +177,7 @@ def _remarks(setup: Setup, prices: Prices, is_measured: bool) -> Iterator[str]:
         yield f"{candidate.name}: {said[0].lower()}{said[1:]}."
     yield from setup.notes
     models = {agent.variant.model for agent in setup.agents.values()}
+    is_measured |= all(agent.variant.is_own for agent in setup.agents.values())  # none is guessed
     for model in sorted(filter(None, models)):
         if not prices.knows(model):
             close = get_close_matches(model, known_models(), 1, 0.85)
