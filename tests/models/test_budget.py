@@ -1,6 +1,7 @@
 import asyncio
 import time
 
+import anthropic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -146,3 +147,54 @@ def test_no_order_of_calls_and_cancellations_passes_the_cap_or_hangs(calls):
     for ending in asyncio.run(main()):
         assert isinstance(ending, BudgetReached | asyncio.CancelledError | None)
     assert sum(billed) <= 2 + 1e-9
+
+
+SEARCH = {"type": "web_search_20250305", "name": "web_search"}
+
+
+def searching(api, wanted):
+    """Each search nearly fills Haiku's context window, and costs $0.20."""
+
+    def reply(request):
+        uses = min(wanted, request["tools"][0].get("max_uses", wanted))
+        error = {"type": "web_search_tool_result_error", "error_code": "max_uses_exceeded"}
+        refused = {"type": "web_search_tool_result", "tool_use_id": "s", "content": error}
+        usage = {"input_tokens": uses * 190_000, "output_tokens": 0}
+        usage["server_tool_use"] = {"web_search_requests": uses}
+        spent.append(uses * 0.2)
+        return message(*[refused] * (uses < wanted), "<0>", usage=usage)
+
+    spent, api.reply = [], reply
+    return spent
+
+
+def with_tool(tool, is_own):
+    def task(case):
+        turns = [{"role": "user", "content": case.input}]
+        reply = client.messages.create(
+            model=HAIKU.model, max_tokens=99, messages=turns, tools=[tool]
+        )
+        return reply.content[-1].text
+
+    client = anthropic.Anthropic()
+    return wb.Variant("own", task=task) if is_own else HAIKU.replace(tools=[tool])
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+def test_the_cap_holds_however_much_a_search_brings_back(api, is_own):
+    spent = searching(api, 2)
+    result = run(questions(12), with_tool(SEARCH | {"max_uses": 2}, is_own), budget_usd=1.5)
+    assert (len(result.trials), result.record.stopped) == (3, "budget")
+    assert sum(spent) == pytest.approx(result.record.spent_usd) and sum(spent) <= 1.5
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+@pytest.mark.parametrize(("wanted", "trials"), [(2, 1), (4, 0)])
+def test_unlimited_searches_get_the_limit_that_fits_and_a_cut_answer_is_no_trial(
+    api, is_own, wanted, trials
+):
+    searching(api, wanted)
+    result = run(questions(1), with_tool(SEARCH, is_own), budget_usd=1)
+    assert [request["tools"][0]["max_uses"] for request in api.requests] == [3]
+    assert len(result.trials) == trials
+    assert trials or "lower the search tool's max_uses" in " ".join(result.record.notes)

@@ -84,13 +84,16 @@ class Budget:
         return usd > max(0.0, self.cap_usd - self.spent_usd - self.unsure_usd)
 
     @asynccontextmanager
-    async def reserve(self, worst_case_usd: float, *, ahead: bool = False) -> AsyncIterator[Hold]:
+    async def reserve(
+        self, worst_case_usd: float, *, ahead: bool = False, setting: str = "max_tokens"
+    ) -> AsyncIterator[Hold]:
         """Wait until the worst case fits, or raise `BudgetReached` once it never can.
 
-        Work that finishes something already paid for goes `ahead` of the queue.
+        Work that finishes something already paid for goes `ahead` of the queue. `setting` is the
+        one that the user is told to lower.
         """
         if worst_case_usd:
-            await self._wait_for_room(worst_case_usd, ahead)
+            await self._wait_for_room(worst_case_usd, ahead, setting)
         hold = Hold(worst_case_usd, worst_case_usd)
         try:
             yield hold
@@ -117,7 +120,7 @@ class Budget:
             await self._wait_for_room(rest, ahead=True)
             hold.held_usd = hold.unsure_usd = rest
 
-    async def _wait_for_room(self, amount: float, ahead: bool) -> None:
+    async def _wait_for_room(self, amount: float, ahead: bool, setting: str = "max_tokens") -> None:
         fits: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         (self._queue.appendleft if ahead else self._queue.append)((amount, fits))
         self._admit()
@@ -131,7 +134,7 @@ class Budget:
             message = (
                 f"The budget of ${self.cap_usd:g} is reached: ${self.spent_usd:.4f} is spent"
                 f"{unsure if self.unsure_usd else ''}, and the next call could cost "
-                f"${amount:.4f}. Raise budget_usd, or lower max_tokens."
+                f"${amount:.4f}. Raise budget_usd, or lower {setting}."
             )
             raise BudgetReached(f"{message} {self.stand_in_note}".strip())
 

@@ -165,8 +165,7 @@ class Gateway:
         return entry
 
     async def _submit(self, batcher: Batcher, call: Call, key: str) -> Json:
-        worst_case = self.limits.worst_case(call, batch=True)
-        async with self.budget.reserve(worst_case, ahead=call.goes_ahead) as hold:
+        async with self.limits.reserve(call, ahead=call.goes_ahead, batch=True) as hold:
             result = await batcher.submit(key, call.request)
             if result["type"] == "succeeded":
                 self.limits.settle(hold, call, result["message"], batch=True)

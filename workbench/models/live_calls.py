@@ -15,8 +15,14 @@ from workbench.models.pacing import MOST_PAUSED_S, HttpFault, Pacer, SentRequest
 from workbench.models.prices import Prices
 from workbench.models.providers.base import Answer, Provider
 from workbench.models.providers.complaints import Filtered, NotSent, Ominous, OneInput
-from workbench.models.server_tools import allowance, search_fees
-from workbench.records.errors import CallError, FatalError
+from workbench.models.server_tools import (
+    SEARCH_USD,
+    fewer_uses,
+    met_the_limit,
+    most_uses,
+    search_fees,
+)
+from workbench.records.errors import BudgetReached, CallError, FatalError
 from workbench.records.hashing import digest
 from workbench.records.trial import Usage
 
@@ -67,10 +73,19 @@ class RunLimits:
     fatal_fault: str | None = None
     """Why no more calls may be sent."""
 
-    def worst_case(self, call: Call, *, batch: bool = False) -> float:
-        model, output = call.request["model"], call.request["max_tokens"]
-        fetched, fees = allowance(call.request.get("tools", ()))
-        return fees + self.prices.ceiling(model, call.tokens.at_most + fetched, output, batch=batch)
+    def worst_case(self, call: Call, most_output: int, *, batch: bool = False) -> float:
+        model, read = call.request["model"], call.tokens.at_most
+        if uses := most_uses(call.request):
+            read += uses * self.prices.context_window(model)
+        return uses * SEARCH_USD + self.prices.ceiling(model, read, most_output, batch=batch)
+
+    def reserve(
+        self, call: Call, *, ahead: bool, batch: bool = False
+    ) -> AbstractAsyncContextManager[Hold]:
+        """Set the call's worst case aside."""
+        worst_case = self.worst_case(call, call.request["max_tokens"], batch=batch)
+        setting = "the search tool's max_uses" if most_uses(call.request) else "max_tokens"
+        return self.budget.reserve(worst_case, ahead=ahead, setting=setting)
 
     def settle(self, hold: Hold, call: Call, message: Json, *, batch: bool = False) -> Usage:
         """Charge a reply to the budget. One that states no usage keeps its whole worst case."""
@@ -102,6 +117,23 @@ class LiveCaller:
         return self._downtime.waiting or (limited if is_limited else "")
 
     async def call(self, call: Call) -> Json:
+        """If the budget has no room for unlimited searches, the call is sent with a limit."""
+        lower, shortage = fewer_uses(call.request), None
+        limits: Json = {}
+        while True:
+            try:
+                message = await self._call(call)
+                break
+            except BudgetReached as reached:
+                shortage = shortage or reached
+                if not (limits := next(lower, {})):
+                    raise
+                call.request = call.request | limits
+        if shortage and met_the_limit(message, limits):
+            raise shortage
+        return message
+
+    async def _call(self, call: Call) -> Json:
         try:
             return await self._downtime.see_through(partial(self._attempt, call), self._check)
         except HttpFault as fault:
@@ -165,9 +197,8 @@ class LiveCaller:
         return await self._attempt(_aside(request | {"max_tokens": CHECK_TOKENS}), tries)
 
     async def _attempt(self, call: Call, tries: Tries) -> Json:
-        limits, worst_case = self._limits, self._limits.worst_case(call)
-        ahead = call.goes_ahead or tries.is_probe
-        async with limits.budget.reserve(worst_case, ahead=ahead) as hold:
+        limits, ahead = self._limits, call.goes_ahead or tries.is_probe
+        async with limits.reserve(call, ahead=ahead) as hold:
             hold.settle(0.0)  # nothing is owed until the request leaves
             async with limits.concurrency:
                 send = await self._pacer.enter(call.tokens.likely, ahead=ahead)
@@ -177,7 +208,7 @@ class LiveCaller:
                     if self._schema_refusal and _has_schema(call):
                         raise SchemaRefused(self._schema_refusal)
                     self._downtime.depart(tries)
-                    hold.settle(0.0, unsure_usd=worst_case)
+                    hold.settle(0.0, unsure_usd=hold.held_usd)
                     return await self._exchange(call, tries, send, hold)
                 finally:
                     self._pacer.leave()
@@ -230,8 +261,7 @@ class LiveCaller:
         if not fault.may_be_billed or isinstance(fault, NotSent):
             return 0.0
         written = int((time.monotonic() - started) * FASTEST_TOKENS_PER_S)
-        output = min(call.request["max_tokens"], written)
-        return self._limits.prices.ceiling(call.request["model"], call.tokens.at_most, output)
+        return self._limits.worst_case(call, min(call.request["max_tokens"], written))
 
     def _slow_down(self, send: SentRequest, fault: HttpFault, tries: Tries) -> None:
         """The clouds answer an overload with 429 too. That is waited out; a stated limit is not."""

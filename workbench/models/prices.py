@@ -1,7 +1,8 @@
 """What tokens cost: the user's own prices first, then those of genai-prices."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from numbers import Real
@@ -13,6 +14,8 @@ from workbench.records.errors import InputError
 from workbench.records.trial import Usage
 
 BATCH_SHARE = 0.5
+LARGEST_WINDOW = 1_000_000
+"""Stands for the context window of a model that genai-prices does not list."""
 CACHE_SHARES = {"cache_read": 0.1, "cache_write_5m": 1.25, "cache_write_1h": 2.0}
 LISTED_RATES = (
     "input_mtok",
@@ -97,6 +100,11 @@ class Prices:
         )
         return millionths / 1e6 * (BATCH_SHARE if batch else 1)
 
+    def context_window(self, model: str) -> int:
+        """The most tokens that the model can read at once."""
+        windows = (listed.context_window for listed in _listings(model))
+        return next(filter(None, windows), LARGEST_WINDOW)
+
     def _tiers_of(self, model: str) -> Tiers:
         if model not in self._tiers:
             self._tiers[model] = self._look_up(model) if model else []
@@ -111,9 +119,7 @@ class Prices:
                 return [(-1, self._overrides[key])]
         if provider.is_local:
             return [(-1, (0.0,) * len(LISTED_RATES))]
-        # An ARN ends in the model's id, and a gateway may pass Bedrock's ids on.
-        listed = _listed_tiers(name.rpartition("/")[2], provider.price_list)
-        return listed or _listed_tiers(plain) or _listed_tiers(plain, "aws")
+        return next(filter(None, map(_listed_tiers, _listings(model))), [])
 
 
 def _rates(model: str, given: Price | Mapping[str, float]) -> Rates:
@@ -132,14 +138,20 @@ def _rates(model: str, given: Price | Mapping[str, float]) -> Rates:
     return (price.input, price.output, *cached)
 
 
-def _listed_tiers(name: str, price_list: str | None = None) -> Tiers:
-    """With no list named, genai-prices tells the model's maker from its name."""
+def _listings(model: str) -> Iterator[Any]:
+    """Its entries in genai-prices, the most fitting first."""
     from genai_prices.data_snapshot import get_snapshot
 
-    try:
-        _, model = get_snapshot().find_provider_model(name, None, price_list, None)
-    except LookupError:
-        return []
+    provider, plain = provider_of(model), plain_name(model)
+    # An ARN ends in the model's id, and a gateway may pass Bedrock's ids on. With no list named,
+    # genai-prices tells the model's maker from its name.
+    own = provider.name_of(model).rpartition("/")[2], provider.price_list
+    for name, price_list in (own, (plain, None), (plain, "aws")):
+        with suppress(LookupError):
+            yield get_snapshot().find_provider_model(name, None, price_list, None)[1]
+
+
+def _listed_tiers(model: Any) -> Tiers:
     price = model.get_prices(datetime.now(UTC))
     listed = [vars(price).get(key) for key in LISTED_RATES]
     if None in listed[:2]:

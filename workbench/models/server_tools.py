@@ -1,23 +1,56 @@
-"""What the tools that a provider runs by itself, such as a web search, add to a call's cost."""
+"""What the tools that a provider runs by itself, such as a web search, add to a call's cost.
 
-from collections.abc import Iterable
+After each use the model reads the whole conversation again, with all that the tools have brought
+back. Nothing in a request limits that but the model's context window.
+"""
+
+from collections.abc import Iterator
 
 from workbench.models.calls import Json
 
 SEARCH_USD = 0.01
 """Anthropic's and OpenAI's price for one search."""
 FETCHING = ("web_search", "web_fetch", "file_search")
-# Nothing in a request bounds what they bring back, so the budget sets this much aside.
-USES, TOKENS_A_USE = 10, 25_000
+USES, FEWER_USES = 10, (5, 3, 2, 1)
+"""What stands for a limit that the request does not set, and the limits to set in its place."""
 
 
-def allowance(tools: Iterable[Json]) -> tuple[int, float]:
-    """The input tokens and the fees to set aside for a request with these tools."""
-    fetching = [tool for tool in tools if str(tool.get("type")).startswith(FETCHING)]
-    uses = sum(tool.get("max_uses") or USES for tool in fetching)
-    return uses * TOKENS_A_USE, uses * SEARCH_USD
+def most_uses(request: Json) -> int:
+    """How often its tools may search or fetch."""
+    uses = sum(tool.get("max_uses") or USES for tool in request.get("tools", ()) if _fetches(tool))
+    return uses and (request.get("max_tool_calls") or uses)
+
+
+def fewer_uses(request: Json) -> Iterator[Json]:
+    """Fields that set ever lower limits on the uses, where the request sets none."""
+    tools = request.get("tools") or ()
+    unlimited = [tool for tool in tools if _fetches(tool) and not tool.get("max_uses")]
+    if not unlimited or request.get("max_tool_calls"):
+        return iter(())
+    if "name" not in unlimited[0]:  # OpenAI's have no names, and share one limit
+        return ({"max_tool_calls": uses} for uses in FEWER_USES)
+    return (
+        {"tools": [tool | {"max_uses": uses} if tool in unlimited else tool for tool in tools]}
+        for uses in FEWER_USES
+    )
+
+
+def met_the_limit(message: Json, limits: Json) -> bool:
+    """Whether one of `fewer_uses` held the model back. OpenAI's replies do not say so."""
+    if "max_tool_calls" in limits:
+        uses = _used(message, "web_search_requests") + _used(message, "file_searches")
+        return bool(uses >= limits["max_tool_calls"])
+    results = (block.get("content") for block in (message["content"] if limits else ()))
+    return any(isinstance(r, dict) and r.get("error_code") == "max_uses_exceeded" for r in results)
 
 
 def search_fees(message: Json) -> float:
-    used = (message.get("usage") or {}).get("server_tool_use") or {}
-    return float(used.get("web_search_requests") or 0) * SEARCH_USD
+    return _used(message, "web_search_requests") * SEARCH_USD
+
+
+def _used(message: Json, kind: str) -> float:
+    return float(((message.get("usage") or {}).get("server_tool_use") or {}).get(kind) or 0)
+
+
+def _fetches(tool: Json) -> bool:
+    return str(tool.get("type")).startswith(FETCHING)

@@ -4,7 +4,7 @@ import math
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from workbench.engine.session import Session
 from workbench.lab.search_log import SearchLog
@@ -52,9 +52,9 @@ class _WatchedBudget(Budget):
     largest_hold_usd = 0.0
 
     @asynccontextmanager
-    async def reserve(self, worst_case_usd: float, *, ahead: bool = False) -> AsyncIterator[Hold]:
+    async def reserve(self, worst_case_usd: float, **how: Any) -> AsyncIterator[Hold]:
         self.largest_hold_usd = max(self.largest_hold_usd, worst_case_usd)
-        async with super().reserve(worst_case_usd, ahead=ahead) as hold:
+        async with super().reserve(worst_case_usd, **how) as hold:
             yield hold
 
 

@@ -62,8 +62,10 @@ def from_response(response: Json) -> Json:
         calls_a_tool = any(block["type"] == "tool_use" for block in content)
         ending = {"stop_reason": "tool_use" if calls_a_tool else "end_turn"}
     usage = usage_of(response.get("usage"), "input", "output")
-    if usage and (searches := sum(item["type"] == "web_search_call" for item in items)):
-        usage["server_tool_use"] = {"web_search_requests": searches}
+    kinds = [item["type"] for item in items]
+    searches, in_files = kinds.count("web_search_call"), kinds.count("file_search_call")
+    if usage and (searches or in_files):
+        usage["server_tool_use"] = {"web_search_requests": searches, "file_searches": in_files}
     return {"content": content, "model": response.get("model"), "usage": usage, **ending}
 
 

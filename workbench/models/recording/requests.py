@@ -158,9 +158,13 @@ class SeenRequest:
         """Take the next step down in the reply's length. False where there is none."""
         thinking = (self.body.get("thinking") or {}).get("budget_tokens", 0)
         limit = next((n for n in LOWER_LIMITS if thinking < n < self._limit), None)
-        if limit is None or self.is_signed:
+        return limit is not None and self.change({self._limit_field: limit})
+
+    def change(self, fields: Json) -> bool:
+        """Set these fields. False where there are none, or where that would be refused."""
+        if not fields or self.is_signed:
             return False
-        self.body[self._limit_field] = limit
+        self.body |= fields
         self.content = encode(self.body)
         return True
 

@@ -19,6 +19,7 @@ from workbench.models.recording.mailbox import Mailbox
 from workbench.models.recording.relay import AgentsServer, Delivered, Relay, RelayedCall
 from workbench.models.recording.requests import SeenRequest
 from workbench.models.recording.swaps import Swaps
+from workbench.models.server_tools import fewer_uses, met_the_limit
 from workbench.records.errors import BudgetReached, CallError, FatalError, WorkbenchError
 from workbench.records.secrets import Redactor
 from workbench.records.trial import Timing, Trial, Usage, total_cost
@@ -287,20 +288,25 @@ class SeenCalls:
         if not gateway.prices.knows(model):
             gateway.budget.unpriced_models.add(model)
         turn = Meter("", calls=self.meter.calls + len(self.calls) - 1, is_grade=self.meter.is_grade)
-        asked: Json = {"model": model, "tools": request.tools}
+        asked: Json = {"model": model}
+        lower = fewer_uses(request.body)
+        limits: Json = {}
         sent, shortage = RelayedCall(asked, turn, self._input_tokens(request)), None
         # Frameworks ask for far more room than a reply needs, which a small budget cannot give.
         while call.message is None:
-            asked["max_tokens"] = request.most_output
+            asked["max_tokens"], asked["tools"] = request.most_output, request.tools
+            asked["max_tool_calls"] = request.body.get("max_tool_calls")
             try:
                 answer = await relay.relay(request, line, sent, self._note_wire)
                 message, content, call.seconds = answer
                 call.message, call.priced_as = message, asked["model"]
             except BudgetReached as reached:
                 shortage = shortage or reached
-                if not request.lower_limit():
+                if request.change(fields := next(lower, {})):
+                    limits = fields
+                elif not request.lower_limit():
                     raise
-        if shortage and message["stop_reason"] == "max_tokens":
+        if shortage and (message["stop_reason"] == "max_tokens" or met_the_limit(message, limits)):
             raise shortage
         # A stream may split a key, where no masking would find it.
         if not self._relays.redact.finds_a_key(message["content"]):
