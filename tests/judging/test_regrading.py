@@ -190,3 +190,13 @@ def test_what_a_judge_or_agent_wrote_is_shown_as_text(api, monkeypatch):
     page = found.to_html("audit.html").read_text(encoding="utf-8")
     assert "<script>" not in page and "&lt;script&gt;" in page and hostile in repr(found)
     assert "hunter2" not in page
+
+
+def test_a_metric_added_to_a_regression_check_is_shown_and_is_no_pass():
+    old, new = answering("old", "yes, at length"), answering("new", "yes")
+    result = wb.check_regressions(yes_cases(8), old, new, **QUIET)
+    words = wb.Metric(lambda case, trial: len(trial.output.split()), (0, 10), name="words")
+    regraded = wb.regrade(result, [words], **QUIET)
+    assert (result.gate, regraded.gate) == ("pass", "undecided")
+    assert "On average, new scores words 1.00" in " ".join(repr(regraded).split())
+    assert wb.regrade(result, [words], gate={"words": "advisory"}, **QUIET).gate == "pass"

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from workbench.agents.base import Agent, Attempt, Services
 from workbench.analysis.dips import dips
-from workbench.analysis.tally import Side, distinct_grades
+from workbench.analysis.tally import Side, distinct_grades, summarise
 from workbench.engine.ledger import Ledger, blank_record
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
@@ -27,12 +27,13 @@ from workbench.judging.labels import items_of, judges_rows
 from workbench.records.case import Case
 from workbench.records.errors import CallError, InputError
 from workbench.records.findings import Findings
-from workbench.records.gate import OVERALL, Rule
+from workbench.records.gate import OVERALL, Rule, Target
 from workbench.records.hashing import digest
+from workbench.records.limits import collecting_seldom
 from workbench.records.options import Options
-from workbench.records.run import Claim, Note, RunRecord, Sequential, VariantInfo
+from workbench.records.run import Claim, Note, Objection, RunRecord, Sequential, VariantInfo
 from workbench.records.secrets import Redactor
-from workbench.records.trial import CALLS_UNSEEN, Trial
+from workbench.records.trial import CALLS_UNSEEN, SPOT_CHECK, Trial
 from workbench.records.variant import Variant
 from workbench.store.database import IN_MEMORY, store_path
 from workbench.store.labels import read_labels, write_labels
@@ -52,10 +53,17 @@ def regrade(
     gate: Mapping[str, Any] | None = None,
     **options: Unpack[ConsultOptions],
 ) -> Run | Comparison:
-    """Grade a result's trials again, without its agents, as the run `NAME-regraded`.
+    """Grade a result's trials again, without running its agents, as the run `NAME-regraded`.
 
-    `graders`, if given, take the place of the run's; each case's own checks stay. `cases` replace
-    those with the same ids, to mend an expectation or to supply what recorded results lack.
+    Args:
+        result: A run or comparison, or recorded results from `load_trials`.
+        graders: The graders to use in place of the run's; by default, the run's own. Each case's
+            own checks apply either way.
+        cases: Cases that replace those with the same ids, to mend an expectation or to supply
+            what recorded results lack.
+        gate: The gate's rules by check. By default, the run's rules for the checks that remain.
+        options: `budget_usd`, `store`, `prices`, `batch`, `concurrency`, `timeout` and `progress`,
+            as on `Options`. By default, the store is that of the result.
     """
     record = result.record
     if graders is None:
@@ -110,7 +118,8 @@ async def _regrade(
     trials = _stored(setup, ledger, original.trials)
     known = read_grades(session.store, [trial.id or 0 for trial in trials])
     answers = [(cases[t.case_id], t, known[t.id or 0]) for t in trials]
-    graded = await _grade_all(answers, worker, setup, session)
+    with collecting_seldom():
+        graded = await _grade_all(answers, worker, setup, session)
     record = replace(
         ledger.record,
         trials=[trial for trial in graded if trial],
@@ -128,7 +137,8 @@ async def _regrade(
     labels = read_labels(session.store, None)
     items = [item for item in items_of(record) if item.output in labels] if labels else []
     write_labels(session.store, judges_rows(items))
-    return ledger.close(with_current_standing(with_claims(record, original)))
+    record = _with_uncompared_scores(with_claims(record, original))
+    return ledger.close(with_current_standing(record))
 
 
 async def _grade_all(
@@ -211,6 +221,31 @@ def _remaining(record: RunRecord, steps: Mapping[str, Sequence[Step]]) -> dict[s
     kept = {OVERALL, *(step.name for own in steps.values() for step in own)}
     kept |= {g.check for trial in record.trials for g in trial.grades if g.names[-1] in kept}
     return {check: rule for check, rule in record.rules.items() if check in kept}
+
+
+def _with_uncompared_scores(record: RunRecord) -> RunRecord:
+    """A regression check that had no scores ran the baseline only where a case was in doubt."""
+    if record.study != "regressions" or any(t.number == SPOT_CHECK for t in record.trials):
+        return record
+    name = record.subject.name
+    side = Side(
+        [t.but(purpose="measure") for t in record.trials if (t.variant, t.number) == (name, 1)]
+    )
+    if not (scores := summarise(side, record.cases).scores):
+        return record
+    means = listed([f"{check} {own.mean:.2f}" for check, own in scores.items()])
+    note = (
+        f"On average, {name} scores {means}. The check ran {record.baseline} only where a case was "
+        "in doubt, so there is nothing to compare that with. Run check_regressions again for it."
+    )
+    doubts: list[Objection] = [
+        ("undecided", f"{check!r} could not be compared with the baseline")
+        for check in scores
+        if check in side.counted and not isinstance(record.rules.get(check), Target)
+    ]
+    return replace(
+        record, notes=[*record.notes, Note(note)], objections=[*record.objections, *doubts]
+    )
 
 
 def with_claims(regraded: RunRecord, original: RunRecord) -> RunRecord:
