@@ -10,7 +10,9 @@ import pytest
 
 import workbench as wb
 from tests.agents.test_seen_calls import slow_stream  # noqa: F401
+from tests.loopback import serving
 from tests.model_runs import outcomes, questions, run, wait_until
+from tests.scripted_api import DROP, message
 
 # ruff: noqa: F811
 CALLING = """
@@ -74,6 +76,28 @@ def test_a_stream_is_passed_on_as_it_comes(slow_stream, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", slow_stream[0])
     [trial] = run(questions(1), program(f"{CALLING}\nprint(reply.readline())"), timeout=10).trials
     assert "message_start" in trial.output and trial.cost_usd is None
+
+
+def test_the_proxy_adds_nothing_to_a_request_and_keeps_no_cookie(monkeypatch):
+    def answer(path, query, headers):
+        seen.append({name.lower(): value for name, value in headers.items()})
+        return 200, message("<0>"), {"set-cookie": "session=first"}
+
+    seen = []
+    with serving(answer) as url:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", url.replace("127.0.0.1", "me:word@localhost"))
+        run(questions(2), program(f"{CALLING}\nprint(reply.read())"), concurrency=1)
+    own = {"x-api-key", "anthropic-version", "content-type", "user-agent"}
+    assert [set(headers) - own for headers in seen] == [
+        {"host", "content-length", "authorization"}
+    ] * 2
+
+
+def test_a_call_that_the_server_drops_is_sent_again(api):
+    replies = iter([DROP, "yes"])
+    api.reply = lambda request: next(replies)
+    [trial] = run(questions(1), program(f"{CALLING}\nprint(reply.read())")).trials
+    assert "message_stop" in trial.output and len(api.requests) == 2
 
 
 def test_what_cannot_run_or_would_go_astray_is_refused_first(monkeypatch):

@@ -160,3 +160,23 @@ def test_a_folder_that_cannot_be_written_is_named(tmp_path):
         folder.mkdir(mode=0o500)
     with pytest.raises(wb.FatalError, match=r"locked.*writable"):
         wb.run(yes_cases(1), answering("a", "yes"), store=folder / "results.db")
+
+
+def test_a_large_run_is_read_back_whole_and_in_order():
+    """More trials than are decoded at once, and texts just short and just long enough to share."""
+
+    async def task(case):
+        long = '"' + "x" * (480 + int(case.id) % 40)
+        calls = [{"name": "find", "arguments": {"text": long}, "result": long.upper()}]
+        return {"output": f"yes {long}", "tool_calls": calls, "cost_usd": 1e-5 / 3}
+
+    cases = [wb.Case(id=n, input=str(n), must_include=["yes", "no"][n % 2]) for n in range(260)]
+    check = wb.checks.length(max=500).named('odd\n"{name}"')
+    options = {"trials": 2, "name": "large", "progress": False}
+    made = wb.run(cases, wb.Variant("a", task=task, version=1), **options)
+    assert wb.load_run("large").trials == made.trials
+    checked = wb.run(cases, wb.Variant("a", task=task, version=1), graders=[check], **options)
+    assert [t.passed_on(check.name) for t in checked.trials] == [
+        len(trial.output) <= 500 for trial in made.trials
+    ]
+    assert wb.load_run("large").trials == [t.but(replayed=False) for t in checked.trials]

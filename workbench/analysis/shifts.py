@@ -1,7 +1,7 @@
 """Changes in behaviour that a pass rate hides. Only those both marked and real are reported."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate, chain, pairwise
@@ -62,7 +62,7 @@ MEASURES = (
 def find_shifts(baseline: ByCase, candidate: ByCase) -> list[Shift]:
     """Shifts in tool calls, length, refusals, cost and latency."""
     sides = _answered(baseline, candidate)
-    return [shift for measure in MEASURES if (shift := _shift(measure, *sides))]
+    return [shift for measure in MEASURES if (shift := _by_case(measure, *sides))]
 
 
 def spending_shifts(baseline: ByCase, candidate: ByCase) -> list[Shift]:
@@ -103,7 +103,7 @@ def _answered(baseline: ByCase, candidate: ByCase) -> list[Groups]:
 
 
 def _paired_shift(measure: Measure, pairs: Sequence[tuple[Trial, Trial]]) -> Shift | None:
-    return _shift(measure, [pair[:1] for pair in pairs], [pair[1:] for pair in pairs])
+    return _shift(measure, ((measure.read(old), measure.read(new)) for old, new in pairs))
 
 
 def _averages(measure: Measure, groups: Groups, values: Sequence[Any]) -> list[float | None]:
@@ -114,7 +114,7 @@ def _averages(measure: Measure, groups: Groups, values: Sequence[Any]) -> list[f
     return [measure.average(part) if part else None for part in parts]
 
 
-def _shift(measure: Measure, baseline: Groups, candidate: Groups) -> Shift | None:
+def _by_case(measure: Measure, baseline: Groups, candidate: Groups) -> Shift | None:
     old, new = (list(map(measure.read, chain.from_iterable(s))) for s in (baseline, candidate))
     known = {*old, *new} - {None}
     if not known or max(known) - min(known) < measure.least_change / 2:  # no mean can move enough
@@ -122,7 +122,11 @@ def _shift(measure: Measure, baseline: Groups, candidate: Groups) -> Shift | Non
     averages = zip(
         _averages(measure, baseline, old), _averages(measure, candidate, new), strict=True
     )
-    pairs = [(was, now) for was, now in averages if was is not None and now is not None]
+    return _shift(measure, averages)
+
+
+def _shift(measure: Measure, figures: Iterable[tuple[float | None, float | None]]) -> Shift | None:
+    pairs = [(was, now) for was, now in figures if was is not None and now is not None]
     before, after = [was for was, _ in pairs], [now for _, now in pairs]
     if not before:
         return None

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import datetime
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from workbench import hook
 from workbench.agents.base import Agent
@@ -71,8 +71,9 @@ class Ledger:
         self._exporter = hook("exporter")(project, setup.redact) if project else None
         self._today = {info.name: info for info in blank.variants}
         self._rows = queries.index_trials(store, blank.name, blank.role)
-        seen = {row.variant for own in self._rows.values() for row in own if row.endpoint == SEEN}
         opaque = {name for name, agent in setup.agents.items() if agent.variant.is_opaque}
+        rows = chain.from_iterable(self._rows.values() if opaque else ())
+        seen = {row.variant for row in rows if row.endpoint == SEEN}
         self._opaque = opaque - seen
         """The variants that run afresh each time."""
         earlier = runs.earlier_runs(store, blank.name, blank.role)
@@ -264,6 +265,8 @@ def _told_apart(agent: Agent, baseline: Agent) -> VariantInfo:
 
 def _without_keys(case: Case, setup: Setup) -> Case:
     fields = case.to_dict()
+    if not case.files and not setup.redact.finds_a_key(fields):
+        return case
     masked = setup.redact(fields)
     if case.files:
         masked["files"] = [file.masked(setup.redact) for file in case.files]

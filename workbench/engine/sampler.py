@@ -1,7 +1,7 @@
 """Gives a study the trials that it asks for, and runs only those that the store lacks."""
 
 import random
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from operator import attrgetter
@@ -19,7 +19,8 @@ from workbench.records.limits import collecting_seldom, without_collection
 from workbench.records.run import Stop
 from workbench.records.trial import Trial
 from workbench.records.variant import Variant
-from workbench.store.trials import TrialKey, count_history, read_trials
+from workbench.store.trial_rows import Grades
+from workbench.store.trials import TrialKey, TrialRow, count_history, read_trials
 
 __all__ = ["Sampler", "Slot"]
 
@@ -137,27 +138,34 @@ class Sampler:
         replayed: dict[TrialKey, Trial] = {}
         outcomes = []
         needs_models = needs_judges = False
-        for key, slot, earlier, current in self._stored(wanted):
-            if current and not self._setup.is_outdated(slot.case, current.trial):
-                answer = slot.case, current.trial, current.grades
-                is_kept = current.row.id in self._ledger.kept
-                reruns = not is_kept and self._setup.needs_rerun(slot.case, current.trial)
+        latest = list(map(self._ledger.latest, wanted))
+        ids = [row.id for rows, _ in latest for row in rows]
+        read = read_trials(self._ledger.store, ids, replayed=True) if ids else {}
+        for (key, slot), (rows, current) in zip(wanted.items(), latest, strict=True):
+            case = slot.case
+            if current and not self._setup.is_outdated(case, read[current.id][0]):
+                trial, grades = read[current.id]
+                answer = case, _for(slot, trial), grades
+                reruns = current.id not in self._ledger.kept and self._setup.needs_rerun(
+                    case, trial
+                )
                 graded = self.worker.replay(*answer)
                 if graded and not reruns:
                     replayed[key] = graded[0]
                     outcomes.append(graded)
                     continue
                 # A new grader must see what was really said.
-                if graded or not why_not_whole(current.trial):
-                    if not reruns and self.worker.lacks_only_checks(*answer):
-                        unchecked[key] = answer
-                        continue
+                if graded or not why_not_whole(trial):
                     needs_judges = needs_judges or self.worker.lacks_a_verdict(*answer)
-                    rerun = partial(self.worker.run, slot, key, earlier, current)
-                    work[key] = rerun if reruns else partial(self.worker.regrade, *answer)
+                    if reruns:
+                        work[key] = self._run(slot, key, rows, read, current)
+                    elif self.worker.lacks_only_checks(*answer):
+                        unchecked[key] = answer
+                    else:
+                        work[key] = partial(self.worker.regrade, *answer)
                     continue
             needs_models = needs_judges = True
-            work[key] = partial(self.worker.run, slot, key, earlier, None)
+            work[key] = self._run(slot, key, rows, read, None)
         self._begin(needs_models=needs_models, needs_judges=needs_judges)
         if replayed:
             self._ledger.save_outcomes(outcomes, {})
@@ -166,21 +174,18 @@ class Sampler:
             self.session.total += len(replayed)
         return work, unchecked
 
-    def _stored(
-        self, wanted: dict[TrialKey, Slot]
-    ) -> Iterator[tuple[TrialKey, Slot, list[Stored], Stored | None]]:
-        """Each slot's latest trials, and among them the answer to today's case by today's agent."""
-        found = list(map(self._ledger.latest, wanted))
-        ids = [row.id for rows, _ in found for row in rows]
-        read = read_trials(self._ledger.store, ids, replayed=True) if ids else {}
-        for (key, slot), (rows, answer) in zip(wanted.items(), found, strict=True):
-            earlier, current = [], None
-            for row in rows:
-                trial, grades = read[row.id]
-                trial = trial if trial.purpose == slot.purpose else trial.but(purpose=slot.purpose)
-                earlier.append(Stored(row, trial, grades))
-                current = earlier[-1] if row is answer else current
-            yield key, slot, earlier, current
+    def _run(
+        self,
+        slot: Slot,
+        key: TrialKey,
+        rows: Sequence[TrialRow],
+        read: Mapping[int, tuple[Trial, Grades]],
+        current: TrialRow | None,
+    ) -> Work:
+        """The making of a trial, on the replies of the slot's latest trials."""
+        earlier = [Stored(row, _for(slot, read[row.id][0]), read[row.id][1]) for row in rows]
+        answer = next((old for old in earlier if old.row is current), None)
+        return partial(self.worker.run, slot, key, earlier, answer)
 
     def _mark_outages(self, keys: Sequence[TrialKey]) -> None:
         """Before any policy sees the trials, so that an outage draws no retests."""
@@ -239,3 +244,7 @@ class Sampler:
         self._trials[key] = trial
         if trial.passed is None:
             self.session.errors.append(trial.reason)
+
+
+def _for(slot: Slot, stored: Trial) -> Trial:
+    return stored if stored.purpose == slot.purpose else stored.but(purpose=slot.purpose)

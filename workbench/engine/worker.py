@@ -245,9 +245,9 @@ class Worker:
         # Slow graders could be interrupted, so the paid answer is committed first. They still
         # see it unmasked: a check may be looking for a leaked key.
         stored = self._ledger.save(key, trial, known, is_graded=False)
-        graded, grades, free = await self._regraded(case, trial.but(id=stored.id), known)
+        graded, given, free = await self._regraded(case, trial.but(id=stored.id), known)
         stored = stored.but(grades=graded.grades)
-        self._ledger.save_outcomes([(stored, grades)], {stored.id or 0: free})
+        self._ledger.save_outcomes([(stored, given)], {stored.id or 0: free})
         return stored
 
     def _what_differed(self, old: Stored, key: TrialKey, trial: Trial) -> str:

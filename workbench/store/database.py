@@ -17,6 +17,8 @@ from workbench.store.migrations import fill_in_run_facts
 IN_MEMORY = ":memory:"
 APPLICATION_ID = 0x57424E43  # "WBNC"
 BUSY_SECONDS = 30
+CACHE_KB = 32_000
+"""At most. A large commit that outgrows the cache writes its pages several times."""
 AMONG = "IN (SELECT value FROM json_each(?))"
 """Takes its values as one JSON list, so there may be any number of them."""
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
@@ -118,6 +120,7 @@ class Store:
                 self._migrate()
         # In WAL mode this survives a killed process, and spares a disk flush on each trial.
         self._connection.execute("PRAGMA synchronous = NORMAL")
+        self._connection.execute(f"PRAGMA cache_size = -{CACHE_KB}")
 
     def _prepare_to_read(self) -> None:
         """An older format is brought up to date in a temporary copy."""

@@ -5,8 +5,8 @@ and each distinct value of it is read once.
 """
 
 import json
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -54,8 +54,11 @@ def select_trials(purpose: str, graders: str) -> str:
 
 class RowReader:
     def __init__(self, store: Store) -> None:
-        self._store, self._grade, self._json = store, cache(_grade), cache(json.loads)
-        self.alike, self.grades = cache(self._alike), cache(self._grades)
+        self._store = store
+        read_grades = partial(_grades, cache(_grade))
+        self.grades = cache(read_grades)
+        """Reads the column `GRADES`."""
+        self.alike = cache(partial(_alike, cache(json.loads), read_grades))
 
     def trials(self, rows: Sequence[Sequence[Any]], *, replayed: bool = False) -> list[Trial]:
         """For the rows of `select_trials`."""
@@ -77,17 +80,6 @@ class RowReader:
             )
         return trials
 
-    def _alike(self, column: bytes) -> Alike:
-        facts, mark, grades = column.partition(NEXT_GRADE)
-        variant, model, status, sha, dirty, purpose, graders = self._json(facts)
-        commit, every = Commit(sha, bool(dirty)) if sha else None, self._grades(mark + grades)
-        used = one_for_each_check(map(every.__getitem__, self._json(graders)))
-        return Alike(variant, model, status, commit, purpose, used, every)
-
-    def _grades(self, column: bytes) -> Grades:
-        """From `GRADES`."""
-        return dict(map(self._grade, column.split(NEXT_GRADE)[1:]))
-
     def _with_their_texts(self, bodies: Sequence[str]) -> Sequence[str]:
         if all(map(str.isascii, bodies)):
             return bodies
@@ -95,6 +87,20 @@ class RowReader:
         sql = f"SELECT * FROM texts WHERE digest {AMONG}"
         texts = dict(self._store.query(sql, [dump(list(keys))]))
         return [with_long_texts(body, texts) for body in bodies]
+
+
+def _alike(
+    read_json: Callable[[Any], Any], read_grades: Callable[[bytes], Grades], column: bytes
+) -> Alike:
+    facts, mark, grades = column.partition(NEXT_GRADE)
+    variant, model, status, sha, dirty, purpose, graders = read_json(facts)
+    commit, every = Commit(sha, bool(dirty)) if sha else None, read_grades(mark + grades)
+    used = one_for_each_check(map(every.__getitem__, read_json(graders)))
+    return Alike(variant, model, status, commit, purpose, used, every)
+
+
+def _grades(read: Callable[[bytes], tuple[str, Grade]], column: bytes) -> Grades:
+    return dict(map(read, column.split(NEXT_GRADE)[1:]))
 
 
 def _grade(stored: bytes) -> tuple[str, Grade]:
