@@ -34,7 +34,15 @@ Tiers = list[tuple[int, Rates]]
 
 @dataclass(frozen=True)
 class Price:
-    """Dollars per million tokens. Cache rates default to 0.1, 1.25 and 2 times `input`."""
+    """What a model costs, in dollars per million tokens, for the option `prices`.
+
+    Args:
+        input: The price of input tokens that are not cached.
+        output: The price of output tokens, thinking included.
+        cache_read: The price of reading from the cache. By default, 0.1 times `input`.
+        cache_write_5m: The price of caching for five minutes. By default, 1.25 times `input`.
+        cache_write_1h: The price of caching for an hour. By default, twice `input`.
+    """
 
     input: float
     output: float

@@ -78,14 +78,21 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """One call that the agent made, and what came back."""
+    """One call of a tool that the agent made, and what came back.
+
+    Args:
+        name: The tool's name.
+        arguments: What the agent passed to it, usually as a mapping.
+        result: The tool's answer as text, or None if that is not known.
+        is_error: Whether the call failed, in which case `result` says why.
+        was_rejected: Whether it never ran, as there is no such tool or the arguments do not fit.
+    """
 
     name: str
     arguments: Any = None
     result: str | None = None
     is_error: bool = False
     was_rejected: bool = False
-    """Whether it never ran, because there is no such tool or the arguments do not fit."""
 
     def __getitem__(self, name: str) -> Any:
         """So that a grader can read a call in the shape that a task returns it."""
@@ -114,11 +121,22 @@ class Timing:
 
 @dataclass(frozen=True, slots=True)
 class Grade:
-    """One check's verdict on one trial.
+    """One check's verdict on one trial. Return one from a grader to give a reason with it.
 
-    Give a `label`, a `score` from 0 to 1, or both. The labels "pass", "fail" and "error" speak
-    for themselves; with any other label, or none, a score of 0.5 or more passes. The workbench
-    fills in the keyword fields.
+    Give a `label`, a `score` or both, and perhaps an `explanation`. The workbench adds the rest.
+
+    Args:
+        label: "pass", "fail" or "error", or a word of your own. With your own word, or none, the
+            score decides.
+        score: A number from 0 to 1. Unless the label says otherwise, 0.5 or more passes.
+        explanation: Why the trial got this grade. It is shown beside a failure.
+        check: The name of the check that gave it.
+        graded_by: "code", or who else gave it, such as a judge.
+        advisory: Whether it is only shown, and does not decide whether the trial passed.
+        cost_usd: What grading cost, or None if that is not known.
+        details: Further data from the grader, such as a judge's votes.
+        scale: For a check that gives numbers, the two values for which the score is 0 and 1.
+        parts: For a grader that makes several checks, their grades. The trial has those instead.
     """
 
     label: str = ""
@@ -130,9 +148,7 @@ class Grade:
     cost_usd: float | None = field(default=0.0, kw_only=True)
     details: Mapping[str, Any] | None = field(default=None, kw_only=True)
     scale: Scale | None = field(default=None, kw_only=True)
-    """Where the check gives numbers: the values for which the score is 0 and 1."""
     parts: tuple[Grade, ...] | None = field(default=None, kw_only=True)
-    """Where one grader makes several checks: their grades, which a trial has in place of this."""
 
     def __post_init__(self) -> None:
         label, score = self.label, self.score
@@ -176,7 +192,7 @@ class Grade:
 
     @property
     def passed(self) -> bool | None:
-        """None where the grader broke."""
+        """Whether the check passed, or None if the grader broke."""
         if self.label == "error" or self.score is None:
             return None
         return self.label in ("pass", SCORED) or (self.label != "fail" and self.score >= PASS_MARK)
@@ -217,7 +233,32 @@ def one_for_each_check(grades: Iterable[Grade]) -> tuple[Grade, ...]:
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """What a variant did with a case. None means not known, never zero."""
+    """One attempt by one variant at one case. A field that is None is not known, and is not zero.
+
+    Args:
+        variant: The variant's name.
+        case_id: The case's id.
+        number: Which attempt at the case it was, counted from 1.
+        grades: A `Grade` for each check.
+        output: The agent's final answer.
+        status: How the agent ended: "ok", "refused", "truncated" or "error".
+        error: What went wrong, unless the status is "ok".
+        tool_calls: Each `ToolCall` that the agent made, in order.
+        transcript: The messages, in the shape of Anthropic's API and without the system prompt.
+        model: The model's name as the API returned it.
+        usage: The tokens that it used: `input_tokens`, `output_tokens` and those of the cache.
+        cost_usd: What the agent cost, without judges.
+        latency_s: The seconds that it worked, without waits for a rate limit, a retry or a batch.
+        timings: When each call of a model or tool ended, and how long it took.
+        ran_at: When it ended, in ISO 8601 and UTC.
+        commit: The project's git commit at that time, with `sha` and `dirty`.
+        case_hash: A digest of the case as it then was, which shows whether it has been edited.
+        purpose: "measure" if it counts toward the rates, and else "retest" or "selection".
+        replayed: Whether it came from the store, and was not paid for again.
+        id: Its row in the store.
+        metadata: Further JSON data, such as `saved_by_cache_usd`, `saved_by_batch_usd`,
+            `trace_url`, and `tool_call_count` for recorded results that give only the number.
+    """
 
     variant: str
     case_id: str
@@ -228,25 +269,18 @@ class Trial:
     error: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     transcript: tuple[Mapping[str, Any], ...] = ()
-    """Messages in Anthropic's shape, without the system prompt."""
     model: str | None = None
-    """The model string that the API returned."""
     usage: Usage | None = None
     cost_usd: float | None = None
     latency_s: float | None = None
-    """Time spent working, without time spent waiting for a rate limit, retry or batch."""
     timings: tuple[Timing, ...] = ()
     ran_at: str | None = None
-    """When it ended: ISO 8601, UTC."""
     commit: Commit | None = None
     case_hash: str | None = None
     purpose: Purpose = "measure"
     replayed: bool = False
     id: int | None = None
-    """The trial's row in the store."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
-    """JSON data that rides along. Known keys: `saved_by_cache_usd`, `saved_by_batch_usd`,
-    `trace_url`, and `tool_call_count` for recorded results that give only the number."""
 
     @property
     def state(self) -> Any:
@@ -276,7 +310,7 @@ class Trial:
         return CALLS_UNSEEN in self.metadata or self.tool_call_count > len(self.tool_calls)
 
     def but(self, **changes: Any) -> Trial:
-        """Faster than `dataclasses.replace`, which is much of a large replay."""
+        """As `dataclasses.replace`, and several times as fast."""
         trial = _Unfrozen(*_TRIAL_VALUES(self))
         for name, value in changes.items():
             setattr(trial, name, value)
@@ -292,11 +326,12 @@ class Trial:
 
     @property
     def outcome(self) -> Outcome:
+        """One of "passed", "failed", "refused", "truncated", "error" and "grader_error"."""
         return OUTCOMES[self.passed] if self.status == "ok" else self.status
 
     @property
     def passed(self) -> bool | None:
-        """None where an agent error or a missing grade leaves it unknown."""
+        """Whether it passed, or None if an error or a missing grade leaves that unknown."""
         if self.status != "ok":
             return None if self.status == "error" else False
         verdict, is_graded = True, False

@@ -19,11 +19,12 @@ from workbench.studies.running import Design
 
 
 def load_trials(source: Any, *, columns: Mapping[str, str] | None = None) -> Run:
-    """Results recorded elsewhere.
+    """Open results that another tool or script recorded. It calls no model.
 
     Args:
-        source: A file, several files or a DataFrame.
-        columns: Which field each column is, as in {"ok": "passed"}, where its name does not say.
+        source: The path of a file, a list of paths, or a DataFrame.
+        columns: Which field each column holds, as in {"ok": "passed"}. By default, that is read
+            from the columns' names.
     """
     record = read_trials(source, columns=columns)
     redact = Redactor(suite=lambda: as_text([case.to_dict() for case in record.cases.values()]))
@@ -32,7 +33,7 @@ def load_trials(source: Any, *, columns: Mapping[str, str] | None = None) -> Run
 
 
 def load_run(name: str, *, store: StrPath | None = None) -> Run | Comparison:
-    """A stored run, finished or not, with the gate that it had. It calls no model.
+    """Open a stored run, finished or not, with the gate that it had. It calls no model.
 
     Args:
         name: The run's name, for the newest run under it, or an id such as "upgrade#1".
