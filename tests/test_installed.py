@@ -58,12 +58,12 @@ def test_the_readmes_three_uses_work_in_an_empty_folder(environment, wheel, sour
         page.write(AFTERWARDS)
     assert succeed(environment / "bin/python", "page.py").split() == ["ship", "True"]
 
-    report = [environment / "bin/workbench", "report", "night.yaml"]
+    report = [environment / "bin/workbench", "report", "support.yaml"]
     succeed(*report)
     is_broken = True
     night = subprocess.run(report, capture_output=True, text=True)
     assert night.returncode == 1 and "charged-twice" in night.stdout
-    assert "night.yaml" in succeed(report[0], "schedule", "night.yaml", "--for", "cron")
+    assert "support.yaml" in succeed(report[0], "schedule", "support.yaml", "--for", "cron")
 
 
 def test_a_new_project_runs_the_demo_and_a_report(environment, wheel, monkeypatch):

@@ -2,6 +2,7 @@
 
 import queue
 import threading
+from datetime import date, datetime
 
 import anthropic
 import pytest
@@ -155,3 +156,46 @@ def test_mutation_breaks_the_agents_own_prompt_and_tools(api, tracker):
         ("blanked the description of", "lookup"): "missed",
     }
     assert api.rejections == []
+
+
+def test_an_edit_of_a_prompt_that_tells_the_date_still_applies_on_another_day(api, ask):
+    day = date.today()
+    agent = mine(lambda case: ask(case, system=f"Be brief.\nToday is {day:%d %B %Y}. Refund."))
+    lab = wb.Iteration(questions(2), agent, progress=False, trials=1)
+    assert {lab.draft["system"], lab.draft["system 2"]} == {"Be brief.", "Refund."}
+    lab.run("kind", system="Be kind.")
+    file, day = lab.save("kind.yaml", "kind"), date(2031, 5, 17)
+    run(questions(1), wb.load_prompt(file, agent))
+    assert system_text(api.requests[-1]) == "Be kind.\nToday is 17 May 2031. Refund."
+
+
+def test_a_swap_made_for_an_older_prompt_stops_the_run_early(api, ask):
+    old = "You are the support agent of a shop. Refund within 30 days. Be brief and kind."
+    agent = mine(lambda case: ask(case, system=old.replace("30", "60")), system={old: "No."})
+    with pytest.raises(wb.FatalError, match=r"'Refund within 30 days\.' is not in it"):
+        run(questions(20), agent, concurrency=1)
+    assert len(api.requests) == 5
+
+
+def test_what_changed_in_the_agents_own_code_is_read_from_its_calls(api, ask):
+    rule = "Refund duplicates."
+    agent = mine(lambda case: ask(case, system=f"It is {datetime.now()}. {rule} Asked: {case}"))
+    cases = [case.replace(expected=None, must_include=["echo"]) for case in questions(3)]
+    first, same = (wb.nightly(cases, agent, trials=1, progress=False) for _ in range(2))
+    assert "Now the baseline" in words(first) and "Changed" not in words(same)
+    rule = "Never refund."
+    night = wb.nightly(cases, agent, trials=1, progress=False)
+    assert "the system prompt (− 'Refund duplicates.', + 'Never refund.')" in words(night)
+    assert "same settings" not in words(night)
+    page = wb.compare(cases, agent, agent.replace(name="new", model=SONNET), trials=1)._repr_html_()
+    assert "(not set)" not in page
+
+
+def test_an_agent_with_no_key_stops_the_run_and_names_the_variable(monkeypatch):
+    def agent(case):
+        turns = [{"role": "user", "content": case.input}]
+        return anthropic.Anthropic().messages.create(model=MODEL, max_tokens=9, messages=turns)
+
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    with pytest.raises(wb.FatalError, match="Set ANTHROPIC_API_KEY"):
+        run(questions(3), mine(agent))

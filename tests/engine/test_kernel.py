@@ -1,5 +1,6 @@
 """In a real kernel: repeated calls, the progress bar, and the stop button."""
 
+import re
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,6 +59,20 @@ a, b = wb.Variant("a", task=agent), wb.Variant("b", task=lambda case: "yes")
             assert "30 trials graded" in shown(outputs) and "<svg" in shown(outputs, "text/html")
             assert "<progress" in shown(outputs, "text/html")
         assert shown(execute("internals() == before")) == "True"
+
+
+def test_a_file_that_was_edited_since_its_import_is_not_run_as_if_it_were_new():
+    Path("prompts.py").write_text("ANSWER = 'no'")
+    run = "wb.run([wb.Case(id=1, input='x', expected='yes')], mine, progress=False).pass_rate"
+    with kernel() as execute:
+        execute("import importlib, sys, prompts, workbench as wb")
+        execute("mine = wb.Variant('mine', task=lambda case: prompts.ANSWER)")
+        assert shown(execute(run)) == "0.0"
+        Path("prompts.py").write_text("ANSWER = 'yes'")
+        (refusal,) = (output["evalue"] for output in execute(run) if "evalue" in output)
+        assert refusal.startswith("prompts.py has changed since it was imported")
+        execute(re.search(r"importlib\S+", refusal)[0])
+        assert shown(execute(run)) == "1.0"
 
 
 STUDY = """

@@ -7,6 +7,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
+from rapidfuzz.fuzz import partial_ratio
+
 from workbench.agents.base import Attempt, Services, StoredReplies, describe_function
 from workbench.agents.own import OwnAgent
 from workbench.agents.seen import SWAPPED, note_calls
@@ -15,7 +17,7 @@ from workbench.models.calls import Meter
 from workbench.models.pacing import HttpFault
 from workbench.models.providers import request_problems
 from workbench.models.providers.complaints import SPEND_WORDS
-from workbench.models.recording.evidence import seen_settings
+from workbench.models.recording.evidence import SENTENCE_END, seen_settings
 from workbench.models.recording.relay import Delivered
 from workbench.models.recording.seen_calls import PackedReply, SeenCalls, seen_replies
 from workbench.models.recording.swaps import Swaps
@@ -28,6 +30,15 @@ from workbench.user_code import Returned, bound_values, own_copy, require_parame
 
 # How Anthropic's and OpenAI's SDKs, and Pydantic AI, tell of a service that is too busy.
 BUSY = re.compile(r"(?:^anthropic\.\w+|Error code|status_code): (429|503|529)\b(?!.*too large)")
+NO_KEY = {
+    "ANTHROPIC_API_KEY": re.compile(
+        r"not resolve authentication method|anthropic\.CredentialsError"
+    ),
+    "OPENAI_API_KEY": re.compile("OpenAIError.*OPENAI_API_KEY"),
+}
+"""What each SDK raises, before it sends anything, where it has no key."""
+MOST_NEAR_MISSES, NEARLY = 5, 90
+"""A passage is given up on once so many cases sent text so like it, in percent, and none it."""
 MOST_CASES_UNSEEN = 20
 """With no call seen on so many cases, a swap is given up on before the rest are paid for."""
 
@@ -40,6 +51,7 @@ class WatchedAgent(OwnAgent):
         self._swaps = Swaps(variant)
         self._was_seen = False
         self._cases_unseen: set[str] = set()
+        self._near_misses = {passage: set[str]() for passage in variant.system_edits}
         effort = {"output_config": {"effort": variant.effort}}
         refuse(
             f"variant {variant.name!r}: {problem}"
@@ -78,6 +90,22 @@ class WatchedAgent(OwnAgent):
             f"nothing in the agent's calls, so it ran unchanged. {remedy}"
         )
 
+    def _refuse_outdated_passages(self, case: Case, seen: SeenCalls) -> None:
+        """If the agent's prompt was edited since the swap was made, the rest is not paid for."""
+        prompts = {p for call in seen.calls for p in call.own_system} if self._near_misses else ()
+        for passage, cases in list(self._near_misses.items()):
+            if any(passage in prompt for prompt in prompts):
+                del self._near_misses[passage]
+            elif any(partial_ratio(passage, prompt, score_cutoff=NEARLY) for prompt in prompts):
+                cases.add(case.id)
+            if passage in self._near_misses and len(cases) >= MOST_NEAR_MISSES:
+                gone = (s for s in SENTENCE_END.split(passage) if all(s not in p for p in prompts))
+                raise FatalError(
+                    f"Variant {self.variant.name!r} replaces a passage that the agent's prompt no "
+                    f"longer has: {next(gone, passage)!r:.200} is not in it. Make the edit again, "
+                    "from today's prompt."
+                )
+
     async def run(self, case: Case, attempt: Attempt, services: Services) -> None:
         """A second try must not find the state as the first one left it."""
         run = partial(super().run, case, attempt, services)
@@ -109,6 +137,7 @@ class WatchedAgent(OwnAgent):
             self._cases_unseen.add(case.id)
             if len(self._cases_unseen) >= MOST_CASES_UNSEEN:
                 self._refuse(self._swaps.wanted)
+        self._refuse_outdated_passages(case, seen)
         if self._swaps.wanted and seen.met_strays:
             raise CallError("a call that may be this trial's came from a shared thread, unswapped")
 
@@ -132,6 +161,13 @@ class WatchedAgent(OwnAgent):
         if returned.error:
             if (busy := BUSY.search(returned.error)) and not SPEND_WORDS.search(returned.error):
                 raise HttpFault(returned.problem, int(busy[1]))
+            for variable, sign in () if self._was_seen else NO_KEY.items():
+                if sign.search(returned.error):
+                    raise FatalError(
+                        f"The agent {self.variant.name!r} has no API key. Set {variable} before "
+                        "its client is made; in Jupyter, before the kernel starts. It said: "
+                        f"{returned.problem:.300}"
+                    )
             hint = ". A task is given a case: use case.input" if "'Case'" in returned.error else ""
             raise CallError(returned.problem + hint)
         return returned.value

@@ -1,9 +1,11 @@
 """What changed between two runs, in words."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
+from workbench.models.recording.evidence import SENTENCE_END, seen_settings, tells_the_date
 from workbench.records.case import spelt_ids
 from workbench.records.hashing import digest
 from workbench.records.run import JudgeInfo, RunRecord, VariantInfo
@@ -22,7 +24,10 @@ SETTING_NAMES = {
     "system_edits": "the system prompt",
     "tool_descriptions": "the tools' descriptions",
 }
+SWAPS = {"system", "system_edits", "tool_descriptions", "task_arguments"}
+"""Settings that explain a change in the calls, and are named already."""
 MOST_NAMED = 3
+CASES_READ, LONGEST_QUOTE = 60, 80
 
 
 class Conditions(NamedTuple):
@@ -44,8 +49,10 @@ class ToolResult(NamedTuple):
 def changes_between_runs(before: RunRecord, after: RunRecord) -> list[str]:
     """What differs between the last variant of each run, and in what it was given."""
     old, new = _measured(before), _measured(after)
+    differences = before.subject.differences(after.subject)
     return [
         *changed_conditions(_conditions(before, old), _conditions(after, new)),
+        *(() if SWAPS.intersection(differences) else _changes_in_calls(old, new)),
         *_edited_added_removed("checks", *(_checks(trials, old, new) for trials in (old, new))),
         *_answer_changes(old, new),
     ]
@@ -95,6 +102,44 @@ def changed_conditions(before: Conditions, after: Conditions) -> Iterator[str]:
         yield from _edited_added_removed("cases", before.case_hashes, after.case_hashes)
     judges = ({judge.name: judge.fingerprint for judge in side.judges} for side in (before, after))
     yield from _edited_added_removed("judges", *judges)
+
+
+def _changes_in_calls(before: Sequence[Trial], after: Sequence[Trial]) -> Iterator[str]:
+    """The user's own agent keeps its prompt and tools in its code, so only its calls show them.
+
+    A change counts if it shows on most cases, since a prompt may hold what a case retrieved.
+    """
+    old, new = _first_calls(before), _first_calls(after)
+    pairs = [(old[case], new[case]) for case in old if case in new][:CASES_READ]
+    sentences = [[_sentences(*side) for side in pair] for pair in pairs]
+    moved = Counter(("−", text) for was, now in sentences for text in was if text not in now)
+    moved.update(("+", text) for was, now in sentences for text in now if text not in was)
+    common = [change for change, cases in moved.items() if 2 * cases > len(pairs)]
+    firsts = dict(reversed(common))
+    if quotes := [f"{sign} {firsts[sign][:LONGEST_QUOTE]!r}" for sign in "−+" if sign in firsts]:
+        more = f", and {len(common) - len(quotes)} more" * (len(common) > len(quotes))
+        yield f"the system prompt ({', '.join(quotes)}{more})"
+    tools = Counter(
+        change
+        for pair in pairs
+        for change in _edited_added_removed(
+            "tool schemas", *({str(t.get("name")): digest(t) for t in s["tools"]} for _, s in pair)
+        )
+    )
+    yield from (change for change, cases in tools.items() if 2 * cases > len(pairs))
+
+
+def _first_calls(trials: Sequence[Trial]) -> dict[str | None, tuple[Trial, Mapping[str, Any]]]:
+    """By case. What later calls send depends on the replies."""
+    firsts = {trial.case_hash: trial for trial in trials if trial.timings}
+    seen = ((case, trial, next(seen_settings(trial), None)) for case, trial in firsts.items())
+    return {case: (trial, call[1]) for case, trial, call in seen if call}
+
+
+def _sentences(trial: Trial, sent: Mapping[str, Any]) -> dict[str, None]:
+    moment = datetime.fromisoformat(trial.ran_at) if trial.ran_at else None
+    parts = filter(None, map(str.strip, SENTENCE_END.split(sent["system"] or "")))
+    return {part: None for part in parts if not (moment and tells_the_date(part, moment))}
 
 
 def _checks(trials: Sequence[Trial], *sides: Sequence[Trial]) -> dict[str, None]:

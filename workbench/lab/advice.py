@@ -100,7 +100,7 @@ def too_few_failed(findings: Findings) -> str:
     needed = fewest_gains(len(rows), contrast.k or 1)
     if (
         contrast.gate != "pass"
-        or contrast.decision != "open"
+        or contrast.decision not in ("open", "either")
         or contrast.scores
         or failed >= needed
     ):
@@ -127,8 +127,8 @@ def after_confirming(findings: Findings) -> str:
         return f"The gain did not show here. Keep {contrast.baseline}, or try a more general edit."
     why = "No edit could have proved a gain here. " if too_few_failed(findings) else ""
     return (
-        f"{why}No regression was found, so you can save {name}. {WHOLE_SUITE} For proof, hold out "
-        f"more cases that fail."
+        f"{why}No regression was found, so you can save {name}. {WHOLE_SUITE} For proof, give more "
+        "cases that fail the split 'test'."
     )
 
 

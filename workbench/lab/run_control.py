@@ -43,7 +43,11 @@ class RunControl:
         if (verb := _to_finish(revisions.standing(revision))) and not is_in_the_bar:
             price = self._retry.of(key, partial(iteration.retry_design, revision))
             buttons += parts.retry(verb, revision, price)
-        verb = "Confirm on held-out cases"
+        verb = (
+            "Confirm again"
+            if revisions.standing(revision).held_out
+            else "Confirm on held-out cases"
+        )
         if look := revisions.open_look(revision):
             errors = revisions.errors_in(look)
             verb = f"Retry the {count(errors, 'held-out error')}" if errors else "Resume confirming"

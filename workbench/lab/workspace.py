@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from workbench.engine.setup import set_up
+from workbench.engine.stale_code import refuse_stale_code
 from workbench.formats.cases.dataset import Cases, Dataset
 from workbench.lab.revisions import Revisions, known_fingerprint
 from workbench.records.case import Case
@@ -48,6 +49,7 @@ class Workspace:
     """The inputs, checked and split into working and held-out cases."""
 
     def __init__(self, cases: Cases, baseline: Variant, name: str, given: Options) -> None:
+        refuse_stale_code()
         was_passing = cases.passing if isinstance(cases, Dataset) else ()
         checked = design_study("run", cases, [baseline], given)
         everything = [*checked.cases, *was_passing]

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Unpack
 
 from workbench.agents import make_agent
+from workbench.analysis.changes import changes_between_runs
 from workbench.analysis.findings import analyze, as_dict
 from workbench.analysis.gate import cases_that
 from workbench.analysis.tally import Side
@@ -40,6 +41,7 @@ from workbench.studies.designs import design_study
 from workbench.studies.reanalysis import changes_noted
 from workbench.studies.results import Comparison, Run, result_of
 from workbench.studies.running import Design, LiveRun, Running
+from workbench.views.wording import count
 
 MOST_ERRORS_IN_A_BASELINE = 0.1
 ALIKE = 0.8
@@ -236,6 +238,13 @@ def _beside(
         shown[guard.shown].append(case_id)
     sources = [Source(run.run_id, run.own_variant, old.name, ids) for run, ids in shown.items()]
     notes = [Note(f"The baseline is the run {pinned.run_id}."), *changes_noted(pinned, tonight)]
+    if later := sorted(shown.keys() - {baseline.pin}, key=lambda run: run.at):
+        cases = count(sum(len(shown[run]) for run in later), "case")
+        said = f"For {cases} that did better, were edited or were added since, it is a later night."
+        since = "; ".join(changes_between_runs(read_run(store, later[-1].run_id), tonight))
+        notes.insert(1, Note(said))
+        if since and not any(since in note for note in notes):
+            notes.append(Note(f"Changed since the last of those: {since}.", "changes"))
     # A case that failed tonight, but no more often than on the stored nights, shows only noise.
     failed = [
         c for c, seen in dips.tonight.verdicts.items() if False in seen and c in baseline.guards

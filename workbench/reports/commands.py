@@ -112,7 +112,8 @@ def report(
     if as_json:
         print_json(summary)
     else:
-        print(visible(f"{HEADLINES[summary['status']][1]}.\n{summary['message']}".strip()))
+        said = summary["message"] or made.headline
+        print(visible(f"{HEADLINES[summary['status']][1]}.\n{said}".strip()))
     notify(f"Report: {made.page}")
     notify(f"Index: {made.index}" if made.index else "index.html is not ours, so it was left.")
     raise typer.Exit(summary["exit_code"])

@@ -17,6 +17,7 @@ from workbench.records.hashing import as_text
 from workbench.records.secrets import keys_in
 from workbench.studies.results import assertion_listeners
 from workbench.views.card import warnings
+from workbench.views.headline import headline
 
 FILE_VARIABLE = "WORKBENCH_REPORT_FINDINGS"
 KINDS = {
@@ -113,6 +114,7 @@ class _Watcher:
                     "alerts": [] if is_result else value.to_dict()["alerts"],
                     "store": value.record.store if is_result else None,
                     "cases": as_text([case.to_dict() for case in cases]),
+                    "headline": str(headline(value.findings)) if is_result else "",
                     "markdown": value.to_markdown(),
                 },
             )

@@ -54,8 +54,11 @@ def needs_of(experiment: Path | None, night: Design | None, named: list[str]) ->
     # The file has loaded, so a ${NAME} that is not set is only text, as in a prompt.
     needs.add_if_set(VARIABLE.findall(str(read_document(experiment))))
     agent, setup = night.variants[0], night.set_up()
-    if agent.model:
+    if agent.model and not agent.is_own:
         needs.add_model({"model": agent.model, **setup.agents[agent.name].routing})
+    for provider in LIKELIEST if agent.kind in ("task", "command") else ():
+        if os.environ.get(provider.key_variable):  # the user's own code is likely to be using it
+            needs.variables |= provider.variables(Endpoint())
     users = setup.simulator.requests(setup.cases[0]) if setup.simulator else ()
     for request in (*setup.requests(of_agents=False), *users):
         needs.add_model(request)

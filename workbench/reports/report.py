@@ -82,6 +82,8 @@ class Report:
     summary: dict[str, Any]
     page: Path
     index: Path | None
+    headline: str
+    """The first line of the card of its worst result, if it has any."""
 
 
 def make_report(subject: Subject, out: Path, *, timeout_s: float, show_code: bool) -> Report:
@@ -116,7 +118,8 @@ def make_report(subject: Subject, out: Path, *, timeout_s: float, show_code: boo
             with replacing(out / file.name) as draft:
                 shutil.copyfile(file, draft)
         index = write_index(out, store, redact)
-    return Report(summary, out / f"{stem}.html", index)
+    headline = redact(found[0]["headline"]) if found else ""
+    return Report(summary, out / f"{stem}.html", index, headline)
 
 
 def _redactor(subject: Subject, ran: Execution) -> Redactor:

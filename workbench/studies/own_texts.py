@@ -4,17 +4,19 @@ The agent is run on a few cases with nothing sent. It gets any stored replies to
 is stopped at the first request that has none. One that is known not to be seen is not run.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from difflib import SequenceMatcher
 from functools import partial
+from itertools import groupby
 
 from workbench.agents import make_agent
 from workbench.agents.base import Agent, Attempt
 from workbench.engine.ledger import SEEN
 from workbench.engine.session import Session
 from workbench.models.calls import Meter
+from workbench.models.recording.evidence import SENTENCE_END, tells_the_date
 from workbench.models.recording.seen_calls import SeenCall, seen_replies
 from workbench.records.case import Case
 from workbench.records.errors import BudgetReached, CallError
@@ -28,7 +30,6 @@ LATEST = (
     "SELECT endpoint FROM trials WHERE fingerprint = ? AND status != 'error'"
     " ORDER BY id DESC LIMIT 50"
 )
-BREAK = re.compile(r"(\n+|(?<=[.!?]) +)")
 
 
 def with_own_texts(variant: Variant, cases: Sequence[Case], options: Options) -> Variant:
@@ -79,15 +80,24 @@ def _passages(runs: list[list[SeenCall]]) -> list[str]:
             parts = max(shared, key=lambda some: sum(map(len, some)), default=[]) or parts
         if sum(any(parts[0] in text for text in own) for own in prompts) >= min(len(runs), 2):
             found.update(parts)
+    found = {passage for part in found for passage in _without_the_date(part)}
     passages = [part for part in found if not any(part in other for other in found - {part})]
     return sorted(filter(str.strip, passages), key=lambda part: (-len(part), part))
 
 
+def _without_the_date(part: str) -> list[str]:
+    """An edit of a passage that holds today's date would match nothing tomorrow."""
+    is_dated = partial(tells_the_date, moment=datetime.now(UTC))
+    groups = [(dated, "".join(own)) for dated, own in groupby(SENTENCE_END.split(part), is_dated)]
+    rest = [text.strip() for dated, text in groups if not dated and text.strip()]
+    return rest if rest and groups[1:] else [part]
+
+
 def _shared(parts: list[str], other: str) -> Iterator[str]:
     """Whole lines and sentences only, so that a name or a date is never taken for the prompt."""
-    theirs = BREAK.split(other)
+    theirs = SENTENCE_END.split(other)
     for part in parts:
-        own = BREAK.split(part)
+        own = SENTENCE_END.split(part)
         if part in other:
             yield part
             continue

@@ -12,6 +12,7 @@ from workbench.engine.ledger import Ledger, blank_record, made_up_name
 from workbench.engine.sampler import Sampler
 from workbench.engine.session import Job, Session
 from workbench.engine.setup import Setup, set_up
+from workbench.engine.stale_code import refuse_stale_code
 from workbench.formats.accepted import read_accepted
 from workbench.graders.rules import never_came
 from workbench.records.case import Case, Suite, homes_of
@@ -76,6 +77,8 @@ class Design:
 
     def set_up(self) -> Setup:
         """Check the inputs."""
+        if self.parent is None and self.reopen is None:
+            refuse_stale_code()
         follows_a_run = self.parent is not None or any(case.selected_by for case in self.cases)
         return set_up(
             self.cases, self.variants, self.options, None if follows_a_run else self.whole

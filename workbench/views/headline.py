@@ -129,7 +129,7 @@ def _all_mended(findings: Findings, contrast: Contrast) -> str:
 
 
 def _spending(contrast: Contrast) -> str:
-    ways = {"cost": ("at", "cost"), "latency": ("in", "time")}
+    ways = {"cost": ("at", "cost"), "latency": ("taking", "time")}
     said = [
         f"{ways[shift.measure][0]} {times(shift.baseline, shift.candidate, ways[shift.measure][1])}"
         for shift in contrast.spending
@@ -283,7 +283,8 @@ def _no_baseline(findings: Findings) -> Headline:
         return Headline("plain", count(len(summaries), "variant"), spread)
     passed = f"{summaries[0].passed:,} of {count(summaries[0].trials, 'trial')} passed"
     if findings.gate == "pass":
-        return Headline("good", "Passes", passed)
+        is_pinned = findings.record.role == "night"  # a later night has a baseline beside it
+        return Headline("good", "Now the baseline" if is_pinned else "Passes", passed)
     if findings.gate == "fail":
         return Headline("bad", "Does not pass", passed)
     return Headline("open", "Can't tell", passed + _cause(findings))

@@ -9,8 +9,10 @@ from itertools import groupby
 
 from markupsafe import Markup
 
+from workbench.models.recording.evidence import as_seen_in, may_be_seen, seen_settings
 from workbench.records.case import Case
-from workbench.records.findings import CaseRow, Findings
+from workbench.records.findings import CaseRow, Contrast, Findings
+from workbench.records.run import VariantInfo
 from workbench.records.trial import Trial
 from workbench.views.card import build_card
 from workbench.views.charts import charts_for
@@ -127,6 +129,17 @@ IN_A_NOTEBOOK = Allowance(rows=300, pairs=250, size=600_000)
 IN_A_PAGE = Allowance(rows=40_000, pairs=1_500, size=10_000_000)
 
 
+def _as_they_ran(findings: Findings, found: Contrast) -> list[VariantInfo]:
+    """The user's own agents with the model, prompt and tools that they sent on one case."""
+    infos = {info.name: info for info in findings.record.variants}
+    pair = [infos[found.baseline], infos[found.candidate]]
+    for row in findings.rows[found.candidate] if all(map(may_be_seen, pair)) else ():
+        trials = [side[0] for side in (row.baseline, row.candidate) if side]
+        if len(trials) == 2 and all(any(seen_settings(trial)) for trial in trials):
+            return [as_seen_in(trial, info) for trial, info in zip(trials, pair, strict=True)]
+    return pair
+
+
 def render_report(findings: Findings, allowance: Allowance) -> Markup:
     record = findings.record
     grids = {
@@ -135,11 +148,12 @@ def render_report(findings: Findings, allowance: Allowance) -> Markup:
         )
         for name, rows in sorted(findings.rows.items(), key=lambda item: item[0] != findings.lead)
     }
-    infos = {variant.name: variant for variant in record.variants}
-    pairs = [(c.baseline, c.candidate) for c in findings.comparisons if c.differs_in]
+    is_noted = any(note.kind == "changes" for note in record.notes)
     changed = [
-        macros("diff").settings(old, new, changed_settings(infos[old], infos[new]))
-        for old, new in pairs
+        macros("diff").settings(found.baseline, found.candidate, settings)
+        for found in findings.comparisons
+        if found.differs_in or is_noted
+        if (settings := changed_settings(*_as_they_ran(findings, found))) or found.differs_in
     ]
     room = allowance.share(4)
     settings = [diff for diff in changed if room.take(diff, 1)]

@@ -139,7 +139,7 @@ class _Steps:
         size = _size(trials, price_of(self._findings.variants[found.candidate]), "at most")
         if self._in_a_shell:
             return f" with workbench optimize FILE --repair {shlex.quote(str(record.run_id))}{size}"
-        return f" with result.repair(){size}" if self._findings.has_agents else ""
+        return f" with repaired = result.repair(){size}" if self._findings.has_agents else ""
 
     def _confirm(self, price: float) -> str:
         """With a budget that leaves room for a forecast's error, if the run's own would not do."""

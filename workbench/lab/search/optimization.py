@@ -279,6 +279,7 @@ class Optimization(Shown):
         return Headline("plain", f"Keep {self.brief.space.baseline.name}", why)
 
     def _next(self, in_a_shell: bool, of_the_look: str) -> str:
+        name = "repaired" if self.brief.repairs else "result"  # as the comparison's card calls it
         if self.ending in CAPS and not self.comparison:
             return f"Raise {self.ending}, and {run_again(self.name)}."
         if self.is_unfinished:
@@ -287,13 +288,13 @@ class Optimization(Shown):
             use = (
                 "Put the change into your prompt, or load a --save file with from_lab: FILE."
                 if in_a_shell
-                else "Use result.variant, or write its prompt to a file with result.save(FILE)."
+                else f"Use {name}.variant, or write its prompt to a file with {name}.save(FILE)."
             )
             return use if self.decision == "ship" else ""
         if self.decision == "open" and self.brief.objections:
             return "Compare the revised variant with the first on the whole suite."
         if self.comparison and not (in_a_shell and self.decision == "open"):
-            return of_the_look
+            return of_the_look.replace("result.", f"{name}.")
         if self.comparison:
             return (
                 "Save the prompt with --save FILE, then compare with workbench run --trials auto."
