@@ -224,11 +224,14 @@ def test_a_result_is_searched_opened_retested_and_saved(run_cells, api, page):
 
 
 def test_outputs_are_labelled_and_are_still_labelled_after_a_restart(run_cells, api, page):
+    api.reply = lambda request: (fail if "fruit 0" in last_user_text(request) else parrot)(request)
     notebook = run_cells(
         'run = wb.run(CASES, BASELINE.replace(name="secret"), name="week", progress=False)',
         "labeler = wb.Labeler(run, passes=0)\nlabeler",
     )
     labeler = notebook.widget
+    expect(labeler.get_by_role("note")).to_contain_text("upstream is down")
+    api.reply = refuse_the_key  # labelling calls no model
     assert "secret" not in labeler.inner_html()
     labeler.locator(".wb-answer").click()
     page.keyboard.type("nfar too curt\nf")
@@ -244,12 +247,19 @@ def test_outputs_are_labelled_and_are_still_labelled_after_a_restart(run_cells, 
     expect(page.locator(".jp-Cell")).to_have_count(3)
     notebook.button("Pass").dblclick(delay=150)
     notebook.settle()
+    notebook.start("import time; open('hanging', 'w'); time.sleep(120)")
+    while not (notebook.folder / "hanging").exists():
+        page.wait_for_timeout(50)
+    notebook.button("Unsure").click()
+    expect(labeler).to_have_attribute("aria-busy", "true")
+    notebook.command("notebook:interrupt-kernel")
+    expect(labeler).to_contain_text("5 of 10 labelled")
     notebook.restart_kernel()
     expect_it_dead(notebook)
     labeler.get_by_label("Note").fill("typed with no kernel")
-    api.reply = refuse_the_key  # the run is replayed, and labelling calls no model
+    api.reply = parrot
     notebook.run_again()
-    expect(labeler).to_contain_text("4 of 10 labelled")
+    expect(labeler).to_contain_text("5 of 10 labelled")
     expect(labeler.get_by_label("Note")).to_have_value("typed with no kernel")
     assert "Note: far too curt" in exported(notebook)
 
