@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from workbench.agents.base import Attempt
 from workbench.agents.tools import server_calls
@@ -35,7 +34,9 @@ def note_calls(seen: SeenCalls, attempt: Attempt) -> None:
                     place, since = found
                     result = REMINDERS.sub("", text_of(block.get("content")))
                     failed = bool(block.get("is_error"))
-                    calls[place] = replace(calls[place], result=result, is_error=failed)
+                    calls[place] = ToolCall(
+                        calls[place].name, calls[place].arguments, result, failed
+                    )
                     seconds = max(call.started_at - since, 0.0)
                     attempt.timings.append(Timing("tool", place, call.started_at, seconds))
             transcript.append(turn)

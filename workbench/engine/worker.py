@@ -175,9 +175,9 @@ class Worker:
         while len(trials) < len(answers):
             graded, unsaved, until = [], {}, time.monotonic() + COMMIT_EVERY_S
             for place in range(len(trials), len(answers)):
-                trial, grades, free = await self._regraded(*answers[place])
+                trial, grades, new = await self._regraded(*answers[place])
                 graded.append((trial, grades))
-                unsaved[trial.id or 0] = free
+                unsaved[trial.id or 0] = new
                 if time.monotonic() > until:
                     break
             self._ledger.save_outcomes(graded, unsaved)
@@ -188,27 +188,34 @@ class Worker:
 
     async def regrade(self, case: Case, trial: Trial, stored: Grades) -> Trial:
         """Give a stored trial the grades that it lacks."""
-        trial, grades, free = await self._regraded(case, trial, stored)
-        self._ledger.save_outcomes([(trial, grades)], {trial.id or 0: free})
-        return trial
+        return await self._conclude(case, trial, stored, trial)
+
+    async def _conclude(self, case: Case, trial: Trial, known: Grades, as_stored: Trial) -> Trial:
+        """Grade `trial`, and make `as_stored` part of the run with those grades."""
+        graded, grades, unsaved = await self._regraded(case, trial, known)
+        as_stored = as_stored.but(grades=graded.grades)
+        self._ledger.save_outcomes([(as_stored, grades)], {as_stored.id or 0: unsaved})
+        return as_stored
 
     async def _regraded(
         self, case: Case, trial: Trial, stored: Grades
     ) -> tuple[Trial, Grades, Grades]:
-        """The trial, all its grades, and those of them that have yet to be stored."""
+        """The trial, all its grades, and those of them that the caller is to commit at once."""
         grades: dict[str, Grade] = {}
-        free: dict[str, Grade] = {}  # not worth a commit of their own
-        for step in self._steps(case, trial):
+        unsaved: dict[str, Grade] = {}
+        steps = self._steps(case, trial)
+        for step in steps:
             if self._is_skipped(step, grades):
                 continue
             if not (grade := self._standing(step, trial, stored)):
                 grade = await self._grade(step, case, trial)
-                if isinstance(step.grader, Check):
-                    free[step.key] = grade
+                is_last_code = step is steps[-1] and not step.grader.models
+                if isinstance(step.grader, Check) or is_last_code:  # needs no commit of its own
+                    unsaved[step.key] = grade
                 elif grade != stored.get(step.key):
                     self._ledger.save_grade(trial.id or 0, step.key, grade, _grade_key(step, trial))
             grades[step.key] = grade
-        return self._graded(trial, grades), grades, free
+        return self._graded(trial, grades), grades, unsaved
 
     def _may_lend(self, old: Stored, current: Stored | None) -> bool:
         """A masked reply must never become a new trial's answer: a check may look for the key."""
@@ -245,10 +252,7 @@ class Worker:
         # Slow graders could be interrupted, so the paid answer is committed first. They still
         # see it unmasked: a check may be looking for a leaked key.
         stored = self._ledger.save(key, trial, known, is_graded=False)
-        graded, given, free = await self._regraded(case, trial.but(id=stored.id), known)
-        stored = stored.but(grades=graded.grades)
-        self._ledger.save_outcomes([(stored, given)], {stored.id or 0: free})
-        return stored
+        return await self._conclude(case, trial.but(id=stored.id), known, stored)
 
     def _what_differed(self, old: Stored, key: TrialKey, trial: Trial) -> str:
         agent = self._setup.agents[key.variant]

@@ -57,7 +57,7 @@ class FunctionGrader(Grader):
     async def grade(self, case: Case, trial: Trial, setting: Setting) -> Grade:
         # What it does to these must not reach the next grader or trial.
         said = {name: getattr(trial, name) for name in ("tool_calls", "transcript", "metadata")}
-        call = partial(self._function, own_copy(case), as_seen(replace(trial, **deepcopy(said))))
+        call = partial(self._function, own_copy(case), as_seen(trial.but(**deepcopy(said))))
         returned = await self._run(call, setting.timeout_s)
         if returned.error:
             return Grade("error", None, returned.problem)

@@ -179,7 +179,7 @@ class Gateway:
         usage = read_usage(message["usage"]) if message.get("usage") else Usage()
         cost = self.prices.cost(model, usage, batch=batch) if message.get("usage") else None
         meter.was_batched |= batch
-        if cost:
+        if cost and (batch or usage.prompt_tokens > usage.input_tokens):
             live = self.prices.cost(model, usage) or 0.0
             plain = self.prices.cost(model, Usage(usage.prompt_tokens, usage.output_tokens)) or 0.0
             meter.saved_by_batch_usd += live - cost

@@ -1,10 +1,8 @@
 """The model calls that one run of the user's code makes: a task's, a tool's or a grader's."""
 
 import asyncio
-import base64
 import json
 import time
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -14,6 +12,7 @@ from typing import Any
 from workbench.models.calls import InputTokens, Json, Meter, Reply, read_usage
 from workbench.models.gateway import UNFINISHED, Gateway
 from workbench.models.pacing import HttpFault
+from workbench.models.recording import packing
 from workbench.models.recording.line import LAST_EVENTS_S, HttpReply, Line, refusal
 from workbench.models.recording.mailbox import Mailbox
 from workbench.models.recording.relay import AgentsServer, Delivered, Relay, RelayedCall
@@ -270,7 +269,7 @@ class SeenCalls:
         if key is None or not isinstance(reply := stored[key][0], PackedReply):
             return None
         self.meter.stored = {other: kept for other, kept in stored.items() if other != key}
-        content = zlib.decompress(base64.b64decode(reply.packed))
+        content = packing.unpacked(reply.packed)
         call.message = self._relays.of(request).server.message_in(content, request)
         call.packed, call.seconds, call.was_replayed = reply.packed, stored[key][1], True
         call.priced_as = self._price_name(request.model, call.message.get("model"))
@@ -310,7 +309,7 @@ class SeenCalls:
             raise shortage
         # A stream may split a key, where no masking would find it.
         if not self._relays.redact.finds_a_key(message["content"]):
-            call.packed = _packed(content)
+            call.packed = packing.packed(content)
         self.on_reply(call)
         is_wanted = self.meter.is_grade or self.meter.goes_on
         is_wanted = is_wanted or message["stop_reason"] in UNFINISHED
@@ -366,12 +365,6 @@ def seen_replies(trial: Trial) -> dict[tuple[int, str], tuple[Reply, float]]:
         for call in (calls[:-1] if trial.status == "error" else calls)
         if call.exchange and call.exchange["reply"]
     )
-
-
-def _packed(reply: bytes) -> str:
-    """A stream repeats itself within a few events, and a small window is quick to set up."""
-    packer = zlib.compressobj(level=1, wbits=11, memLevel=3)
-    return base64.b64encode(packer.compress(reply) + packer.flush()).decode()
 
 
 def _by_request(
