@@ -207,6 +207,15 @@ def test_a_draft_outlives_edit_buttons_scripts_and_changes_to_the_baseline():
     assert lab.iteration.draft["system"] == "Know: lead."
 
 
+def test_two_widgets_on_one_lab_lose_neither_draft():
+    labs = new_lab(), new_lab()
+    for lab, text in zip(labs, ("Know: tin.", "Know: zinc."), strict=True):
+        lab.act("type", fields={"text system": text})
+    assert [texts["system"] for texts in new_lab().iteration.earlier_drafts.values()] == [
+        "Know: tin."
+    ]
+
+
 @pytest.mark.parametrize(
     ("typed", "accepted"),
     [("Know: fruit. Be kind.", "Know: fruit, metal. Be kind."), ("Be kind.", BOTH)],

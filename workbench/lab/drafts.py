@@ -22,10 +22,11 @@ class Drafts:
     def __init__(self, space: Workspace) -> None:
         self._space = space
         self._slots = CURRENT, space.fingerprint, ""
+        self._rows = self._read_rows()
 
     def read(self) -> dict[str, str]:
         """The draft's edits. If the baseline has since changed one of those texts, none."""
-        rows, original = self._rows(), self._space.redact(self._space.original)
+        rows, original = self._rows, self._space.redact(self._space.original)
         edits = next((rows[slot] for slot in self._slots if slot in rows), {})
         were = {key.removeprefix(WAS): text for key, text in edits.items() if key.startswith(WAS)}
         if all(original.get(key) == text for key, text in were.items()):
@@ -34,14 +35,19 @@ class Drafts:
         return {}
 
     def write(self, draft: Texts) -> None:
+        """What another widget on the same lab has typed meanwhile is set aside."""
+        if (theirs := self._read_rows().get(CURRENT)) and theirs != self._rows.get(CURRENT):
+            self._write(self._new_slot(), theirs)
         self._write(CURRENT, self._edits(draft), *self._slots)
 
     def set_aside(self, draft: Texts) -> None:
         self._write(self._new_slot(), self._edits(draft))
 
+    @property
     def earlier(self) -> dict[str, dict[str, str]]:
         """By a key, the newest first."""
-        return {slot: edits for slot, edits in self._rows().items() if slot not in self._slots}
+        slots = sorted(self._rows.keys() - set(self._slots), reverse=True)
+        return {slot: self._rows[slot] for slot in slots}
 
     def _edits(self, draft: Texts) -> dict[str, str]:
         original = self._space.original
@@ -51,13 +57,16 @@ class Drafts:
     def _new_slot(self) -> str:
         return f"{SET_ASIDE} {now()} {secrets.token_hex(2)}"
 
-    def _rows(self) -> dict[str, dict[str, str]]:
-        sql = "SELECT baseline, texts FROM revision_drafts WHERE lab = ? ORDER BY baseline DESC"
+    def _read_rows(self) -> dict[str, dict[str, str]]:
+        sql = "SELECT baseline, texts FROM revision_drafts WHERE lab = ?"
         with Store(self._space.options.store) as store:
             return {slot: json.loads(texts) for slot, texts in store.query(sql, [self._space.name])}
 
     def _write(self, slot: str, edits: Mapping[str, str], *replaced: str) -> None:
         lab, sql = self._space.name, "DELETE FROM revision_drafts WHERE lab = ? AND baseline = ?"
+        edits = self._space.redact(dict(edits))
         with Store(self._space.options.store) as store, store.transaction() as writer:
             writer.executemany(sql, [(lab, old) for old in replaced])
-            writer.execute(INSERT, (lab, slot, dump(self._space.redact(edits))))
+            writer.execute(INSERT, (lab, slot, dump(edits)))
+        self._rows = {old: row for old, row in self._rows.items() if old not in replaced}
+        self._rows[slot] = edits

@@ -4,21 +4,18 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Unpack
 
 from workbench.analysis.findings import analyze
 from workbench.engine.session import Job
 from workbench.formats.cases.dataset import Cases, Dataset
-from workbench.formats.files import read_text, write_text
-from workbench.lab.drafts import Drafts
+from workbench.lab.editing import Editing
 from workbench.lab.revisions import (
     Look,
     Revision,
     StoredSummary,
     add_look,
     add_revision,
-    add_saved,
 )
 from workbench.lab.search.advisers import AdviserArgument
 from workbench.lab.search.brief import Brief
@@ -27,12 +24,8 @@ from workbench.lab.suggestion import (
     Suggesting,
     Suggestion,
     adviser_for,
-    close_suggestion,
-    read_suggestion,
 )
 from workbench.lab.under_way import remember, under_way
-from workbench.lab.workspace import Workspace
-from workbench.project import StrPath, project_root
 from workbench.records.case import Case, focus_of
 from workbench.records.errors import InputError
 from workbench.records.options import OptionArguments, Options
@@ -42,11 +35,7 @@ from workbench.store.runs import has_run, read_run
 from workbench.studies.designs import design_study
 from workbench.studies.procedures import split_cases
 from workbench.studies.prompt_files import (
-    PromptFile,
-    Texts,
-    as_yaml,
     edited,
-    prompt_file,
 )
 from workbench.studies.results import Result, result_of
 from workbench.studies.running import Design, Running
@@ -54,7 +43,7 @@ from workbench.studies.running import Design, Running
 RESERVED = ("baseline-", "sample-", "held-out-", "search-")
 
 
-class Iteration(Workspace):
+class Iteration(Editing):
     """All that `PromptLab` does, for scripts. Its work is kept in the store under `name`.
 
     Args:
@@ -70,75 +59,9 @@ class Iteration(Workspace):
                 "A prompt lab needs a store on disk and a number of trials. Give both."
             )
         super().__init__(cases, baseline, given.name or f"{baseline.name}-lab", given)
-        self._key, self._drafts = (self.options.store, self.name), Drafts(self)
-        self.draft = self._known(self._drafts.read())
-        self._set_aside = self._drafts.earlier()
+        self._key = self.options.store, self.name
         self._selection: tuple[StoredSummary, Dataset] | None = None
         self.on_start: Callable[[Running], None] = lambda running: None
-        self.reload()
-
-    def reload(self) -> None:
-        """Take in what the store has gained."""
-        with Store(self.options.store) as store:
-            self.revisions = self.revisions_in(store)
-            self.suggestion = read_suggestion(store, self.name)
-
-    def edit(self, texts: Texts) -> None:
-        """Change the draft. It is kept at once, though it may not be fit to run yet.
-
-        Args:
-            texts: New texts by name, such as `system`. `draft` has all the names.
-        """
-        if texts.keys() - self.original.keys():
-            edited(self.baseline, texts, "draft")  # refuses the unknown name
-        self.draft = {**self.draft, **texts}
-        self._drafts.write(self.draft)
-
-    def overwrite(self, texts: Texts) -> None:
-        """As `edit`, but a draft that would be lost by it joins `earlier_drafts`.
-
-        Args:
-            texts: New texts by name.
-        """
-        draft = self.draft
-        is_lost = any(draft[k] not in (self.original[k], texts.get(k, draft[k])) for k in draft)
-        if is_lost and not self._is_kept(draft):
-            self._drafts.set_aside(draft)
-            self._set_aside = self._drafts.earlier()
-        self.edit(texts)
-
-    def restore(self, revision: str | None = None) -> None:
-        """Make the draft a revision's texts.
-
-        Args:
-            revision: Its name. By default, the baseline's texts are taken.
-        """
-        self.overwrite(self.texts_of(revision))
-
-    def texts_of(self, revision: str | None) -> dict[str, str]:
-        """A revision's texts, by name.
-
-        Args:
-            revision: Its name; None for the baseline.
-        """
-        return self._known(self.revisions[revision].texts if revision else {})
-
-    @property
-    def earlier_drafts(self) -> dict[str, dict[str, str]]:
-        """Drafts that were replaced before they ran, the newest first, each under a key."""
-        known = [self.original, self.draft, *(r.texts for r in self.revisions.all.values())]
-        seen = [self.redact(self._known(texts)) for texts in known]
-        found: dict[str, dict[str, str]] = {}
-        for key, edits in self._set_aside.items():
-            if (texts := self._known(edits)) not in seen:
-                seen.append(found.setdefault(key, texts))
-        return found
-
-    @property
-    def tried(self) -> Revision | None:
-        """The revision that the draft is the same as."""
-        texts = self.redact(self.draft)
-        return next((r for r in self.revisions.current if r.texts == texts), None)
 
     @property
     def has_failures(self) -> bool:
@@ -288,60 +211,6 @@ class Iteration(Workspace):
         """
         return self._finish(self.start_confirming(revision or self._winner()))
 
-    def variant_of(self, revision: str) -> Variant:
-        """The baseline with a revision's texts.
-
-        Args:
-            revision: Its name.
-        """
-        return edited(self.baseline, self.texts_of(revision), revision)
-
-    @property
-    def variant(self) -> Variant:
-        """The winner; the baseline while no revision has gained on it."""
-        winner = self.revisions.winner
-        return self.variant_of(winner) if winner else self.baseline
-
-    def prompt_file(self, path: StrPath, revision: str | None = None) -> PromptFile:
-        """What `save` would write, and what would be lost by it.
-
-        Args:
-            path: As in `save`.
-            revision: As in `save`.
-        """
-        name, target = revision or self._winner(), project_root() / Path(path).expanduser()
-        file = prompt_file(target, name, self.texts_of(name), self.original)
-        if not target.is_file():
-            return file
-        now = read_text(target)
-        earlier = [self.revisions[r] for r, saved in self.revisions.saved if saved == str(target)]
-        is_ours = now == file.text or any(
-            now in (*r.texts.values(), as_yaml(r.name, self._known(r.texts), self.original))
-            for r in earlier
-        )
-        return file if is_ours else file._replace(overwrites=now)
-
-    def save(self, path: StrPath, revision: str | None = None, *, overwrite: bool = False) -> Path:
-        """Make a revision the winner, and write it to a prompt file.
-
-        Args:
-            path: The file, under the project's root. A .yaml file holds every text, and any other
-                the one text that changed.
-            revision: Its name. By default, the winner so far.
-            overwrite: Replace a file even if it holds text that this lab did not write.
-        """
-        file = self.prompt_file(path, revision)
-        if file.overwrites is not None and not overwrite:
-            raise InputError(
-                f"{path} holds text that this lab did not write. Choose another name, or pass "
-                "overwrite=True."
-            )
-        write_text(file.path, file.text)
-        with Store(self.options.store) as store:
-            add_saved(store, self.name, file.revision, str(file.path))
-        self.reload()
-        return file.path
-
     def to_improve(self, revision: str | None = None) -> Result | None:
         """The result whose failures a next edit should mend: never one on held-out cases.
 
@@ -362,25 +231,6 @@ class Iteration(Workspace):
             raise InputError("There are no failures to learn from yet. Run the baseline first.")
         model = model or adviser_for(self.baseline, self.options.endpoints)
         return remember(self._key, Suggesting(self, result, self.draft, model)).job
-
-    def close_suggestion(self) -> None:
-        """Drop `suggestion`, once it is accepted or rejected."""
-        with Store(self.options.store) as store:
-            close_suggestion(store, self.name)
-        self.suggestion = None
-
-    def _is_kept(self, draft: Texts) -> bool:
-        kept = (*self._set_aside.values(), *(r.texts for r in self.revisions.all.values()))
-        return self.redact(draft) in [self._known(texts) for texts in kept]
-
-    def _winner(self) -> str:
-        if self.revisions.winner is None:
-            raise InputError("No revision has gained on the baseline yet. Name the one you mean.")
-        return self.revisions.winner
-
-    def _known(self, texts: Texts) -> dict[str, str]:
-        """The baseline may have gained or lost a tool since the texts were stored."""
-        return {key: texts.get(key, text) for key, text in self.original.items()}
 
     @property
     def _came_selected(self) -> bool:
