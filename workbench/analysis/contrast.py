@@ -114,7 +114,7 @@ def contrast(
         added=in_state["added"],
         not_run=in_state["not run"],
         differs_in=infos[record.baseline].differences(infos[name]),
-        shifts=find_shifts(before, after),
+        shifts=find_shifts(before, after, has_calls=any(side.may_have_calls for side in sides)),
         spending=spending,
         saves=saves,
         **figures,

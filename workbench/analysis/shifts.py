@@ -59,24 +59,24 @@ MEASURES = (
 )
 
 
-def find_shifts(baseline: ByCase, candidate: ByCase) -> list[Shift]:
+def find_shifts(baseline: ByCase, candidate: ByCase, *, has_calls: bool = True) -> list[Shift]:
     """Shifts in tool calls, length, refusals, cost and latency."""
     sides = _answered(baseline, candidate)
-    return [shift for measure in MEASURES if (shift := _by_case(measure, *sides))]
+    measures = MEASURES if has_calls else MEASURES[1:]
+    return [shift for measure in measures if (shift := _by_case(measure, *sides))]
 
 
 def spending_shifts(baseline: ByCase, candidate: ByCase) -> list[Shift]:
     """Shifts in cost and latency on these very cases, so each pair of trials is evidence."""
-    before, after = _answered(baseline, candidate)
-    pairs = list(chain.from_iterable(map(zip, before, after)))
     cost, latency = MEASURES[-2:]
-    found = [
-        _paired_shift(cost, [(old, new) for old, new in pairs if old.cost_usd or new.cost_usd])
-    ]
-    if (
-        max(filter(None, map(latency.read, chain.from_iterable(pairs))), default=0)
-        >= latency.least_change
-    ):
+    trials = [trial for side in (baseline, candidate) for own in side.values() for trial in own]
+    is_slow = max(filter(None, map(latency.read, trials)), default=0) >= latency.least_change
+    if not is_slow and not any(map(cost.read, trials)):
+        return []
+    pairs = list(chain.from_iterable(map(zip, *_answered(baseline, candidate))))
+    paid = [(old, new) for old, new in pairs if old.cost_usd or new.cost_usd]
+    found = [_paired_shift(cost, paid)]
+    if is_slow:
         found.append(_paired_shift(latency, [pair for pair in pairs if _ran_side_by_side(*pair)]))
     return [shift for shift in found if shift]
 
@@ -116,7 +116,7 @@ def _averages(measure: Measure, groups: Groups, values: Sequence[Any]) -> list[f
 
 def _by_case(measure: Measure, baseline: Groups, candidate: Groups) -> Shift | None:
     old, new = (list(map(measure.read, chain.from_iterable(s))) for s in (baseline, candidate))
-    known = {*old, *new} - {None}
+    known = [value for value in old + new if value is not None]
     if not known or max(known) - min(known) < measure.least_change / 2:  # no mean can move enough
         return None
     averages = zip(

@@ -17,6 +17,7 @@ from workbench.store.migrations import fill_in_run_facts
 IN_MEMORY = ":memory:"
 APPLICATION_ID = 0x57424E43  # "WBNC"
 BUSY_SECONDS = 30
+ROWS_AT_ONCE = 200
 CACHE_KB = 32_000
 """At most. A large commit that outgrows the cache writes its pages several times."""
 AMONG = "IN (SELECT value FROM json_each(?))"
@@ -79,6 +80,12 @@ class Store:
         """One statement. Outside a transaction, what it writes is committed at once."""
         with self._explained():
             return self._connection.execute(sql, parameters).fetchall()
+
+    def query_in_parts(self, sql: str, parameters: Sequence[Any]) -> Iterator[list[Any]]:
+        """For very many rows, which are then never all in memory."""
+        with self._explained(), closing(self._connection.execute(sql, parameters)) as cursor:
+            while rows := cursor.fetchmany(ROWS_AT_ONCE):
+                yield rows
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:

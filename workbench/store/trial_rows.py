@@ -24,7 +24,6 @@ from workbench.store.database import AMONG, Store
 
 Grades = Mapping[str, Grade]
 """By the key of the step that gave each."""
-ROWS_AT_ONCE = 500
 # No text holds these two bytes.
 NEXT_GRADE, ITS_BODY = b"\xff", b"\xfe"
 GRADES = (
@@ -58,16 +57,19 @@ class RowReader:
         read_grades = partial(_grades, cache(_grade))
         self.grades = cache(read_grades)
         """Reads the column `GRADES`."""
-        self.alike = cache(partial(_alike, cache(json.loads), read_grades))
+        self._alike = cache(partial(_alike, cache(json.loads), read_grades))
 
-    def trials(self, rows: Sequence[Sequence[Any]], *, replayed: bool = False) -> list[Trial]:
-        """For the rows of `select_trials`."""
+    def read(
+        self, sql: str, parameters: Sequence[Any], *, replayed: bool = False
+    ) -> tuple[list[Trial], list[Grades]]:
+        """The trials of a query that starts with `select_trials`, and every grade of each."""
         trials: list[Trial] = []
-        for start in range(0, len(rows), ROWS_AT_ONCE):
-            columns = zip(*rows[start : start + ROWS_AT_ONCE], strict=True)
+        every_grade: list[Grades] = []
+        for rows in self._store.query_in_parts(sql, parameters):
+            columns = zip(*rows, strict=True)
             ids, cases, numbers, hashes, times, costs, latencies, bodies, alike = columns
-            variants, models, statuses, commits, purposes, grades, _ = zip(
-                *map(self.alike, alike), strict=True
+            variants, models, statuses, commits, purposes, grades, every = zip(
+                *map(self._alike, alike), strict=True
             )
             decoded = decode_trials(self._with_their_texts(bodies))
             outputs, errors, calls, transcripts, usages, timings, metadata = (
@@ -78,7 +80,8 @@ class RowReader:
                 *(models, usages, costs, latencies, timings, times, commits, hashes, purposes),
                 *(repeat(replayed), ids, metadata),
             )
-        return trials
+            every_grade += every
+        return trials, every_grade
 
     def _with_their_texts(self, bodies: Sequence[str]) -> Sequence[str]:
         if all(map(str.isascii, bodies)):

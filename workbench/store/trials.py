@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from workbench.records.hashing import digest
@@ -134,17 +136,21 @@ def set_purposes(writer: sqlite3.Connection, run_id: str, trials: Iterable[Trial
 @without_collection()
 def index_trials(store: Store, name: str, role: Role) -> Mapping[Place, Sequence[TrialRow]]:
     """The trials that were drawn under a name, by `TrialKey.slot`, newest first."""
-    rows = store.query(
+    parts = store.query_in_parts(
         "SELECT t.id, t.case_id, t.case_hash, t.trial,"
         " json_array(t.variant, t.fingerprint, t.sample, t.endpoint, t.status != 'error')"
         " FROM runs r JOIN trials t ON t.run_id = r.id WHERE r.name = ? AND r.role = ?",
         [name, role],
     )
-    index, read = defaultdict(list), cache(json.loads)
-    for trial_id, case_id, case_hash, number, alike in sorted(rows, reverse=True):
+    index: defaultdict[Place, list[TrialRow]] = defaultdict(list)
+    read = cache(json.loads)
+    for trial_id, case_id, case_hash, number, alike in chain.from_iterable(parts):
         variant, fingerprint, sample, endpoint, is_answer = read(alike)
         row = TrialRow(trial_id, case_hash, variant, fingerprint, endpoint, is_answer)
         index[variant, case_id, sample, number].append(row)
+    for rows in index.values():
+        if len(rows) > 1:
+            rows.sort(key=attrgetter("id"), reverse=True)
     return index
 
 
@@ -160,10 +166,10 @@ def read_trials(
     store: Store, ids: Sequence[int], *, replayed: bool = False
 ) -> dict[int, tuple[Trial, Grades]]:
     """By id: each trial without its grades, and every grade that it ever got."""
-    ungraded, reader = select_trials("'measure'", "'[]'"), RowReader(store)
-    rows = store.query(f"{ungraded} FROM trials t WHERE t.id {AMONG}", [dump(ids)])
-    trials = zip(rows, reader.trials(rows, replayed=replayed), strict=True)
-    return {row[0]: (trial, reader.alike(row[-1]).every) for row, trial in trials}
+    ungraded = select_trials("'measure'", "'[]'")
+    sql = f"{ungraded} FROM trials t WHERE t.id {AMONG}"
+    trials, grades = RowReader(store).read(sql, [dump(ids)], replayed=replayed)
+    return {pair[0].id or 0: pair for pair in zip(trials, grades, strict=True)}
 
 
 def read_grades(store: Store, ids: Sequence[int]) -> dict[int, Grades]:
@@ -180,7 +186,7 @@ def read_run_trials(store: Store, run_id: str) -> list[Trial]:
         f"{select_trials('o.purpose', 'o.graders')} FROM outcomes o"
         " JOIN trials t ON t.id = o.trial_id WHERE o.run_id = ? ORDER BY o.trial_id"
     )
-    return RowReader(store).trials(store.query(sql, [run_id]))
+    return RowReader(store).read(sql, [run_id])[0]
 
 
 @without_collection()
@@ -191,7 +197,7 @@ def graded_as(store: Store, outcomes: Sequence[tuple[int, Any, str]]) -> list[Tr
         f"{select_trials(purpose, graders)} FROM json_each(?) o"
         f" CROSS JOIN trials t ON t.id = {trial_id}"
     )
-    return RowReader(store).trials(store.query(sql, [dump(outcomes)]))
+    return RowReader(store).read(sql, [dump(outcomes)])[0]
 
 
 def latest_on_case(store: Store, case_hash: str, *, seen: bool = False) -> list[Trial]:
