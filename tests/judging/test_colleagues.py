@@ -280,3 +280,9 @@ def test_the_page_is_labelled_offline_and_remembers_its_work(page):
     page.reload()
     page.locator("#file").set_input_files("back.json")
     page.get_by_text("3 of 4 labelled").wait_for()
+
+
+def test_pruning_keeps_a_run_that_only_a_colleague_labelled():
+    result = compared()
+    wb.import_labels(result, filled(result, "Reviewer", "fail"))
+    assert wb.prune(0, runs=True).trials == 0

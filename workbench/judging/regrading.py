@@ -1,7 +1,7 @@
 """New graders for trials that have already been run."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress, starmap
@@ -14,6 +14,7 @@ from workbench.engine.ledger import Ledger, blank_record
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
 from workbench.engine.worker import Answer, Worker
+from workbench.formats.cases.dataset import Cases, Dataset
 from workbench.graders.judges import judges_of, recipients, with_current_standing
 from workbench.graders.rules import awaited_rules, never_came
 from workbench.graders.suite import Step, plan_grading
@@ -49,7 +50,7 @@ def regrade(
     result: Result,
     graders: Any = None,
     *,
-    cases: Iterable[Case] = (),
+    cases: Cases = (),
     gate: Mapping[str, Any] | None = None,
     **options: Unpack[ConsultOptions],
 ) -> Run | Comparison:
@@ -73,7 +74,7 @@ def regrade(
     is_stored = source or record.role != "regraded"
     more = {"name": name if is_stored else record.name, "graders": graders, "gate": gate}
     given = checked_options({"store": record.store, **options}, **more)
-    setup = _set_up(record, given, {case.id: case for case in cases})
+    setup = _set_up(record, given, {case.id: case for case in Dataset(cases)})
     is_here = record.run_id and IN_MEMORY != record.store == str(store_path(given.store))
     trials = [t.but(id=t.id if is_here else None, replayed=True) for t in record.trials]
     if record.run_id is None and not any(t.tool_calls or t.transcript for t in trials):

@@ -20,7 +20,7 @@ PRUNABLE = f"""
         SELECT id FROM runs WHERE updated_at >= ?1
         UNION SELECT run_id FROM pins
         UNION SELECT run_id FROM outcomes JOIN labels USING (trial_id)
-            WHERE graded_by = ?2 OR source = ?3
+            WHERE labels.graded_by = ?2 OR source = ?3
     )
     SELECT id FROM trials
     WHERE run_id NOT IN kept AND id NOT IN (SELECT trial_id FROM outcomes WHERE run_id IN kept)
