@@ -230,8 +230,7 @@ def section(entry, level=3):
     """A method that takes arguments gets a section, and all other members share one table."""
     yield f"{'#' * level} `{entry.name}`"
     if entry.signature:
-        language = "py" if entry.signature.startswith("(") else "sh"
-        yield f"```{language}\n{entry.name}{entry.signature}\n```"
+        yield f"```text\n{entry.name}{entry.signature}\n```"
     yield entry.description
     yield from table("Argument", entry.arguments)
     methods = [m for m in entry.members if m.arguments and not entry.is_module]
