@@ -10,6 +10,7 @@ from workbench.records.gate import OVERALL
 from workbench.records.hashing import digest
 from workbench.records.run import RunRecord
 from workbench.store.labels import run_names
+from workbench.store.runs import exact_name
 from workbench.studies.results import Result
 
 # The letter in front keeps a spreadsheet from taking an id for a number.
@@ -85,8 +86,8 @@ def _refuse_another_run(result: Result, tag: str, is_all_here: bool, file: str) 
             f"{file} is a review of another run, which is not in this store. Import it into the "
             "results that it was made from."
         )
-    is_first_of_several = origin == names[origin] and list(names.values()).count(origin) > 1
-    origin += "#1" * is_first_of_several
+    with store_of(record) as store:
+        origin = exact_name(store, origin)
     raise InputError(
         f"{file} is a review of another run, {origin!r}. Import it there: "
         f"wb.import_labels(wb.load_run({origin!r}), {file!r})."

@@ -23,24 +23,17 @@ from workbench.judging.labels import (
 from workbench.records.gate import OVERALL
 from workbench.records.labels import HUMAN, Label, Word
 from workbench.records.run import RunRecord
+from workbench.store.runs import exact_name
 from workbench.studies.results import Result
 from workbench.views.card import warnings
 from workbench.views.templating import macros
 from workbench.views.widget import Panel, with_panel_styles
 
 OWN_LABELS = """
-    SELECT output, label, note, labels.case_id, (
-        SELECT iif(
-            id = name AND (SELECT count(*) FROM runs AS same WHERE same.name = runs.name) > 1,
-            id || '#1',
-            id
-        )
-        FROM runs WHERE id = trials.run_id
-    )
+    SELECT output, label, note, labels.case_id, trials.run_id
     FROM labels LEFT JOIN trials ON trials.id = trial_id
     WHERE check_name = ? AND source = ? ORDER BY labelled_at
 """
-"""The last column is what `load_run` takes: a bare name would give the newest run under it."""
 
 
 class Labeler(Panel):
@@ -189,4 +182,5 @@ def _own_labels(
     ]
     if not runs or len(here) >= runs.count(runs[-1]):
         return here, None
-    return here, (runs.count(runs[-1]), runs[-1])
+    with store_of(record) as store:
+        return here, (runs.count(runs[-1]), exact_name(store, runs[-1]))

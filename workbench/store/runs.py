@@ -232,6 +232,11 @@ def resolve_run(store: Store, name: str) -> str:
     return str(rows[0][0])
 
 
+def exact_name(store: Store, run_id: str) -> str:
+    """What `resolve_run` takes for this very run: its bare id may be the name of a newer one."""
+    return run_id if resolve_run(store, run_id) == run_id else f"{run_id}#1"
+
+
 @without_collection()
 def read_run(store: Store, run_id: str) -> RunRecord:
     """The run with its own trials."""
