@@ -1,5 +1,6 @@
 """An agent that is a program, and the proxy that sees its calls."""
 
+import base64
 import sys
 import urllib.error
 import urllib.request
@@ -91,6 +92,21 @@ def test_the_proxy_adds_nothing_to_a_request_and_keeps_no_cookie(monkeypatch):
     assert [set(headers) - own for headers in seen] == [
         {"host", "content-length", "authorization"}
     ] * 2
+    assert seen[0]["authorization"] == f"Basic {base64.b64encode(b'me:word').decode()}"
+
+
+def test_calls_go_on_through_the_proxy_that_the_environment_names(monkeypatch):
+    def relay(path, query, headers):
+        hosts.append(headers["host"])
+        return 200, message("<0>"), {}
+
+    hosts = []
+    with serving(relay) as url:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://localhost:9")
+        monkeypatch.setenv("http_proxy", url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        [trial] = run(questions(1), program(f"{CALLING}\nprint(reply.read())")).trials
+    assert (trial.outcome, hosts) == ("passed", ["localhost:9"])
 
 
 def test_a_call_that_the_server_drops_is_sent_again(api):

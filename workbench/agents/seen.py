@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from workbench.agents.base import Attempt
 from workbench.agents.tools import server_calls
@@ -28,7 +29,7 @@ def note_calls(seen: SeenCalls, attempt: Attempt) -> None:
     waiting: dict[str, tuple[int, float]] = {}
     """By id, the place of each call that has no result yet, and when it was asked for."""
     for call, reply in seen.answered:
-        for turn in _new_turns(call, replies):
+        for turn in _new_turns(call, replies, transcript[-1:]):
             for block in of_type("tool_result", blocks_of(turn["content"])):
                 if found := waiting.pop(str(block.get("tool_use_id")), None):
                     place, since = found
@@ -55,10 +56,12 @@ def note_calls(seen: SeenCalls, attempt: Attempt) -> None:
         attempt.metadata[SWAPPED] = sorted(swapped)
 
 
-def _new_turns(call: SeenCall, replies: set[str]) -> list[Json]:
+def _new_turns(call: SeenCall, replies: set[str], latest: list[Json]) -> list[Json]:
     """Those after the latest turn that is a known reply; all, where a new conversation begins."""
     new: list[Json] = []
-    for message in filter(None, map(read_message, reversed(call.request.turns))):
+    # Most agents send the latest reply back just as it came, which need not be read again.
+    unread = takewhile(lambda turn: turn not in latest, reversed(call.request.turns))
+    for message in filter(None, map(read_message, unread)):
         if message["role"] == "assistant" and not replies.isdisjoint(_marks(message["blocks"])):
             break
         if message["role"] != "system":

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any
 
-from workbench.models.recording.line import HttpReply, Line, Send
+from workbench.models.recording.line import HttpReply, Line, Send, plain_headers
 from workbench.models.recording.streams import USAGE_CHUNK, AsyncTee, SyncTee, as_stream_of
 
 OF_THE_BYTES = ("content-length", "content-encoding", "transfer-encoding")
@@ -68,7 +68,7 @@ class Exchange:
             self._line.report(outcome)
             return False
         is_answered = self._is_for_the_agent(outcome, order)
-        self._line.report(HttpReply(outcome.status_code, outcome.headers, outcome.content))
+        self._line.report(HttpReply(outcome.status_code, plain_headers(outcome), outcome.content))
         return is_answered
 
     def _ending(self, order: HttpReply | None) -> Any:

@@ -17,7 +17,7 @@ from functools import partial, wraps
 from typing import Any, NamedTuple, Protocol
 
 from workbench.models.recording.clients import Exchange
-from workbench.models.recording.line import Line
+from workbench.models.recording.line import Line, plain_headers
 from workbench.models.recording.requests import SeenRequest, route_of
 from workbench.models.recording.seen_calls import IsAlive, SeenCalls
 from workbench.user_code import OUR_TASK
@@ -149,18 +149,13 @@ def _exchange(library: Any, request: Any) -> Exchange | None:
     if request.method != "POST" or not route_of(url := str(request.url)):
         return None
     try:
-        seen = SeenRequest.read(url, _plain_headers(request), request.content)
+        seen = SeenRequest.read(url, plain_headers(request), request.content)
     except library.RequestNotRead:  # an upload
         return None
     if seen is None:
         return None
     line = listener.open(owner.seen, seen, _maker(owner, thread))
     return Exchange(library, request, line, is_streamed=seen.is_streamed)
-
-
-def _plain_headers(request: Any) -> dict[str, str]:
-    """The library's own mapping is slow to read."""
-    return {k.decode("latin-1").lower(): v.decode("latin-1") for k, v in request.headers.raw}
 
 
 def _whoever_watches() -> Owner:

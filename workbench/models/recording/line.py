@@ -8,10 +8,12 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from queue import SimpleQueue
+from typing import Any
 
 from workbench.models.calls import encode
-from workbench.models.recording.mailbox import Mailbox
+from workbench.models.recording.mailbox import Mailbox, call_soon
 
 LAST_EVENTS_S = 1.0
 """How long a stream is read on once the agent has closed it: the usage comes last."""
@@ -39,6 +41,11 @@ class HttpReply:
 Order = Send | HttpReply | None
 """None: give the agent what the last attempt came to."""
 Outcome = HttpReply | Exception
+
+
+def plain_headers(message: Any) -> dict[str, str]:
+    """Those of a request or a response of `httpx`, whose own mapping is slow to read."""
+    return {k.decode("latin-1").lower(): v.decode("latin-1") for k, v in message.headers.raw}
 
 
 def refusal(why: object) -> HttpReply:
@@ -99,7 +106,7 @@ class Line:
         self._orders.put(order)
         if waiter := self._waiter:
             with suppress(RuntimeError):  # the agent's loop is closed
-                waiter.get_loop().call_soon_threadsafe(_wake, waiter)
+                call_soon(waiter.get_loop(), partial(_wake, waiter))
 
     def _receive(self, outcome: Outcome) -> None:
         if self._outcome and not self._outcome.done():

@@ -7,6 +7,12 @@ from contextvars import Context
 from typing import Any
 
 
+def call_soon(loop: asyncio.AbstractEventLoop, call: Callable[[], object]) -> None:
+    """From any thread, and in no caller's context. The loop's own thread need not wake it."""
+    is_awake = asyncio._get_running_loop() is loop
+    (loop.call_soon if is_awake else loop.call_soon_threadsafe)(call, context=Context())
+
+
 class Mailbox:
     """As `call_soon_threadsafe`, but calls that pile up wake the loop once: waking it is dear."""
 
@@ -23,7 +29,7 @@ class Mailbox:
 
     def _wake(self) -> None:
         self._is_due = True
-        self.loop.call_soon_threadsafe(self._deliver, context=Context())
+        call_soon(self.loop, self._deliver)
 
     def _deliver(self) -> None:
         self._is_due = False

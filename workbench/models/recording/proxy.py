@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import httpx2
 from aiohttp import web
@@ -11,7 +11,7 @@ from aiohttp import web
 from workbench.models.recording.clients import OF_THE_BYTES, Exchange
 from workbench.models.recording.line import Line
 from workbench.models.recording.requests import SeenRequest
-from workbench.models.recording.upstream import TIMEOUT, upstream_client
+from workbench.models.recording.upstream import request_for, upstream
 from workbench.models.recording.variables import servers_in
 
 HOST = "127.0.0.1"
@@ -27,8 +27,7 @@ class Proxy:
         """By the secret in an address, the server that it stands for and who sees its calls."""
 
     async def start(self, stack: AsyncExitStack) -> None:
-        client = await stack.enter_async_context(upstream_client())
-        self._send = partial(client.send, stream=True)
+        self._send = await stack.enter_async_context(upstream())
         self._parsed = lru_cache(maxsize=64)(httpx2.URL)
         app = web.Application(client_max_size=LARGEST_REQUEST)
         app.router.add_route("*", "/{secret}{path:.*}", self._handle)
@@ -62,10 +61,7 @@ class Proxy:
         url = _joined(server, asked.raw_path.removeprefix(f"/{secret}"))
         named = ((name.lower(), value) for name, value in asked.headers.items())
         headers = {name: value for name, value in named if name not in OF_THE_CONNECTION}
-        content, extensions = await asked.read(), {"timeout": TIMEOUT.as_dict()}
-        request = httpx2.Request(
-            asked.method, self._parsed(url), headers=headers, content=content, extensions=extensions
-        )
+        request = request_for(asked.method, self._parsed(url), headers, await asked.read())
         seen = SeenRequest.read(url, headers, request.content) if asked.method == "POST" else None
         try:
             if seen is None:

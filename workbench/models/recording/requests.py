@@ -81,8 +81,9 @@ class SeenRequest:
             if route is None or body.get("background"):
                 return None
             request = cls(route, url, headers, content, body)
-            is_a_call = isinstance(request.name, str) and request.name and request.turns
-            is_readable = all(isinstance(part, dict) for part in (*request.turns, *request.tools))
+            name, turns = request.name, request.turns
+            is_a_call = isinstance(name, str) and name and turns
+            is_readable = all(isinstance(part, dict) for part in (*turns, *request.tools))
             return request if is_a_call and is_readable else None
         except (ValueError, TypeError, AttributeError, RecursionError):
             return None

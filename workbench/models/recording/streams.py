@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Iterator
 from functools import cache
 from typing import Any
 
-from workbench.models.recording.line import LAST_EVENTS_S, HttpReply, Line
+from workbench.models.recording.line import LAST_EVENTS_S, HttpReply, Line, plain_headers
 
 USAGE_CHUNK = re.compile(rb'^data:(?=.*"choices": ?\[\])(?=.*"usage": ?\{).*\n', re.MULTILINE)
 Piece = bytes | BaseException | None
@@ -42,7 +42,7 @@ class Tee:
         """What has come is reported even after an error, since it may be the whole reply."""
         self._has_ended, self._line.read_ahead = True, lambda: None
         real = self._real
-        self._line.report(HttpReply(real.status_code, real.headers, b"".join(self._whole)))
+        self._line.report(HttpReply(real.status_code, plain_headers(real), b"".join(self._whole)))
         return [self._unfinished_line, error]
 
 

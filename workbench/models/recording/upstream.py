@@ -1,36 +1,61 @@
-"""The client with which the proxy passes calls on: `httpx2`'s, over aiohttp's connections.
+"""How the proxy passes calls on: as `httpx2`'s requests, over aiohttp's connections.
 
-Its own connections would take as much CPU as all else that the proxy does. The SDKs' aiohttp
+Those of `httpx2` would take as much CPU as all else that the proxy does. The SDKs' aiohttp
 transport will not do: it reports a dropped call, which may be billed, as one that was never sent.
 """
 
+import os
 import ssl
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import lru_cache
 
 import aiohttp
 import httpx2
 from yarl import URL
 
-from workbench.models.providers.sdk import CONNECT_TIMEOUT_S, READ_TIMEOUT_S, aiohttp_session
+from workbench.models.providers.sdk import CONNECT_TIMEOUT_S, aiohttp_session
 
-TIMEOUT = httpx2.Timeout(READ_TIMEOUT_S, connect=CONNECT_TIMEOUT_S)
+TIMEOUT = httpx2.Timeout(None, connect=CONNECT_TIMEOUT_S)
+"""The program chooses how long to wait for a reply. Its hanging up ends the call."""
 LIMITS = httpx2.Limits(max_connections=None)
 LONGEST_HEADER = 100_000
 ERRORS = {
     aiohttp.ConnectionTimeoutError: httpx2.ConnectTimeout,
-    aiohttp.ServerTimeoutError: httpx2.ReadTimeout,
     aiohttp.ClientConnectorError: httpx2.ConnectError,
     aiohttp.ClientError: httpx2.ReadError,
 }
 
 
-def upstream_client() -> httpx2.AsyncClient:
-    trusted = httpx2.create_ssl_context()
-    client = httpx2.AsyncClient(verify=trusted, timeout=TIMEOUT, limits=LIMITS)
-    # Given as an argument, it would make the client ignore HTTPS_PROXY and the like.
-    client._transport = _Transport(trusted)
-    return client
+@asynccontextmanager
+async def upstream() -> AsyncIterator[Callable[[httpx2.Request], Awaitable[httpx2.Response]]]:
+    """What sends a request. The client only says which way it goes, by HTTPS_PROXY and the like."""
+    trusted = _trusted(*map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR")))
+    client = httpx2.AsyncClient(verify=trusted, limits=LIMITS)
+    client._transport = _Transport(trusted)  # as an argument, it would turn those variables off
+    async with client:
+        yield lambda request: client._transport_for_url(request.url).handle_async_request(request)
+
+
+@lru_cache(maxsize=1)
+def _trusted(*_variables: str | None) -> ssl.SSLContext:
+    """Reading the certificates takes as long as twenty calls."""
+    return httpx2.create_ssl_context()
+
+
+def request_for(
+    method: str, url: httpx2.URL, headers: dict[str, str], body: bytes
+) -> httpx2.Request:
+    """Given a stream, the library adds no header of its own, and takes half as long."""
+    headers = {"host": url.netloc.decode(), **headers}
+    if body or method != "GET":
+        headers["content-length"] = str(len(body))
+    stream, extensions = httpx2.ByteStream(body), {"timeout": TIMEOUT.as_dict()}
+    request = httpx2.Request(method, url, headers=headers, stream=stream, extensions=extensions)
+    request.read()
+    if url.userinfo:
+        return next(httpx2.BasicAuth(url.username, url.password).auth_flow(request))
+    return request
 
 
 class _Transport(httpx2.AsyncBaseTransport):
@@ -40,7 +65,7 @@ class _Transport(httpx2.AsyncBaseTransport):
         self._session = aiohttp_session(
             trusted,
             LIMITS,
-            timeout=aiohttp.ClientTimeout(connect=TIMEOUT.connect, sock_read=TIMEOUT.read),
+            timeout=aiohttp.ClientTimeout(connect=TIMEOUT.connect),
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
             auto_decompress=False,
