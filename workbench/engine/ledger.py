@@ -1,5 +1,6 @@
 """A run's identity in the store: which trials it may draw on, and the writing of new ones."""
 
+import asyncio
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -69,6 +70,8 @@ class Ledger:
         self.store, self._journal, self._setup = store, journal, setup
         project = setup.options.trace
         self._exporter = hook("exporter")(project, setup.redact) if project else None
+        self._ending: list[tuple[Trial, Grades]] = []
+        self._unsaved: dict[int, Grades] = {}
         self._today = {info.name: info for info in blank.variants}
         self._rows = queries.index_trials(store, blank.name, blank.role)
         opaque = {name for name, agent in setup.agents.items() if agent.variant.is_opaque}
@@ -227,6 +230,17 @@ class Ledger:
             queries.supersede_grades(writer, {trial_id: {grader: grade}})
             if self._journal:
                 self._journal.delete_within(writer, f"{journal_key}/")
+
+    async def save_outcome(self, trial: Trial, grades: Grades, unsaved: Grades) -> None:
+        """As `save_outcomes`. Trials whose grading ends in one turn of the loop share a commit."""
+        self._ending.append((trial, grades))
+        self._unsaved[trial.id or 0] = unsaved
+        try:
+            await asyncio.sleep(0)
+        finally:
+            if self._ending:
+                self.save_outcomes(self._ending, self._unsaved)
+                self._ending, self._unsaved = [], {}
 
     def save_outcomes(
         self, graded: Sequence[tuple[Trial, Grades]], unsaved: Mapping[int, Grades]

@@ -194,7 +194,7 @@ class Worker:
         """Grade `trial`, and make `as_stored` part of the run with those grades."""
         graded, grades, unsaved = await self._regraded(case, trial, known)
         as_stored = as_stored.but(grades=graded.grades)
-        self._ledger.save_outcomes([(as_stored, grades)], {as_stored.id or 0: unsaved})
+        await self._ledger.save_outcome(as_stored, grades, unsaved)
         return as_stored
 
     async def _regraded(
