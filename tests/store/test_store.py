@@ -162,6 +162,12 @@ def test_a_folder_that_cannot_be_written_is_named(tmp_path):
         wb.run(yes_cases(1), answering("a", "yes"), store=folder / "results.db")
 
 
+def test_a_comparison_opens_with_its_trials_in_the_order_that_it_had():
+    sides = answering("old", "yes"), answering("new", "yes")
+    made = wb.compare(yes_cases(4), *sides, trials=2, name="both", progress=False)
+    assert wb.load_run("both").trials == made.trials
+
+
 def test_a_large_run_is_read_back_whole_and_in_order():
     """More trials than are decoded at once, and texts just short and just long enough to share."""
 

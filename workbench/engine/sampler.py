@@ -17,7 +17,7 @@ from workbench.records.errors import BudgetReached
 from workbench.records.hashing import digest
 from workbench.records.limits import collecting_seldom, without_collection
 from workbench.records.run import Stop
-from workbench.records.trial import Trial
+from workbench.records.trial import Trial, in_order
 from workbench.records.variant import Variant
 from workbench.store.trial_rows import Grades
 from workbench.store.trials import TrialKey, TrialRow, count_history, read_trials
@@ -114,16 +114,9 @@ class Sampler:
 
     @property
     def trials(self) -> list[Trial]:
-        """Every trial so far, in an order that does not depend on which finished first."""
-        groups: dict[str, dict[str, list[Trial]]] = {
-            name: {case.id: [] for case in self._setup.cases} for name in self._setup.agents
-        }
-        for trial in self._trials.copy().values():  # a copy, since other threads read this mid-run
-            groups[trial.variant][trial.case_id].append(trial)
-        turn = attrgetter("purpose", "number")
-        return [
-            t for cases in groups.values() for own in cases.values() for t in sorted(own, key=turn)
-        ]
+        """Every trial so far."""
+        trials = self._trials.copy().values()  # a copy, since other threads read this mid-run
+        return in_order(trials, self._setup.agents, [case.id for case in self._setup.cases])
 
     @property
     def missing(self) -> int:

@@ -394,3 +394,17 @@ def total_cost(costs: Iterable[float | None]) -> float | None:
     """A sum with an unknown in it is unknown."""
     listed = list(costs)
     return None if None in listed else sum(filter(None, listed), 0.0)
+
+
+def in_order(
+    trials: Iterable[Trial], variants: Iterable[str], case_ids: Collection[str]
+) -> list[Trial]:
+    """Those of these variants and cases, in an order that does not depend on which ended first."""
+    groups: dict[tuple[str, str], list[Trial]] = {
+        (variant, case_id): [] for variant in variants for case_id in case_ids
+    }
+    for trial in trials:
+        if (group := groups.get((trial.variant, trial.case_id))) is not None:
+            group.append(trial)
+    turn = attrgetter("purpose", "number")
+    return [trial for group in groups.values() for trial in sorted(group, key=turn)]

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from workbench.records.case import Case, Suite
@@ -20,7 +19,7 @@ from workbench.records.run import (
     Sequential,
     VariantInfo,
 )
-from workbench.records.trial import Commit, Trial
+from workbench.records.trial import Commit, Trial, in_order
 from workbench.store.cases import insert_files, stored_cases, stored_fields
 from workbench.store.codec import decode_all, dump
 from workbench.store.database import AMONG, Store, now
@@ -247,13 +246,9 @@ def read_run(store: Store, run_id: str) -> RunRecord:
     )
     header = json.loads(text)
     fields = _fields(header)
-    variants = {info.name for info in fields["variants"]}
+    variants = [info.name for info in fields["variants"]]
     cases = {case.id: case for case in read_cases(store, header["cases"])}
-    by_case: dict[str, list[Trial]] = {case_id: [] for case_id in cases}
-    for trial in read_run_trials(store, run_id):
-        if trial.variant in variants and trial.case_id in by_case:
-            by_case[trial.case_id].append(trial)
-    trials = [t for own in by_case.values() for t in sorted(own, key=attrgetter("number"))]
+    trials = in_order(read_run_trials(store, run_id), variants, cases)
     if rules := fields["rules"]:
         trials = [under_rules(trial, rules) for trial in trials]
     return RunRecord(
