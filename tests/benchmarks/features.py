@@ -6,6 +6,7 @@ Times on the command line include the start of the process.
 """
 
 import argparse
+import gc
 import json
 import random
 import shutil
@@ -98,13 +99,18 @@ def seconds(work):
     return time.perf_counter() - began
 
 
+def shown(time_s):
+    return f"{time_s:.2f} s" if time_s >= 0.005 else "<0.01 s"
+
+
 def timed(work, *needs):
     """What `work` needs is made first, and is not timed."""
 
     def figure():
         for make in needs:
             make()
-        return f"{seconds(work):.2f} s"
+        gc.collect()  # each feature pays for its own garbage
+        return shown(seconds(work))
 
     return figure
 
