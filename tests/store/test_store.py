@@ -162,6 +162,14 @@ def test_a_folder_that_cannot_be_written_is_named(tmp_path):
         wb.run(yes_cases(1), answering("a", "yes"), store=folder / "results.db")
 
 
+def test_an_id_that_cannot_be_stored_is_refused_before_the_agent_runs():
+    asked = []
+    case = wb.Case(id="cut \ud83d", input="Ready?", expected="yes")
+    with pytest.raises(wb.InputError, match="half of a character"):
+        wb.run([case], wb.Variant("a", task=lambda case: asked.append(case)))
+    assert not asked
+
+
 def test_a_comparison_opens_with_its_trials_in_the_order_that_it_had():
     sides = answering("old", "yes"), answering("new", "yes")
     made = wb.compare(yes_cases(4), *sides, trials=2, name="both", progress=False)

@@ -26,6 +26,7 @@ from workbench.records.run import Note
 from workbench.records.secrets import Redactor
 from workbench.records.trial import Trial
 from workbench.records.variant import Variant
+from workbench.store.codec import column_text
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def set_up(
     from. None says that an earlier run on the whole has seen to that.
     """
     refuse_duplicates(cases)
-    refuse(_variant_problems(variants, options))
+    refuse([*_id_problems(cases), *_variant_problems(variants, options)])
     agents = {variant.name: make_agent(variant) for variant in variants}
     stated = [*checked(options.endpoints).values(), *checked(project_endpoints()).values()]
     for agent in agents.values():
@@ -125,6 +126,12 @@ def set_up(
     )
     simulator = Simulator(options, infos, redact) if any(case.user for case in cases) else None
     return Setup(cases, agents, steps, rules, options, redact, awaited, simulator)
+
+
+def _id_problems(cases: Sequence[Case]) -> Iterator[str]:
+    for case in cases:
+        if column_text(case.id) != case.id:
+            yield f"{case.label}: the id holds half of a character, and cannot be stored. Mend it."
 
 
 def _variant_problems(variants: Sequence[Variant], options: Options) -> Iterator[str]:
