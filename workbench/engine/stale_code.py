@@ -4,15 +4,13 @@ The kernel goes on running the old code, so a result would be taken for that of 
 """
 
 import sys
-import sysconfig
 import threading
 from pathlib import Path
 
 from workbench.project import project_root
 from workbench.records.errors import refuse
+from workbench.user_code import is_library
 
-PACKAGE = str(Path(__file__).parent.parent)
-STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _first_seen: dict[str, tuple[object, bytes]] = {}
 """By module: its spec, which a reload replaces, and what its file held."""
 
@@ -40,8 +38,7 @@ def _modules_of_the_project() -> dict[str, tuple[object, Path]]:
     for name, module in list(sys.modules.items()):
         spec = getattr(module, "__dict__", {}).get("__spec__")  # a lazy module stays unloaded
         origin = str(getattr(spec, "origin", ""))
-        is_installed = origin.startswith((PACKAGE, STANDARD_LIBRARY)) or "-packages" in origin
-        is_own = origin.startswith(root) and origin.endswith(".py") and not is_installed
+        is_own = origin.startswith(root) and origin.endswith(".py") and not is_library(origin)
         if is_own and Path(origin).is_file():
             found[name] = spec, Path(origin)
     return found
