@@ -24,8 +24,8 @@ SETTING_NAMES = {
     "system_edits": "the system prompt",
     "tool_descriptions": "the tools' descriptions",
 }
-SWAPS = {"system", "system_edits", "tool_descriptions", "task_arguments"}
-"""Settings that explain a change in the calls, and are named already."""
+WORDING = frozenset({"system", "system_edits", "tool_descriptions", "task_arguments"})
+"""The settings that reword an agent's calls, and so explain a change in them."""
 MOST_NAMED = 3
 CASES_READ, LONGEST_QUOTE = 60, 80
 
@@ -52,7 +52,7 @@ def changes_between_runs(before: RunRecord, after: RunRecord) -> list[str]:
     differences = before.subject.differences(after.subject)
     return [
         *changed_conditions(_conditions(before, old), _conditions(after, new)),
-        *(() if SWAPS.intersection(differences) else _changes_in_calls(old, new)),
+        *(() if WORDING.intersection(differences) else _changes_in_calls(old, new)),
         *_edited_added_removed("checks", *(_checks(trials, old, new) for trials in (old, new))),
         *_answer_changes(old, new),
     ]

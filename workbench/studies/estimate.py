@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import Any, Unpack
 
 from workbench.agents.base import Agent
+from workbench.analysis.changes import WORDING
 from workbench.engine.ledger import Ledger, blank_record, made_up_name
 from workbench.engine.setup import Setup
 from workbench.engine.worker import Slot, trial_key
@@ -31,7 +32,6 @@ from workbench.views.card import what_differs
 from workbench.views.wording import cost_text, count
 
 # What is assumed until the store has trials of the same agent.
-WORDING = frozenset({"system", "system_edits", "tool_descriptions", "task_arguments", "version"})
 ANSWER_TOKENS, VERDICT_TOKENS, TOOL_CALL_TOKENS, TOOL_RESULT_TOKENS = 250, 120, 100, 150
 CALLS_WITH_TOOLS = USER_TURNS = 3
 # About how often a regression check sees a healthy case pass before it lets the case go.
@@ -148,7 +148,7 @@ def estimate_design(design: Design) -> Estimate:
 def _differs_only_in_wording(setup: Setup, variant: Variant, baseline: Variant) -> bool:
     """Then the baseline's trials are the best guide to what it costs."""
     own, other = (setup.agents[side.name].info for side in (variant, baseline))
-    return WORDING.issuperset(own.differences(other))
+    return (WORDING | {"version"}).issuperset(own.differences(other))
 
 
 def _certain_slots(design: Design) -> Iterator[Slot]:
