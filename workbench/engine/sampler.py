@@ -6,11 +6,12 @@ from functools import partial
 from itertools import islice
 from operator import attrgetter
 
+from workbench.engine.grading import Answer, Grading, why_not_whole
 from workbench.engine.ledger import Ledger
 from workbench.engine.outages import Outages
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
-from workbench.engine.worker import Answer, Slot, Stored, Worker, trial_key, why_not_whole
+from workbench.engine.worker import Slot, Stored, Worker, trial_key
 from workbench.models.calls import Request
 from workbench.records.case import Case
 from workbench.records.errors import BudgetReached
@@ -31,7 +32,8 @@ FRESH = "fresh "
 class Sampler:
     def __init__(self, setup: Setup, ledger: Ledger, session: Session) -> None:
         self._setup, self._ledger, self.session = setup, ledger, session
-        self.worker, self.record = Worker(setup, ledger, session), ledger.record
+        self._grading = Grading(setup, ledger, session)
+        self.worker, self.record = Worker(setup, ledger, session, self._grading), ledger.record
         self.seed = int(digest(ledger.record.name), 16) % 2**32
         """Stable for a name, so that a resumed study asks for the same slots."""
         self.stopped: Stop | None = None
@@ -64,7 +66,7 @@ class Sampler:
             self._asked.update(wanted)
             work, unchecked = self._replay(wanted)
         if unchecked and not self.stopped:
-            checked = await self.worker.recheck(list(unchecked.values()))
+            checked = await self._grading.recheck(list(unchecked.values()))
             for key, trial in zip(unchecked, checked, strict=True):
                 self._note(key, trial)
         if work and not self.stopped:
@@ -142,20 +144,20 @@ class Sampler:
                 reruns = current.id not in self._ledger.kept and self._setup.needs_rerun(
                     case, trial
                 )
-                graded = self.worker.replay(*answer)
+                graded = self._grading.replay(*answer)
                 if graded and not reruns:
                     replayed[key] = graded[0]
                     outcomes.append(graded)
                     continue
                 # A new grader must see what was really said.
                 if graded or not why_not_whole(trial):
-                    needs_judges = needs_judges or self.worker.lacks_a_verdict(*answer)
+                    needs_judges = needs_judges or self._grading.lacks_a_verdict(*answer)
                     if reruns:
                         work[key] = self._run(slot, key, rows, read, current)
-                    elif self.worker.lacks_only_checks(*answer):
+                    elif self._grading.lacks_only_checks(*answer):
                         unchecked[key] = answer
                     else:
-                        work[key] = partial(self.worker.regrade, *answer)
+                        work[key] = partial(self._grading.regrade, *answer)
                     continue
             needs_models = needs_judges = True
             work[key] = self._run(slot, key, rows, read, None)

@@ -10,10 +10,10 @@ from typing import Any, Unpack
 from workbench.agents.base import Agent, Attempt, Services
 from workbench.analysis.dips import dips
 from workbench.analysis.tally import Side, distinct_grades, summarise
+from workbench.engine.grading import Answer, Grading
 from workbench.engine.ledger import Ledger, blank_record
 from workbench.engine.session import Session
 from workbench.engine.setup import Setup
-from workbench.engine.worker import Answer, Worker
 from workbench.formats.cases.dataset import Cases, Dataset
 from workbench.graders.judges import judges_of, recipients, with_current_standing
 from workbench.graders.rules import awaited_rules, never_came
@@ -114,13 +114,13 @@ async def _regrade(
     setup: Setup, blank: RunRecord, original: RunRecord, session: Session
 ) -> Findings:
     ledger = Ledger(session.store, session.journal, setup, blank)
-    worker, cases = Worker(setup, ledger, session), {case.id: case for case in setup.cases}
+    grading, cases = Grading(setup, ledger, session), {case.id: case for case in setup.cases}
     begin_run(session.store, ledger.record)
     trials = _stored(setup, ledger, original.trials)
     known = read_grades(session.store, [trial.id or 0 for trial in trials])
     answers = [(cases[t.case_id], t, known[t.id or 0]) for t in trials]
     with collecting_seldom():
-        graded = await _grade_all(answers, worker, setup, session)
+        graded = await _grade_all(answers, grading, setup, session)
     record = replace(
         ledger.record,
         trials=[trial for trial in graded if trial],
@@ -143,15 +143,15 @@ async def _regrade(
 
 
 async def _grade_all(
-    answers: Sequence[Answer], worker: Worker, setup: Setup, session: Session
+    answers: Sequence[Answer], grading: Grading, setup: Setup, session: Session
 ) -> list[Trial | None]:
     """In their order; None where the budget ran out."""
-    is_quick = list(starmap(worker.lacks_only_checks, answers))
+    is_quick = list(starmap(grading.lacks_only_checks, answers))
     others = [answer for answer, quick in zip(answers, is_quick, strict=True) if not quick]
-    if any(starmap(worker.lacks_a_verdict, others)):
+    if any(starmap(grading.lacks_a_verdict, others)):
         session.check(setup.requests(of_agents=False))
-    checked = iter(await worker.recheck(list(compress(answers, is_quick))))
-    rest = iter(await session.each([partial(worker.regrade, *answer) for answer in others]))
+    checked = iter(await grading.recheck(list(compress(answers, is_quick))))
+    rest = iter(await session.each([partial(grading.regrade, *answer) for answer in others]))
     return [next(checked if quick else rest) for quick in is_quick]
 
 
