@@ -113,7 +113,8 @@ class Session:
 
     def start(self, work: Callable[[Session], Awaitable[T]]) -> Job[T]:
         """Do the work in the background."""
-        return Job(self._open_for(work))
+        with self.options.in_project():
+            return Job(self._open_for(work))
 
     def wait(self, job: Job[T], announcement: str = "") -> T:
         """Block until the end, under a progress bar. An interrupt stops the spending first."""

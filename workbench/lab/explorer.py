@@ -25,7 +25,7 @@ from workbench.studies.accepting import where_kept
 from workbench.studies.designs import design_study
 from workbench.studies.loading import load_by_id
 from workbench.studies.results import Comparison, Result, result_of
-from workbench.studies.running import Design, Running
+from workbench.studies.running import Design, Running, in_project_of
 from workbench.views.card import build_card
 from workbench.views.templating import macros
 from workbench.views.wording import Tone, count, one_line, sentence
@@ -186,7 +186,8 @@ class Explorer(GridPanel):
             finally:
                 self._index()
             self._selected, self._fields["reason"] = set(), ""
-            kept = where_kept(result.record, losses[0])
+            with in_project_of(result.design):
+                kept = where_kept(result.record, losses[0])
             self._tell(f"Accepted {count(len(losses), 'case')}. {kept}")
             self._update_snapshots()
 

@@ -229,7 +229,8 @@ class Iteration(Editing):
         result = self.to_improve(revision)
         if result is None:
             raise InputError("There are no failures to learn from yet. Run the baseline first.")
-        model = model or adviser_for(self.baseline, self.options.endpoints)
+        with self.options.in_project():
+            model = model or adviser_for(self.baseline, self.options.endpoints)
         return remember(self._key, Suggesting(self, result, self.draft, model)).job
 
     @property

@@ -10,7 +10,7 @@ from workbench.records.case import Case
 from workbench.records.hashing import digest
 from workbench.records.options import Options
 from workbench.records.variant import Variant
-from workbench.store.database import IN_MEMORY, Store, store_path
+from workbench.store.database import Store
 from workbench.studies.designs import design_study
 from workbench.studies.own_texts import with_own_texts
 from workbench.studies.prompt_files import texts_of
@@ -55,8 +55,7 @@ class Workspace:
         everything = [*checked.cases, *was_passing]
         # Where all that passed is held out, it is checked on confirming.
         self.none_was_passing = checked.none_was_passing or bool(was_passing)
-        path = given.store if given.store == IN_MEMORY else store_path(given.store)
-        self.options = given.model_copy(update={"store": path})
+        self.options = checked.options
         baseline = with_own_texts(baseline, checked.cases, self.options)
         self.name, self.baseline, self.original = name, baseline, texts_of(baseline)
         self.setup = setup = set_up(everything, [baseline], given)

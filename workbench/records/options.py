@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import (
@@ -11,6 +13,7 @@ from pydantic import (
     Field,
     PositiveFloat,
     PositiveInt,
+    PrivateAttr,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -22,6 +25,7 @@ from workbench.records.endpoint import read_endpoints
 from workbench.records.errors import InputError, explain
 from workbench.records.gate import Rule, parse_rules
 from workbench.records.limits import MAX_TRIALS, MAX_USER_TURNS
+from workbench.records.paths import holding_root, project_root
 from workbench.records.run import DEFAULT_MARGIN
 
 
@@ -137,6 +141,7 @@ class Options(BaseModel):
     max_user_turns: PositiveInt | None = Field(None, le=MAX_USER_TURNS)
     trace: bool | str = False
     progress: bool = True
+    _root: Path = PrivateAttr(default_factory=project_root)
 
     def __init__(self, **options: Any) -> None:
         try:
@@ -185,3 +190,7 @@ class Options(BaseModel):
     @property
     def rules(self) -> dict[str, Rule]:
         return parse_rules(self.gate or {})
+
+    def in_project(self) -> AbstractContextManager[None]:
+        """Work in the project where these were given: a notebook may have changed folder since."""
+        return holding_root(self._root)

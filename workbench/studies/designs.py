@@ -9,6 +9,7 @@ from workbench.records.errors import InputError, refuse
 from workbench.records.options import OptionArguments, Options
 from workbench.records.run import Study
 from workbench.records.variant import Variant
+from workbench.store.database import IN_MEMORY, store_path
 from workbench.studies import procedures
 from workbench.studies.results import Comparison, Run
 from workbench.studies.running import Design, Running
@@ -94,11 +95,12 @@ def design_study(
     if not dataset and not was_passing:
         raise InputError("There are no cases to run.")
     suite = Suite(options.suite) if options.suite else dataset.suite
+    store = IN_MEMORY if options.store == IN_MEMORY else store_path(options.store)
     return Design(
         study,
         [*dataset, *was_passing],
         variants,
-        options,
+        options.model_copy(update={"store": store}),
         PROCEDURES[study],
         suite=suite,
         whole=dataset.whole,

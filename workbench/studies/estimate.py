@@ -106,6 +106,11 @@ def estimate(cases: Cases, *variants: Variant, **options: Unpack[OptionArguments
 
 
 def estimate_design(design: Design) -> Estimate:
+    with design.options.in_project():
+        return _estimate(design)
+
+
+def _estimate(design: Design) -> Estimate:
     options = design.options
     setup, prices = design.set_up(), Prices(options.prices)
     requests = setup.requests(of_agents=True)

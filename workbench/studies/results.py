@@ -35,7 +35,7 @@ from workbench.records.trial import Trial
 from workbench.studies import accepting
 from workbench.studies.frames import frame_by_case, frame_by_variant
 from workbench.studies.reanalysis import AnalysisOptions, failing_cases, narrowed
-from workbench.studies.running import REGRESSION, Design, Running
+from workbench.studies.running import REGRESSION, Design, Running, in_project_of
 from workbench.views.classes import Confusions
 from workbench.views.headline import headline
 from workbench.views.html import IN_A_NOTEBOOK, IN_A_PAGE, render_report
@@ -401,9 +401,9 @@ class Comparison(Result):
         """
         design = replace(self._live_design(), is_confirming=True)
         if budget_usd is not None:
-            design = replace(
-                design, options=Options(**dict(design.options) | {"budget_usd": budget_usd})
-            )
+            with in_project_of(design):
+                options = Options(**dict(design.options) | {"budget_usd": budget_usd})
+            design = replace(design, options=options)
         return self._extend(design)
 
     def repair(self, *, adviser: Any = None, max_trials: int | None = None, **options: Any) -> Any:
@@ -416,8 +416,8 @@ class Comparison(Result):
             max_trials: A hard cap on all trials, the fresh comparison's too.
             options: In place of this comparison's own, such as `budget_usd`.
         """
-        self._live_design()
-        return hook("repair")(self, adviser, max_trials, options).run()
+        with in_project_of(self._live_design()):
+            return hook("repair")(self, adviser, max_trials, options).run()
 
     def accept(self, case_id: str, *, reason: str) -> Self:
         """Let a known regression through the gate, here and in later runs of the suite.
@@ -426,7 +426,8 @@ class Comparison(Result):
             case_id: A case that regressed. The acceptance lapses when the case changes.
             reason: Why, for the card and for the file `*.accepted.yaml` beside the suite.
         """
-        record = accepting.accept(self.findings, str(case_id), reason)
+        with in_project_of(self.design):
+            record = accepting.accept(self.findings, str(case_id), reason)
         self.findings = with_stored_labels(analyze(record), self.to_dict())
         return self
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from workbench.analysis.findings import analyze
@@ -80,14 +81,20 @@ class Design:
         if self.parent is None and self.reopen is None:
             refuse_stale_code()
         follows_a_run = self.parent is not None or any(case.selected_by for case in self.cases)
-        return set_up(
-            self.cases, self.variants, self.options, None if follows_a_run else self.whole
-        )
+        with self.options.in_project():
+            return set_up(
+                self.cases, self.variants, self.options, None if follows_a_run else self.whole
+            )
 
     def continuing(self, record: RunRecord) -> Design:
         """The same design, pointed at the run that it produced."""
         options = self.options.model_copy(update={"name": record.name})
         return replace(self, options=options, reopen=record.run_id)
+
+
+def in_project_of(design: Design | None) -> AbstractContextManager[None]:
+    """A result that was loaded has no design, and goes by the current folder."""
+    return design.options.in_project() if design else nullcontext()
 
 
 class LiveRun:
@@ -205,7 +212,8 @@ class Running:
         self, design: Design, then: Callable[[Session, Findings], Awaitable[Findings]] | None = None
     ) -> None:
         self.design, self._then = design, then
-        self._run = LiveRun(design)
+        with design.options.in_project():
+            self._run = LiveRun(design)
         self.record = self._run.record
         self.name = self.record().name
         self._session = Session(self.name, design.options, self._run.setup.redact)

@@ -39,11 +39,12 @@ class Searching:
         self._options = space.options.model_copy(update={"name": space.name, "batch": False})
         start = edited(space.baseline, brief.start, space.baseline.name)
         first = replace(design_study("run", brief.cases, [start], self._options), parent=space.name)
-        record = LiveRun(first).record()
-        working = {case.id: record.cases[case.id] for case in brief.working}
-        self._adviser = chosen_adviser(
-            adviser, start, self._options, replace(record, cases=working)
-        )
+        with self._options.in_project():
+            record = LiveRun(first).record()
+            working = {case.id: record.cases[case.id] for case in brief.working}
+            self._adviser = chosen_adviser(
+                adviser, start, self._options, replace(record, cases=working)
+            )
         if not self._adviser and not takes_examples(start):
             raise InputError(
                 f"{start.name} takes no more example turns, so it needs an adviser. Give adviser= "
