@@ -289,6 +289,15 @@ def test_only_what_changed_is_paid_for_again(api):
     )
 
 
+def test_an_estimate_counts_the_conversations_that_another_simulator_must_hold_again(api):
+    api.reply = play
+    wb.run([CASE], SHOP, name="talk", trials=1)
+    same = wb.estimate([CASE], SHOP, name="talk", trials=1)
+    other = wb.estimate([CASE], SHOP, name="talk", trials=1, simulator=HAIKU)
+    assert (same.trials, same.simulator_calls) == (0, 0)
+    assert other.trials == 1 and other.simulator_calls > 0
+
+
 def test_a_function_simulator_runs_again_under_a_name(api):
     for said in ("One.", "Two."):
         run = wb.run([CHAT], SHOP, name="talk", trials=1, simulator=scripted(said))

@@ -24,7 +24,7 @@ from workbench.records.trial import Usage, total_cost
 from workbench.records.variant import Variant
 from workbench.stats.stopping import looks
 from workbench.store.database import IN_MEMORY, Store, store_path
-from workbench.store.trials import recent_effort
+from workbench.store.trials import read_trials, recent_effort
 from workbench.studies.designs import design_study
 from workbench.studies.procedures import is_a_sweep, split_cases
 from workbench.studies.running import Design
@@ -119,6 +119,7 @@ def _estimate(design: Design) -> Estimate:
     blank = blank_record(setup, options.name or made_up_name(), design.study)
     with Store(options.store if store_path(options.store).exists() else IN_MEMORY) as store:
         ledger = Ledger(store, None, setup, replace(blank, role=design.role), design.reopen)
+        missing = _missing(slots, setup, ledger)
         known = {
             name: recent_effort(store, agent.info.fingerprint, options.batch)
             for name, agent in setup.agents.items()
@@ -127,7 +128,6 @@ def _estimate(design: Design) -> Estimate:
     for variant in design.variants[1:]:
         if variant.is_own and _differs_only_in_wording(setup, variant, first):
             known[variant.name] = known[variant.name] or known[first.name]
-    missing = [slot for slot in slots if not ledger.latest(trial_key(setup, slot))[1]]
     repeats = Counter((slot.case, slot.variant.name) for slot in missing)
     agents, judges, users = [], [], []
     for (case, name), times in repeats.items():
@@ -148,6 +148,17 @@ def _estimate(design: Design) -> Estimate:
         simulator_cost_usd=total_cost(users),
         caveat=" ".join([*_remarks(setup, prices, all(known.values())), _caveat(design)]).strip(),
     )
+
+
+def _missing(slots: list[Slot], setup: Setup, ledger: Ledger) -> list[Slot]:
+    """Those with no stored answer, or with a conversation that another simulator held."""
+    rows = [(slot, ledger.latest(trial_key(setup, slot))[1]) for slot in slots]
+    talks = read_trials(ledger.store, [row.id for slot, row in rows if row and slot.case.user])
+    return [
+        slot
+        for slot, row in rows
+        if not row or (row.id in talks and setup.is_outdated(slot.case, talks[row.id][0]))
+    ]
 
 
 def _differs_only_in_wording(setup: Setup, variant: Variant, baseline: Variant) -> bool:
