@@ -13,7 +13,7 @@ CHAT_FIELDS = {"model", "messages", "max_tokens", "max_completion_tokens", "tool
 CHAT_FIELDS |= {"temperature", "response_format", "reasoning_effort", "tool_choice"}
 CHAT_FIELDS |= {"stream", "stream_options"}
 RESPONSE_FIELDS = {"model", "input", "instructions", "max_output_tokens", "temperature", "tools"}
-RESPONSE_FIELDS |= {"reasoning", "text", "store", "include", "stream"}
+RESPONSE_FIELDS |= {"reasoning", "text", "store", "include", "stream", "max_tool_calls"}
 FINISH_REASONS = {"tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
 INCOMPLETE = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}
 THOUGHT = "Let me see."
@@ -102,6 +102,8 @@ def check_response_request(request):
     require(request["max_output_tokens"] >= 16, "max_output_tokens: below the minimum of 16")
     require(_thinks(request) or "include" not in request, "Encrypted content is not supported")
     for tool in request.get("tools", []):
+        if tool == {"type": "web_search"}:
+            continue
         only(tool, {"type", "name", "description", "parameters", "strict"}, "tools.")
         require(NAME.fullmatch(tool["name"]) and "strict" in tool, "tools: bad function")
     asked, has_reasoned = set(), False
@@ -145,6 +147,9 @@ def as_response(request, reply, counts, number):
         output.append({"type": "reasoning", "id": f"rs_{number}", "summary": []})
         if "reasoning.encrypted_content" in request.get("include", ()):
             output[0]["encrypted_content"] = signature(f"rs_{number}")
+    for search in range(counts.get("server_tool_use", {}).get("web_search_requests", 0)):
+        found = {"status": "completed", "action": {"type": "search", "query": "it"}}
+        output.append({"type": "web_search_call", "id": f"ws_{number}_{search}", **found})
     for block in reply["content"]:
         if block["type"] == "tool_use":
             call = {"id": f"fc_{block['id']}", "call_id": block["id"], "name": block["name"]}

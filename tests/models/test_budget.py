@@ -2,6 +2,7 @@ import asyncio
 import time
 
 import anthropic
+import openai
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -198,3 +199,22 @@ def test_unlimited_searches_get_the_limit_that_fits_and_a_cut_answer_is_no_trial
     assert [request["tools"][0]["max_uses"] for request in api.requests] == [3]
     assert len(result.trials) == trials
     assert trials or "lower the search tool's max_uses" in " ".join(result.record.notes)
+
+
+@pytest.mark.parametrize(("wanted", "trials"), [(1, 1), (9, 0)])
+def test_openais_unlimited_searches_get_the_limit_that_fits(api, wanted, trials):
+    def reply(request):
+        searches = {"web_search_requests": min(wanted, request.get("max_tool_calls", wanted))}
+        return message("<0>", usage={**FULL_USAGE, "server_tool_use": searches})
+
+    def task(case):
+        asked = {"input": [{"role": "user", "content": case.input}], "max_output_tokens": 99}
+        reply = client.responses.create(model="gpt-4.1", tools=[{"type": "web_search"}], **asked)
+        return reply.output_text
+
+    api.reply, client = reply, openai.OpenAI()
+    free = {"gpt-4.1": wb.Price(input=0, output=0)}
+    result = run(questions(1), wb.Variant("own", task=task), budget_usd=0.035, prices=free)
+    assert [request["max_tool_calls"] for request in api.requests] == [3]
+    assert len(result.trials) == trials and not api.rejections
+    assert result.record.spent_usd == pytest.approx(0.01 * min(wanted, 3))
