@@ -48,7 +48,9 @@ def current_commit() -> Commit | None:
     """HEAD, and whether tracked files differ from it. None outside git or before any commit."""
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
     try:
-        status = subprocess.run(command, capture_output=True, check=True, timeout=30).stdout
+        status = subprocess.run(
+            command, cwd=project_root(), capture_output=True, check=True, timeout=30
+        ).stdout
     except (OSError, subprocess.SubprocessError):
         return None
     lines = status.splitlines()

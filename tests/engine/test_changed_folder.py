@@ -12,6 +12,7 @@ from tests.lab.pictures import wait_for, words
 from tests.model_runs import HAIKU, outcomes, run
 from tests.parrot import BASELINE, CASES, parrot
 from tests.scripted_api import error
+from tests.store.test_store import git
 from tests.test_docs import play
 
 
@@ -95,3 +96,15 @@ def test_a_lab_keeps_its_store_and_gateway(api, gateway, elsewhere):
     os.chdir(elsewhere)
     lab.run(system="Know: fruit, metal.")
     assert gateway.requests and not api.requests
+
+
+def test_a_retest_records_the_commit_of_the_runs_own_project(elsewhere):
+    git("init", "-q")
+    git("commit", "-qm", "start", "--allow-empty")
+    sha, result = git("rev-parse", "HEAD"), wb.run(yes_cases(1), answering("a", "yes"), trials=1)
+    widget = wb.Explorer(result)
+    os.chdir(elsewhere)
+    widget.act("select", "c0")
+    widget.act("retest")
+    wait_for(widget, "On fresh trials")
+    assert sql("SELECT git_sha FROM results", store=result.record.store) == [(sha,), (sha,)]
