@@ -13,7 +13,8 @@ from workbench.analysis.decision import decide, hidden_rivals, lead_among
 from workbench.analysis.plan import plan_for
 from workbench.analysis.shifts import label_shifts, label_spread
 from workbench.analysis.states import Pairing, rows, state_alone
-from workbench.analysis.tally import Side, summarise
+from workbench.analysis.summary import summarise
+from workbench.analysis.tally import Side
 from workbench.records.findings import (
     CaseRow,
     ClassFigures,

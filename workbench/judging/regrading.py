@@ -9,7 +9,8 @@ from typing import Any, Unpack
 
 from workbench.agents.base import Agent, Attempt, Services
 from workbench.analysis.dips import dips
-from workbench.analysis.tally import Side, distinct_grades, summarise
+from workbench.analysis.summary import summarise
+from workbench.analysis.tally import Side, distinct_grades
 from workbench.engine.grading import Answer, Grading
 from workbench.engine.ledger import Ledger, blank_record
 from workbench.engine.session import Session

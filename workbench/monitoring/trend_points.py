@@ -11,7 +11,8 @@ from statistics import fmean
 from typing import Any
 
 from workbench.analysis.findings import analyze
-from workbench.analysis.tally import Side, summarise
+from workbench.analysis.summary import summarise
+from workbench.analysis.tally import Side
 from workbench.formats.accepted import read_accepted
 from workbench.formats.cases.dataset import Dataset
 from workbench.formats.results.reader import read_source
